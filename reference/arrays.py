@@ -1,0 +1,50 @@
+"""Copying along an axis by a map of sources, its adjoint, and the checks that all operators share."""
+
+import numbers
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+_GRADIENT_DTYPES = (np.float32, np.float16, ml_dtypes.bfloat16, np.float64)
+
+
+def copy(x: np.ndarray, sources: dict[int, np.ndarray]) -> np.ndarray:
+    """`y[o] = x[source[o]]` along each axis of `sources`."""
+    for axis, source in sources.items():
+        x = np.take(x, source, axis)
+    return x
+
+
+def adjoint(grad: np.ndarray, sources: dict[int, np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    """`result[source[o]] += grad[o]` along each axis of `sources`, in float64."""
+    if grad.size == 0:
+        return np.zeros(shape)
+    for axis, source in sources.items():
+        order = np.argsort(source, kind="stable")
+        targets, starts = np.unique(source[order], return_index=True)
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums = np.add.reduceat(np.take(grad, order, axis), starts, axis, dtype=np.float64)
+        grad = np.zeros((*grad.shape[:axis], shape[axis], *grad.shape[axis + 1 :]))
+        grad[(slice(None),) * axis + (targets,)] = sums
+    return grad
+
+
+def operand(x: Any) -> np.ndarray:
+    x = np.asarray(x)
+    if x.dtype.kind in "cOSUMm":
+        raise TypeError(f"x must hold real numbers or booleans, got {x.dtype}")
+    return x
+
+
+def gradient(grad: Any) -> np.ndarray:
+    grad = np.asarray(grad)
+    if grad.dtype.type not in _GRADIENT_DTYPES:
+        raise TypeError(f"grad must be float32, float16, bfloat16 or float64, got {grad.dtype}")
+    return grad
+
+
+def integers(name: str, values: Any) -> tuple[int, ...]:
+    if not np.iterable(values) or not all(isinstance(v, numbers.Integral) and type(v) is not bool for v in values):
+        raise TypeError(f"{name} must be integers, got {values!r}")
+    return tuple(int(value) for value in values)

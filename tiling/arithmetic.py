@@ -1,0 +1,24 @@
+"""Rounding, of integers and to single precision."""
+
+import ctypes
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(x: int, multiple: int) -> int:
+    return ceil_div(x, multiple) * multiple
+
+
+def round_down(x: int, multiple: int) -> int:
+    return x // multiple * multiple
+
+
+def next_power_of_2(x: int) -> int:
+    return 1 << (x - 1).bit_length()
+
+
+def f32(x: float) -> float:
+    """`x` rounded to single precision; infinity if it is too large."""
+    return ctypes.c_float(x).value

@@ -1,0 +1,85 @@
+"""Turns arguments as callers give them into plain Python values, or says what is wrong with them."""
+
+import numbers
+import operator
+import reprlib
+from collections.abc import Collection
+from typing import Any
+
+MAX_AXIS = 2**31 - 1
+MAX_RANK = 32
+
+GRADIENT_DTYPES = ("float32", "float16", "bfloat16", "float64")
+_DTYPES_BY_SIZE = {
+    1: "bool int8 uint8 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu",
+    2: "float16 bfloat16 int16 uint16",
+    4: "float32 int32 uint32",
+    8: "float64 int64 uint64",
+}
+ELEMENT_BYTES = {name: size for size, names in _DTYPES_BY_SIZE.items() for name in names.split()}
+
+
+def choice(name: str, value: Any, valid: Collection[str]) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a string, one of {', '.join(valid)}; got {reprlib.repr(value)}")
+    if value not in valid:
+        raise ValueError(f"{name} must be one of {', '.join(valid)}; got {reprlib.repr(value)}")
+    return value
+
+
+def _is_bool(value: Any) -> bool:
+    return type(value).__name__ in ("bool", "bool_")  # Python's or numpy's
+
+
+def flag(name: str, value: Any) -> bool:
+    if not _is_bool(value):
+        raise TypeError(f"{name} must be True or False, got {reprlib.repr(value)}")
+    return bool(value)
+
+
+def integer(name: str, value: Any) -> int:
+    try:
+        if not _is_bool(value):
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise TypeError(f"{name} must be an integer, got {reprlib.repr(value)}")
+
+
+def is_sequence(value: Any) -> bool:
+    """Whether it is a tuple, list, range or one-dimensional array."""
+    return isinstance(value, tuple | list | range) or getattr(value, "ndim", None) == 1
+
+
+def integers(name: str, values: Any, most: int = MAX_RANK) -> tuple[int, ...]:
+    if not is_sequence(values):
+        raise TypeError(f"{name} must be a sequence of integers, got {reprlib.repr(values)}")
+    if len(values) > most:
+        raise ValueError(f"{name} may have at most {most} entries, got {len(values)}")
+    return tuple(integer(f"{name}[{at}]", value) for at, value in enumerate(values))
+
+
+def shape(name: str, values: Any, least: int = 0) -> tuple[int, ...]:
+    lengths = integers(name, values)
+    if not all(least <= length <= MAX_AXIS for length in lengths):
+        raise ValueError(f"{name} must have lengths from {least} to {MAX_AXIS}, got {lengths}")
+    return lengths
+
+
+def scale(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    if _is_bool(value) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number or None, got {reprlib.repr(value)}")
+    if not 0 < value < 2**1023:  # type: ignore[operator]
+        raise ValueError(f"{name} must be positive and finite, got {reprlib.repr(value)}")
+    return float(value)
+
+
+def per_axis(name: str, values: Any, axes: int) -> tuple[Any, ...]:
+    """One entry for each of the spatial `axes`; a single value stands for all of them."""
+    if not is_sequence(values):
+        return (values,) * axes
+    if len(values) != axes:
+        raise ValueError(f"{name} must have one entry per spatial axis, {axes} here, got {reprlib.repr(values)}")
+    return tuple(values)
