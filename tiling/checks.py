@@ -3,6 +3,7 @@
 import numbers
 import operator
 import reprlib
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -28,7 +29,7 @@ def choice(name: str, value: Any, valid: Collection[str]) -> str:
 
 
 def _is_bool(value: Any) -> bool:
-    return type(value).__name__ in ("bool", "bool_")  # Python's or numpy's
+    return isinstance(value, bool) or type(value).__name__ in ("bool", "bool_")  # Python's or numpy's
 
 
 def flag(name: str, value: Any) -> bool:
@@ -48,7 +49,9 @@ def integer(name: str, value: Any) -> int:
 
 def is_sequence(value: Any) -> bool:
     """Whether it is a tuple, list, range or one-dimensional array."""
-    return isinstance(value, tuple | list | range) or getattr(value, "ndim", None) == 1
+    if isinstance(value, (tuple, list, range)):
+        return True
+    return not isinstance(value, (int, float)) and getattr(value, "ndim", None) == 1
 
 
 def integers(name: str, values: Any, most: int = MAX_RANK) -> tuple[int, ...]:
@@ -69,9 +72,9 @@ def shape(name: str, values: Any, least: int = 0) -> tuple[int, ...]:
 def scale(name: str, value: Any) -> float | None:
     if value is None:
         return None
-    if _is_bool(value) or not isinstance(value, numbers.Real):
+    if not isinstance(value, float) and (_is_bool(value) or not isinstance(value, numbers.Real)):
         raise TypeError(f"{name} must be a number or None, got {reprlib.repr(value)}")
-    if not 0 < value < 2**1023:  # type: ignore[operator]
+    if not 0 < value <= sys.float_info.max:  # type: ignore[operator]
         raise ValueError(f"{name} must be positive and finite, got {reprlib.repr(value)}")
     return float(value)
 

@@ -16,6 +16,7 @@ Shape = tuple[int, ...]
 
 PAD_MODES = ("circular", "reflect")
 _LAYOUTS = ("contiguous", "channels_last")
+_PAD_ENTRIES = {"circular_pad_grad": (4, 6), "reflection_pad3d_grad": (6,), "pad_grad": (2, 4, 6)}
 
 
 @dataclass(frozen=True)
@@ -129,9 +130,8 @@ def _upsample(
     layout = checks.choice("layout", "contiguous" if layout is None else layout, ranks)
     shape = checks.shape("input_shape", input_shape)
     if len(shape) not in ranks[layout]:
-        name = "input_shape" if backward else "x (input_shape)"
         blocked = "; rank 5 needs layout='nc1hwc0'" if len(shape) == 5 and "nc1hwc0" in ranks else ""
-        raise ValueError(f"{name} must have rank {_either(ranks[layout])}, got shape {shape}{blocked}")
+        raise ValueError(f"input_shape must have rank {_either(ranks[layout])}, got {shape}{blocked}")
     axes = 2 if layout == "nc1hwc0" else len(shape) - 2
     if 0 in shape[2 : 2 + axes]:
         raise ValueError(f"input_shape must have spatial lengths of at least 1, got {shape}")
@@ -184,7 +184,7 @@ def _pad(
 
 
 def _any_pad(backward: bool, /, *, mode: str, **arguments: Any) -> Pad:
-    return _pad((2, 4, 6), backward, checks.choice("mode", mode, PAD_MODES), **arguments)
+    return _pad(_PAD_ENTRIES["pad_grad"], backward, checks.choice("mode", mode, PAD_MODES), **arguments)
 
 
 def _unfold(*, dtype: str, input_shape: Any, dim: Any, size: Any, step: Any) -> Unfold:
@@ -206,8 +206,8 @@ OPERATORS: dict[str, Callable[..., Problem]] = {
     "upsample_nearest2d_grad": partial(_upsample, dict.fromkeys(_LAYOUTS, (3, 4)) | {"nc1hwc0": (5,)}, True),
     "upsample_nearest3d_grad": partial(_upsample, dict.fromkeys(_LAYOUTS, (5,)), True),
     "unfold_grad": _unfold,
-    "circular_pad_grad": partial(_pad, (4, 6), True, "circular"),
-    "reflection_pad3d_grad": partial(_pad, (6,), True, "reflect"),
+    "circular_pad_grad": partial(_pad, _PAD_ENTRIES["circular_pad_grad"], True, "circular"),
+    "reflection_pad3d_grad": partial(_pad, _PAD_ENTRIES["reflection_pad3d_grad"], True, "reflect"),
     "pad": partial(_any_pad, False),
     "pad_grad": partial(_any_pad, True),
 }
@@ -223,9 +223,9 @@ def has_channels_last(rank: int, spatial_axes: int) -> bool:
     return spatial_axes in (2, 3) and rank == spatial_axes + 2
 
 
-def unpadded_shape(padded_shape: Shape, pad: Any) -> Shape:
-    """The `input_shape` of a pad whose output has `padded_shape`."""
-    amounts = _pad_entries(pad, (2, 4, 6), padded_shape)
+def unpadded_shape(op: str, padded_shape: Shape, pad: Any) -> Shape:
+    """The `input_shape` of the pad gradient `op` whose operand has `padded_shape`."""
+    amounts = _pad_entries(pad, _PAD_ENTRIES[op], padded_shape)
     sides = _sides(amounts, len(padded_shape))
     shape = tuple(n - left - right for n, (left, right) in zip(padded_shape, sides, strict=True))
     if min(shape) < 0:

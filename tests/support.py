@@ -1,0 +1,85 @@
+"""What the tests share: running a case on tensors, judging it, and choosing how launches are tiled."""
+
+import contextlib
+import dataclasses
+import os
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import torch
+
+import reference
+import triton_kernels
+from reference.accuracy import summing_error, wrong_elements
+from tilebridge.tensors import to_array, to_tensor
+from triton_kernels import calls, launcher
+
+ROOT = Path(__file__).parents[1]
+ON_GPU = not launcher.INTERPRETED
+DEVICE = "cuda" if ON_GPU else "cpu"
+FLOATS = ("float32", "float16", "bfloat16", "float64")
+STYLES = {
+    "plain": {"tuned_from": 2**62},
+    "tuned": {"tuned_from": 0, "few_programs": False},
+    "tuned, few programs": {"tuned_from": 0},
+}
+
+
+@contextlib.contextmanager
+def launch_style(style):
+    """ "tuned" gives small tensors the very tiles that large ones get on a GPU."""
+    target = dataclasses.replace(launcher.target(), **STYLES[style])
+    with mock.patch.object(launcher, "target", lambda: target), mock.patch.object(calls, "_cache", {}):
+        yield
+
+
+@contextlib.contextmanager
+def recorded_launches():
+    launches, launch = [], launcher.Launcher.__call__
+
+    def record(self, operand, result):
+        launches.append(self.launch)
+        launch(self, operand, result)
+
+    with mock.patch.object(launcher.Launcher, "__call__", record):
+        yield launches
+
+
+def operand_of(case, seed=0):
+    return to_tensor(case.random_operand(seed), case.problem.layout, DEVICE)
+
+
+def run(case, operand, **options):
+    if case.op != "pad_grad":
+        return case.call(triton_kernels, operand, **options)
+    return torch.ops.tilebridge.pad_grad(operand, case.problem.pad, case.problem.mode, False, "")
+
+
+def assert_right(case, operand, result):
+    """The forward copies bits; a gradient lies within the documented bound of the reference."""
+    values, got = to_array(operand), to_array(result)
+    assert (got.shape, got.dtype) == (case.problem.result_shape, values.dtype)
+    expected = case.call(reference, values)
+    if not case.problem.backward:
+        assert got.tobytes() == expected.tobytes()
+        return
+    terms, magnitudes = case.call(reference, np.ones_like(values)), case.call(reference, np.asarray(np.abs(values)))
+    wrong = wrong_elements(got, expected, summing_error(terms, magnitudes, got.dtype))
+    assert not wrong.any(), f"{wrong.sum()} wrong, first at {np.argwhere(wrong)[0]}"
+
+
+def assert_same(a, b):
+    """Equal but for the sign of a zero and the payload of a NaN."""
+    np.testing.assert_array_equal(to_array(a).astype(np.float64), to_array(b).astype(np.float64), strict=True)
+
+
+def python(*arguments, interpret=False, **options):
+    """Runs Python in the checkout. One process cannot both interpret and compile."""
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    environment |= {"TRITON_INTERPRET": "1"} if interpret else {}
+    environment |= options.pop("env", {})
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False, **options)

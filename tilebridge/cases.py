@@ -1,0 +1,72 @@
+"""A case is an operator with a problem: all that a backend needs besides the operand."""
+
+import math
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tiling import ascend, checks, problems
+from tiling.ascend import platforms
+from tiling.ascend.plans import Plan
+from tiling.problems import Pad, Problem, Unfold, Upsample
+
+_CHUNK = 2**22
+
+
+@dataclass(frozen=True)
+class Case:
+    op: str
+    problem: Problem
+
+    @staticmethod
+    def of(op: str, /, **keywords: Any) -> "Case":
+        return Case(op, problems.problem(op, **keywords))
+
+    @property
+    def dtype(self) -> np.dtype:
+        name = self.problem.dtype
+        return np.dtype(getattr(ml_dtypes, name, name))
+
+    def keywords(self) -> dict[str, Any]:
+        """The keywords of `tiling.plan` and of `Case.of`, ready for JSON."""
+        problem = self.problem
+        keywords: dict[str, Any] = {"dtype": problem.dtype, "input_shape": list(problem.input_shape)}
+        match problem:
+            case Upsample():
+                scales = list(problem.scales) if any(problem.scales) else None
+                keywords.update(output_size=list(problem.output_size), scales=scales, exact=problem.exact)
+            case Pad():
+                keywords.update(pad=list(problem.pad), **({} if self.op in ascend.RULES else {"mode": problem.mode}))
+            case Unfold():
+                return keywords | {"dim": problem.dim, "size": problem.size, "step": problem.step}
+        return keywords | {"layout": problem.layout}
+
+    def plan(self, platform: Any) -> Plan:
+        return ascend.plan_problem(self.op, platforms.resolve(platform), self.problem)
+
+    def call(self, backend: ModuleType, operand: Any, **options: Any) -> Any:
+        """Calls the operator of `backend`, which is `reference` or `triton_kernels`."""
+        function, problem = getattr(backend, self.op), self.problem
+        match problem:
+            case Upsample():
+                shape = problem.input_shape if problem.backward else problem.output_size
+                options |= {"layout": "nc1hwc0"} if problem.layout == "nc1hwc0" else {}
+                return function(operand, shape, scales=problem.scales, exact=problem.exact, **options)
+            case Unfold():
+                return function(operand, problem.input_shape, problem.dim, problem.size, problem.step, **options)
+        assert isinstance(problem, Pad)
+        return function(operand, problem.pad, *(() if self.op in ascend.RULES else (problem.mode,)), **options)
+
+    def random_operand(self, seed: int = 0) -> np.ndarray:
+        """Standard normal values rounded to the dtype, or random bits for a dtype that has no gradient."""
+        generator, shape = np.random.default_rng(seed), self.problem.operand_shape
+        if self.problem.dtype not in checks.GRADIENT_DTYPES:
+            bound, count = 2 if self.problem.dtype == "bool" else 256, math.prod(shape) * self.dtype.itemsize
+            return generator.integers(bound, size=count, dtype=np.uint8).view(self.dtype).reshape(shape)
+        values = np.empty(math.prod(shape), self.dtype)
+        for start in range(0, values.size, _CHUNK):
+            values[start : start + _CHUNK] = generator.standard_normal(min(_CHUNK, values.size - start))
+        return values.reshape(shape)

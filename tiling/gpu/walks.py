@@ -1,0 +1,74 @@
+"""Chooses the axes along which a thread walks, and how many steps it takes on each.
+
+The costs are rough instruction counts. Each choice is a compile, so an unusual one must be clearly cheaper to win:
+otherwise image sizes would flip between many.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tiling.arithmetic import ceil_div, next_power_of_2, round_up
+from tiling.ascend.plans import Box
+from tiling.gpu.axes import Axis, in_periods
+from tiling.gpu.maps import COPY, PadGradMap
+
+_SETUP_COST = 120  # for a thread to find its position
+_ELEMENT_COST = 10
+_CACHE_LINE = 128
+
+
+class _Leg(NamedTuple):
+    """Steps along one axis."""
+
+    at: int
+    parts: tuple[Axis, ...]  # the axis, or its period and its row of periods; the steps are along the last
+    steps: int
+    penalty: float  # for steps that are not stored, for folds, and for being unusual
+
+
+def cheapest_walk(axes: list[Axis], boxes: list[Box], most: int, width: int, row_bytes: int) -> list[tuple[Axis, int]]:
+    """`axes`, the slower axes of the result, each with its steps. A tile has room for `most` of them in all."""
+
+    def cost(legs: tuple[_Leg, ...]) -> float:
+        steps = math.prod(leg.steps for leg in legs)
+        maps = sum(leg.parts[-1].map.cost * leg.steps for leg in legs)
+        return ((_SETUP_COST + maps) / steps + _ELEMENT_COST * width) * math.prod(leg.penalty for leg in legs)
+
+    walks: list[tuple[_Leg, ...]] = [()]
+    for leg in _legs(axes, boxes, most, row_bytes):
+        walks.append((leg,))
+        room = most // next_power_of_2(leg.steps)
+        if _is_planes(axes[leg.at]) and room > 1:  # too few planes to fill a share: walk rows as well
+            walks += [(leg, other) for other in _legs(axes, boxes, room, row_bytes) if other.at != leg.at]
+    chosen = {leg.at: leg for leg in min(walks, key=cost)}
+
+    walk: list[tuple[Axis, int]] = []
+    for at, axis in enumerate(axes):
+        *period, walked = chosen[at].parts if at in chosen else (axis,)
+        walk += [*((part, 1) for part in period), (walked, chosen[at].steps if at in chosen else 1)]
+    return walk
+
+
+def _is_planes(axis: Axis) -> bool:
+    """Batch and channels seldom change from call to call, so a compile may be fitted to their number."""
+    return axis.logical < 2 and axis.map == COPY
+
+
+def _legs(axes: list[Axis], boxes: list[Box], most: int, row_bytes: int) -> Iterator[_Leg]:
+    for at, axis in enumerate(axes):
+        if axis.chained:
+            continue
+        short_runs = row_bytes * math.prod(inner.length for inner in axes[:at]) < _CACHE_LINE
+        periods = in_periods(axis)
+        for parts in [(axis,), periods] if periods else [(axis,)]:
+            extents = [stop - start for start, stop in map(parts[-1].span, boxes)]
+            for halvings in range(most.bit_length() - 1):
+                room = most >> halvings
+                fitted = ceil_div(min(extents), ceil_div(min(extents), room))
+                for steps in (room, fitted) if _is_planes(axis) and fitted > 1 else (room,):
+                    penalty = sum(round_up(extent, steps) for extent in extents) / sum(extents)
+                    if isinstance(axis.map, PadGradMap):  # the end shares hold folds, and pay for them at every step
+                        penalty *= 1 + 2 * min(2 * steps / axis.length, 1)
+                    unusual = 1.08**halvings * (1 if steps == room else 1.05) * (1 if axis.map == COPY else 1.05)
+                    yield _Leg(at, parts, steps, penalty * unusual * (2 if short_runs else 1))

@@ -1,0 +1,49 @@
+"""`interpolate` and `pad` with the arguments of their namesakes in `torch.nn.functional`."""
+
+from collections.abc import Sequence
+
+import torch
+
+from tiling import checks
+from tiling.problems import PAD_MODES
+from triton_kernels import arguments, signatures
+from triton_kernels.entry import call
+
+
+def interpolate(
+    input: torch.Tensor,
+    size: Sequence[int] | int | None = None,
+    scale_factor: Sequence[float] | float | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> torch.Tensor:
+    """`torch.nn.functional.interpolate` for the modes "nearest" and "nearest-exact"."""
+    exact = checks.choice("mode", mode, ("nearest", "nearest-exact")) == "nearest-exact"
+    if align_corners is not None or antialias:
+        raise ValueError(f"mode {mode!r} takes no align_corners or antialias, got {align_corners} and {antialias}")
+    if (size is None) == (scale_factor is None):
+        raise ValueError(f"exactly one of size and scale_factor must be given, got {size} and {scale_factor}")
+    axes = arguments.tensor("input", input).dim() - 2
+    if not 1 <= axes <= 3:
+        raise ValueError(f"input must have rank 3, 4 or 5, got shape {tuple(input.shape)}")
+
+    scales = arguments.scales("scale_factor", scale_factor, axes)
+    if size is None:
+        output_size = tuple([torch.sym_int(input.shape[2 + axis] * scales[axis]) for axis in range(axes)])
+    elif recompute_scale_factor:
+        raise ValueError(f"recompute_scale_factor needs a scale_factor, got size {size}")
+    else:
+        output_size = arguments.integers("size", checks.per_axis("size", size, axes))
+    if recompute_scale_factor:
+        scales = (arguments.NO_SCALE,) * axes
+    return call(signatures.UPSAMPLE, input, (output_size, scales, exact))
+
+
+def pad(input: torch.Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> torch.Tensor:
+    """`torch.nn.functional.pad` for the modes "circular" and "reflect", on the last one to three axes."""
+    checks.choice("mode", mode, PAD_MODES)
+    if value:
+        raise ValueError(f"mode {mode!r} takes no value, got {value}")
+    return call(signatures.PAD, arguments.tensor("input", input), (arguments.integers("pad", pad), mode, False))

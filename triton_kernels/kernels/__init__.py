@@ -1,0 +1,1 @@
+"""The Triton code: one kernel, and the index map of each operator."""

@@ -1,0 +1,95 @@
+"""Small pieces that exist for the sake of Triton's compiler or its interpreter."""
+
+from collections.abc import Callable
+from typing import Any
+
+import triton
+import triton.language as tl
+
+INTERPRETED = tl.constexpr(bool(triton.knobs.runtime.interpret))
+
+# A warp's lanes run along a provably contiguous dimension, and then along the first of the others in Triton 3.6,
+# but the last from 3.7 on. Tiles are written for the former, and mirrored for the latter.
+MIRRORED = tl.constexpr(not triton.__version__.startswith("3.6."))
+
+
+def device_function(function: Callable[..., Any]) -> Any:
+    """`triton.jit` for a helper. The interpreter patches the language anew on each jit call; plain Python is faster."""
+    return function if INTERPRETED else triton.jit(function)
+
+
+@device_function
+def spread(COUNT: tl.constexpr, DIM: tl.constexpr):
+    """0 to COUNT along one dimension of the five that a tile has."""
+    return place(tl.arange(0, COUNT), DIM)
+
+
+@device_function
+def place(values, DIM: tl.constexpr):
+    for dim in tl.static_range(5):
+        if dim != (3 - DIM if MIRRORED and DIM < 4 else DIM):
+            values = tl.expand_dims(values, dim)
+    return values
+
+
+@device_function
+def turn(values):
+    """From the order in which a transposition loads to the order in which it stores."""
+    return tl.permute(values, (4, 3, 0, 1, 2)) if MIRRORED else tl.permute(values, (2, 3, 0, 4, 1))
+
+
+@device_function
+def everywhere():
+    """A mask that the compiler removes."""
+    return tl.full((1, 1, 1, 1, 1), 1, tl.int1)
+
+
+@device_function
+def elements(stride, like):
+    """A `Stride` in elements, as an index of the same type as `like`: the interpreter types arguments by value."""
+    return tl.cast(stride.count, like.dtype) * stride.UNIT
+
+
+@device_function
+def divide(n, magic, shift):
+    """`n // d` for `n >= 0`, by the multiplier and shift of a `Divisor`: a fraction of the cost of a division."""
+    UNSIGNED: tl.constexpr = tl.uint64 if n.dtype == tl.int64 else tl.uint32
+    bits = n.to(UNSIGNED)
+    high = tl.umulhi(bits, tl.broadcast_to(tl.cast(magic, n.dtype).to(UNSIGNED), n.shape))
+    return ((high + bits) >> tl.cast(shift, UNSIGNED)).to(n.dtype)
+
+
+@device_function
+def widen(values):
+    """To the type that sums are made in. The interpreter's own conversion loses bfloat16 subnormals."""
+    if INTERPRETED and values.dtype == tl.bfloat16:
+        wide = (values.to(tl.uint16, bitcast=True).to(tl.uint32) << 16).to(tl.float32, bitcast=True)
+    elif values.dtype == tl.float64:
+        wide = values
+    else:
+        wide = values.to(tl.float32)
+    return wide
+
+
+@device_function
+def narrow(values, DTYPE: tl.constexpr):
+    """Rounds to nearest even. The interpreter's own conversion to bfloat16 truncates."""
+    if INTERPRETED and tl.bfloat16 == DTYPE:
+        bits = values.to(tl.uint32, bitcast=True)
+        rounded = tl.where(values != values, 0x7FC0, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16)
+        narrowed = rounded.to(tl.uint16).to(tl.bfloat16, bitcast=True)
+    else:
+        narrowed = values.to(DTYPE)
+    return narrowed
+
+
+@device_function
+def union(bits, COUNT: tl.constexpr):
+    """The bitwise or of a tile of COUNT-bit numbers. The interpreter would reduce them one by one in Python."""
+    if INTERPRETED:
+        united = 0
+        for bit in tl.static_range(COUNT):
+            united |= tl.max(bits & (1 << bit))
+    else:
+        united = tl.reduce_or(bits, 0)
+    return united

@@ -1,0 +1,99 @@
+"""From positions to the indices and addresses of a tile. `axis` is a `tiling.gpu.arguments.AxisArguments`.
+
+A tile has five dimensions, most of them of size 1. Their order decides where a warp's lanes run:
+
+    dimension                 0            1            2            3            4
+    stores and usual loads    fast steps   positions    other steps  other vector fast vector
+                                                                     or more steps
+    turned (transposed) loads other steps  fast vector  fast steps   positions    other vector
+"""
+
+import triton.language as tl
+
+from triton_kernels.kernels.language import device_function, divide, everywhere, place, spread
+
+
+@device_function
+def shares(position, box, axes, COUNT: tl.constexpr):
+    """For each axis, the vector at which each position's share starts, and the one at which the box stops."""
+    starts, stops = (), ()
+    for a in tl.static_range(COUNT):
+        start, stop, count, magic, shift = box_range(axes[a], box, position.dtype)
+        share = position
+        if a < COUNT - 1:
+            position = divide(position, magic, shift)
+            share -= position * count
+        starts, stops = starts + (start + share * axes[a].STEPS,), stops + (stop,)
+    return starts, stops
+
+
+@device_function
+def box_range(axis, box, INDEX: tl.constexpr):
+    if axis.COLUMN:
+        entry = box + axis.COLUMN
+        start, stop = tl.load(entry), tl.load(entry + 1)
+        count, magic, shift = tl.load(entry + 2), tl.load(entry + 3), tl.load(entry + 4)
+    else:
+        start, stop = tl.cast(0, INDEX), tl.cast(axis.stop, INDEX)
+        count, magic, shift = axis.shares
+    return start, stop, count, magic, shift
+
+
+@device_function
+def steps(axis, start, stop, TURNED: tl.constexpr):
+    """Each share's first vector, all its vectors, and those that it owns. All lie in the box, so loads need no mask."""
+    first, owned = place(start, 3 if TURNED else 1), everywhere()
+    index = first
+    if axis.STEPS > 1:
+        step = step_numbers(axis, TURNED)
+        if axis.OVERLAPS:  # the last share starts early, and leaves the steps that it repeats to their owner
+            early = tl.maximum(first + axis.STEPS - stop, 0)
+            first -= early
+            index, owned = first + step, (step >= early) & (step < axis.STEPS)
+        else:
+            index, owned = tl.minimum(first + step, stop - 1), (step < stop - first) & (step < axis.STEPS)
+    return first, index, owned
+
+
+@device_function
+def step_numbers(axis, TURNED: tl.constexpr):
+    return spread(axis.STEP_SLOTS, 2 - axis.STEP_DIM if TURNED else axis.STEP_DIM)
+
+
+@device_function
+def vector_elements(axis, index, TURNED: tl.constexpr):
+    if axis.WIDTH > 1:
+        index = index * axis.WIDTH + spread(axis.WIDTH, (1 if axis.FAST else 4) if TURNED else (4 if axis.FAST else 3))
+    return index
+
+
+@device_function
+def hops(axis, stride, TURNED: tl.constexpr):
+    """Offsets, one for each bit of the step number, that add up to `step * stride`.
+
+    Added to a pointer one by one, they put each address a single instruction away from an earlier one. The plain
+    product costs three.
+    """
+    step, offsets = step_numbers(axis, TURNED), ()
+    for bit in tl.static_range(axis.STEP_BITS):
+        offsets = offsets + ((step & (1 << bit)) * stride,)
+    return offsets
+
+
+@device_function
+def hop(pointer, offsets):
+    for at in tl.static_range(len(offsets)):
+        pointer += offsets[at]
+    return pointer
+
+
+@device_function
+def address(pointer, offsets, axes, COUNT: tl.constexpr):
+    """Adds the offsets within vectors last, so that the compiler sees them as constants."""
+    for VECTORS in tl.static_range(2):
+        offset = 0
+        for a in tl.static_range(COUNT):
+            if (axes[a].WIDTH > 1) == VECTORS:
+                offset += offsets[a]
+        pointer += offset
+    return pointer

@@ -1,0 +1,126 @@
+"""Carries out a planned launch: compiled on a GPU, or in Triton's interpreter."""
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+from triton.runtime import interpreter
+
+from tiling.gpu.arguments import Constant
+from tiling.gpu.launches import WARPS, Launch, Target
+from triton_kernels.kernels import language
+from triton_kernels.kernels.gather import gather_sum
+
+INTERPRETED = bool(language.INTERPRETED)
+
+_BITS_AS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_LOCK = threading.Lock()  # neither the interpreter nor a first compile is safe to enter twice
+_STAY = contextlib.nullcontext()
+_CAPTURED_TABLES: dict[int, torch.Tensor] = {}
+
+
+class _StandInPointer:
+    """All that the compiler asks of a tensor."""
+
+    def __init__(self, dtype: torch.dtype, aligned: bool) -> None:
+        self.dtype, self._address = dtype, 0 if aligned else dtype.itemsize
+
+    def data_ptr(self) -> int:
+        return self._address
+
+
+def accepts(device: torch.device) -> bool:
+    """Whether the kernels can run on tensors of `device`."""
+    try:
+        return INTERPRETED or device.type == triton.runtime.driver.active.get_active_torch_device().type
+    except RuntimeError:  # Triton finds no GPU driver
+        return False
+
+
+def target() -> Target:
+    if INTERPRETED:
+        return Target(few_programs=True)
+    return Target(warp_size=triton.runtime.driver.active.get_current_target().warp_size)
+
+
+def _for_triton(value: Any, stand_in: int | None = None) -> Any:
+    """Marks constants as Triton does. With `stand_in`, that replaces every other integer.
+
+    Triton compiles anew when an integer in a tuple is 1 or a multiple of 16, and has no switch against it. Compiled
+    for stand-in values, one kernel serves all sizes.
+    """
+    if isinstance(value, Constant):
+        return tl.constexpr(value.value)
+    if isinstance(value, tuple):
+        items = [_for_triton(item, stand_in) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    return stand_in if stand_in and isinstance(value, int) else value
+
+
+class Launcher:
+    """One launch, ready to run on any tensors with the strides and alignment that it was planned for."""
+
+    def __init__(self, launch: Launch, dtype: torch.dtype, device: torch.device, aligned: tuple[bool, bool]) -> None:
+        self.launch = launch
+        self._dtype = dtype if launch.tile.SUMS.value else _BITS_AS[dtype.itemsize]
+        self._index_dtype = torch.int64 if launch.tile.INDEX_BITS.value == 64 else torch.int32
+        self._table = torch.tensor(launch.table, dtype=self._index_dtype, device=device) if launch.table else None
+        self._arguments = self._table, _for_triton(launch.axes), _for_triton(launch.tile)
+        self._device_index = None if INTERPRETED else device.index
+        self._run: Callable[..., None] = self._interpret
+        if not INTERPRETED:
+            with _LOCK, self._on_device():
+                self.kernel = self._compile(aligned)
+                self._run = self.kernel[launch.grid]
+
+    def __call__(self, operand: torch.Tensor, result: torch.Tensor) -> None:
+        with self._on_device():
+            if self._table is not None and self._table.is_cuda:
+                _keep(self._table)
+            self._run(operand, result, *self._arguments)
+
+    def _on_device(self) -> contextlib.AbstractContextManager[Any]:
+        """Triton compiles for, and launches on the current stream of, the current device."""
+        if self._device_index is None or self._device_index == triton.runtime.driver.active.get_current_device():
+            return _STAY
+        return triton.runtime.driver.active.get_device_interface().device(self._device_index)
+
+    def _compile(self, aligned: tuple[bool, bool]) -> Any:
+        pointers = [_StandInPointer(self._dtype, flag) for flag in aligned]
+        table = None if self._table is None else _StandInPointer(self._index_dtype, True)
+        stand_in = 2**40 + 3 if self._index_dtype == torch.int64 else 3
+        options = {"num_warps": WARPS, "enable_fp_fusion": False, "sanitize_overflow": False}
+        if not self.launch.frugal and triton.runtime.driver.active.get_current_target().backend == "cuda":
+            options["maxnreg"] = 255  # without a limit of its own, ptxas spills to reach a round number
+        values = _for_triton((self.launch.axes, self.launch.tile), stand_in)
+        return gather_sum.warmup(*pointers, table, *values, grid=self.launch.grid, **options)
+
+    def _interpret(self, operand: torch.Tensor, result: torch.Tensor, *arguments: Any) -> None:
+        tensors = [tensor.detach().view(self._dtype) for tensor in (operand, result)]
+        with _LOCK, _without_overflow_checks(), np.errstate(over="ignore", invalid="ignore"):
+            gather_sum[self.launch.grid](*tensors, *arguments)
+
+
+@contextlib.contextmanager
+def _without_overflow_checks() -> Iterator[None]:
+    """The interpreter spends most of its time on integer overflow checks that it never reports."""
+    builder = interpreter.interpreter_builder
+    usual, builder.options = builder.options, dataclasses.replace(builder.options, sanitize_overflow=False)
+    try:
+        yield
+    finally:
+        builder.options = usual
+
+
+def _keep(table: torch.Tensor) -> None:
+    """Makes a table outlive its readers, though the cache may drop its launcher at any time."""
+    if torch.cuda.is_current_stream_capturing():
+        _CAPTURED_TABLES[table.data_ptr()] = table  # a graph reads it at every replay
+    else:
+        table.record_stream(torch.cuda.current_stream())

@@ -1,0 +1,116 @@
+"""The switch that routes PyTorch's own operators to our kernels, in every thread."""
+
+import contextlib
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+
+from tiling import checks
+from triton_kernels import entry, launcher, stock
+
+_DTYPES = {getattr(torch, name) for name in checks.GRADIENT_DTYPES}
+
+
+class Routing(NamedTuple):
+    """How many calls of each ATen operator went to our kernels, and how many on to PyTorch's."""
+
+    routed: Counter[str]
+    fell_back: Counter[str]
+
+
+_lock = threading.RLock()
+_requests: dict[object, set[str]] = {}  # the families of each enable() still in force, oldest first
+_libraries: dict[str, torch.library.Library] = {}
+_counts = Routing(Counter(), Counter())
+
+
+def enable(only: str | Iterable[str] | None = None) -> None:
+    """Routes PyTorch's operators to our kernels until the matching `disable()`.
+
+    `only` chooses among "upsample", "circular_pad", "reflection_pad" and "unfold". Calls nest: a family is routed
+    while any call that chose it is in force.
+    """
+    _request(only)
+
+
+def disable() -> None:
+    """Undoes the latest `enable()` that is still in force, if there is one."""
+    with _lock:
+        _release(next(reversed(_requests), None))
+
+
+@contextlib.contextmanager
+def enabled(only: str | Iterable[str] | None = None) -> Iterator[None]:
+    """`enable(only)` for the length of a `with` block."""
+    token = _request(only)
+    try:
+        yield
+    finally:
+        _release(token)
+
+
+def routing(*, reset: bool = False) -> Routing:
+    """The calls that the switch has seen, by ATen operator name. `reset` starts the count anew."""
+    with _lock:
+        counts = Routing(*(counter.copy() for counter in _counts))
+        if reset:
+            for counter in _counts:
+                counter.clear()
+    return counts
+
+
+def _request(only: str | Iterable[str] | None) -> object:
+    names = stock.FAMILIES if only is None else [only] if isinstance(only, str) else only
+    families, token = {checks.choice("only", name, stock.FAMILIES) for name in names}, object()
+    with _lock:
+        _requests[token] = families
+        for family in families - _libraries.keys():
+            _libraries[family] = _override(stock.FAMILIES[family])
+    return token
+
+
+def _release(token: object) -> None:
+    with _lock:
+        _requests.pop(token, None)
+        for family in _libraries.keys() - set().union(*_requests.values()):
+            _libraries.pop(family)._destroy()
+
+
+def _override(operators: dict[str, Callable[..., torch.Tensor]]) -> torch.library.Library:
+    library = torch.library.Library("aten", "IMPL")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        for name, ours in operators.items():
+            # CPU calls are counted even where they all fall back, so that `routing` shows a model left on the CPU.
+            keys = ["CPU", "CUDA"] + (["AutogradCPU", "AutogradCUDA"] if name == stock.ABOVE_AUTOGRAD else [])
+            kernels = {key: torch.library.get_kernel(f"aten::{name}", key) for key in keys if _has_kernel(name, key)}
+            for key, theirs in kernels.items():
+                library.impl(name, _router(name, ours, theirs), key, with_keyset=True)
+    return library
+
+
+def _has_kernel(name: str, key: str) -> bool:
+    return torch._C._dispatch_has_computed_kernel_for_dispatch_key(f"aten::{name}", key)
+
+
+def _router(name: str, ours: Callable[..., torch.Tensor], theirs: Any) -> Callable[..., torch.Tensor]:
+    def route(keyset: Any, operand: torch.Tensor, *arguments: Any) -> torch.Tensor:
+        result = None
+        if _takes(operand, name):
+            with contextlib.suppress(ValueError, TypeError):
+                result = ours(operand, *arguments)
+        with _lock:
+            (_counts.fell_back if result is None else _counts.routed)[name] += 1
+        return theirs.call_boxed(keyset, operand, *arguments) if result is None else result
+
+    return torch.compiler.disable(route)
+
+
+def _takes(operand: torch.Tensor, name: str) -> bool:
+    if name == stock.ABOVE_AUTOGRAD and (entry.is_traced(operand) or operand.layout != torch.strided):
+        return False
+    return operand.dtype in _DTYPES and operand.numel() > 0 and launcher.accepts(operand.device)
