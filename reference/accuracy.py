@@ -4,12 +4,14 @@ import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
+_EXPONENT_BITS = 0x7FF << 52
+
 
 def ulp(values: np.ndarray, dtype: npt.DTypeLike) -> np.ndarray:
     """The spacing of `dtype` at each of the float64 `values`; beyond its range, the spacing at its largest value."""
     info = ml_dtypes.finfo(dtype)
-    magnitude = np.clip(np.nan_to_num(np.abs(values)), float(info.smallest_normal), float(info.max))
-    return np.ldexp(1.0, np.frexp(magnitude)[1] - 1 - int(info.nmant))
+    power_of_two = (np.asarray(values).view(np.int64) & _EXPONENT_BITS).view(np.float64)
+    return np.clip(power_of_two, float(info.smallest_normal), 2.0 ** (info.maxexp - 1)) * float(info.eps)
 
 
 def summing_error(terms: np.ndarray, magnitudes: np.ndarray, dtype: npt.DTypeLike) -> np.ndarray:
@@ -22,10 +24,12 @@ def wrong_elements(result: np.ndarray, exact: np.ndarray, slack: np.ndarray | fl
 
     An infinity is right if a value within that bound rounds to it. A NaN is right only for a NaN.
     """
-    dtype, got = result.dtype, result.astype(np.float64)
-    largest = np.float64(ml_dtypes.finfo(dtype).max)
+    dtype, largest = result.dtype, np.float64(ml_dtypes.finfo(result.dtype).max)
     with np.errstate(invalid="ignore", over="ignore"):
-        bound = ulp(exact, dtype) / 2 + slack
+        got, bound = result.astype(np.float64), ulp(exact, dtype) / 2 + slack
+        error = np.abs(got - exact)
+        if np.isfinite(error).all():
+            return error > bound
         overflows = np.sign(got) * exact + bound >= largest + ulp(np.asarray(largest), dtype) / 2
-        close = np.where(np.isinf(got), overflows, np.abs(got - exact) <= bound)
+        close = np.where(np.isinf(got), overflows, error <= bound)
         return ~np.where(np.isfinite(exact), close, (got == exact) | (np.isnan(got) & np.isnan(exact)))

@@ -21,13 +21,24 @@ def adjoint(grad: np.ndarray, sources: dict[int, np.ndarray], shape: tuple[int, 
     if grad.size == 0:
         return np.zeros(shape)
     for axis, source in sources.items():
-        order = np.argsort(source, kind="stable")
-        targets, starts = np.unique(source[order], return_index=True)
         with np.errstate(invalid="ignore", over="ignore"):
-            sums = np.add.reduceat(np.take(grad, order, axis), starts, axis, dtype=np.float64)
-        grad = np.zeros((*grad.shape[:axis], shape[axis], *grad.shape[axis + 1 :]))
-        grad[(slice(None),) * axis + (targets,)] = sums
+            grad = _sum_along(grad, axis, source, shape[axis])
     return grad
+
+
+def _sum_along(grad: np.ndarray, axis: int, source: np.ndarray, length: int) -> np.ndarray:
+    outputs, counts = np.argsort(source, kind="stable"), np.bincount(source, minlength=length)
+    starts = np.cumsum(counts) - counts  # input i is the source of outputs[starts[i] : starts[i] + counts[i]]
+    result, before = np.zeros((*grad.shape[:axis], length, *grad.shape[axis + 1 :])), (slice(None),) * axis
+    if counts.max() > length:  # either loop gives the sum: take the shorter one
+        for i in range(length):
+            terms = np.take(grad, outputs[starts[i] : starts[i] + counts[i]], axis)
+            result[*before, i] = terms.astype(np.float64).sum(axis)
+    else:
+        for k in range(counts.max()):
+            inputs = slice(None) if k < counts.min() else np.flatnonzero(counts > k)
+            result[*before, inputs] += np.take(grad, outputs[starts[inputs] + k], axis).astype(np.float64, copy=False)
+    return result
 
 
 def operand(x: Any) -> np.ndarray:

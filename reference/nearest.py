@@ -19,7 +19,7 @@ def upsample_nearest(
     if x.ndim not in (3, 4, 5):
         raise ValueError(f"x must have rank 3, 4 or 5, got shape {x.shape}")
     size = arrays.integers("output_size", _per_axis("output_size", output_size, x.ndim - 2))
-    return arrays.copy(x, _sources(x.shape[2:], size, scales, exact))
+    return arrays.copy(x, sources(x.shape[2:], size, scales, exact))
 
 
 def upsample_nearest2d_grad(
@@ -51,7 +51,7 @@ def _grad(
         raise ValueError(f"input_shape must have a rank in {ranks}, got {shape}")
     if grad.ndim != len(shape) or grad.shape != shape[:2] + grad.shape[spatial] + shape[spatial.stop :]:
         raise ValueError(f"grad must differ from input_shape {shape} only in its spatial axes, got {grad.shape}")
-    return arrays.adjoint(grad, _sources(shape[spatial], grad.shape[spatial], scales, exact), shape)
+    return arrays.adjoint(grad, sources(shape[spatial], grad.shape[spatial], scales, exact), shape)
 
 
 def _per_axis(name: str, values: Any, axes: int) -> list[Any]:
@@ -61,20 +61,21 @@ def _per_axis(name: str, values: Any, axes: int) -> list[Any]:
     return values
 
 
-def _sources(inputs: tuple[int, ...], outputs: tuple[int, ...], scales: Scales, exact: bool) -> dict[int, np.ndarray]:
+def sources(inputs: tuple[int, ...], outputs: tuple[int, ...], scales: Scales, exact: bool) -> dict[int, np.ndarray]:
+    """For each spatial axis, the input that each output copies."""
     if min(inputs + outputs) < 1:
         raise ValueError(f"input_shape and output_size need spatial lengths of 1 or more, got {inputs} and {outputs}")
-    sources = {}
+    maps = {}
     for axis, (n, m, scale) in enumerate(zip(inputs, outputs, _per_axis("scales", scales, len(inputs)), strict=True)):
         if scale is not None and not 0 < scale < math.inf:
             raise ValueError(f"scales must be positive and finite, got {scale}")
-        sources[2 + axis] = np.arange(n) if len(inputs) == 2 and n == m else _source(n, m, scale, exact)
-    return sources
+        maps[2 + axis] = np.arange(n) if len(inputs) == 2 and n == m else _source(n, m, scale, exact)
+    return maps
 
 
 def _source(inputs: int, outputs: int, scale: float | None, exact: bool) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         step = np.float32(inputs) / np.float32(outputs) if scale is None else np.float32(1 / float(scale))
-        position = (np.arange(outputs).astype(np.float32) + np.float32(0.5 if exact else 0)) * step
-    position = np.nan_to_num(position)  # a step that overflows still starts at 0
-    return np.minimum(np.floor(position).astype(np.float64), inputs - 1).astype(np.int64)
+        position = (np.arange(outputs, dtype=np.int32).astype(np.float32) + np.float32(0.5 if exact else 0)) * step
+    position = np.nan_to_num(position, copy=False).clip(max=2**31)  # a step that overflows still starts at 0
+    return np.minimum(position.astype(np.uint32), inputs - 1).astype(np.int32)

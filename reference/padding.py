@@ -11,7 +11,7 @@ def pad(x: np.ndarray, pad: Sequence[int], mode: str) -> np.ndarray:
     """Pads the last one, two or three axes; `mode` is "circular" or "reflect"."""
     x = arrays.operand(x)
     sides = _sides(pad, x.shape, (2, 4, 6))
-    return arrays.copy(x, {axis: _source(mode, x.shape[axis], *sides[axis]) for axis in sides})
+    return arrays.copy(x, {axis: source(mode, x.shape[axis], *sides[axis]) for axis in sides})
 
 
 def pad_grad(grad: np.ndarray, pad: Sequence[int], mode: str) -> np.ndarray:
@@ -33,7 +33,7 @@ def _grad(grad: np.ndarray, pad: Sequence[int], mode: str, entries: tuple[int, .
     grad = arrays.gradient(grad)
     sides = _sides(pad, grad.shape, entries)
     shape = tuple(length - sum(sides.get(axis, ())) for axis, length in enumerate(grad.shape))
-    return arrays.adjoint(grad, {axis: _source(mode, shape[axis], *sides[axis]) for axis in sides}, shape)
+    return arrays.adjoint(grad, {axis: source(mode, shape[axis], *sides[axis]) for axis in sides}, shape)
 
 
 def _sides(pad: Sequence[int], shape: tuple[int, ...], entries: tuple[int, ...]) -> dict[int, tuple[int, int]]:
@@ -46,7 +46,8 @@ def _sides(pad: Sequence[int], shape: tuple[int, ...], entries: tuple[int, ...])
     return {len(shape) - 1 - at: (pad[2 * at], pad[2 * at + 1]) for at in range(axes)}
 
 
-def _source(mode: str, n: int, left: int, right: int) -> np.ndarray:
+def source(mode: str, n: int, left: int, right: int) -> np.ndarray:
+    """The input that each output copies, along an axis of length `n`."""
     if mode == "circular":
         kept = n + min(left, 0) + min(right, 0)
         if kept >= max(left, right, 0):

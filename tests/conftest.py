@@ -7,7 +7,7 @@ import torch
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # before Triton is imported
 
-from tests.support import ON_GPU, launch_style  # noqa: E402
+from tests.support import ON_GPU, launch_style
 
 # On a GPU nearly every example is a compile, so there are fewer. EXAMPLES sets up a longer search.
 hypothesis.settings.register_profile(

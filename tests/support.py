@@ -30,7 +30,7 @@ STYLES = {
 
 @contextlib.contextmanager
 def launch_style(style):
-    """ "tuned" gives small tensors the very tiles that large ones get on a GPU."""
+    """The style "tuned" gives small tensors the very tiles that large ones get on a GPU."""
     target = dataclasses.replace(launcher.target(), **STYLES[style])
     with mock.patch.object(launcher, "target", lambda: target), mock.patch.object(calls, "_cache", {}):
         yield

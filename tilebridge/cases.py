@@ -1,6 +1,7 @@
 """A case is an operator with a problem: all that a backend needs besides the operand."""
 
 import math
+import os
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -10,10 +11,19 @@ import numpy as np
 
 from tiling import ascend, checks, problems
 from tiling.ascend import platforms
-from tiling.ascend.plans import Plan
+from tiling.ascend.plans import Plan, Unsupported
 from tiling.problems import Pad, Problem, Unfold, Upsample
 
+DEFAULT_PLATFORM = "ascend910b3"
 _CHUNK = 2**22
+
+
+def describe_platform(platform: Any) -> str | dict[str, int]:
+    """A platform's name, or its fields if it has none, ready for JSON."""
+    resolved = platforms.resolve(platform)
+    if isinstance(platform, str):
+        return platform.strip().lower()
+    return "ascend310p" if isinstance(resolved, platforms.Platform310P) else dict(vars(resolved))
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,26 @@ class Case:
     @staticmethod
     def of(op: str, /, **keywords: Any) -> "Case":
         return Case(op, problems.problem(op, **keywords))
+
+    @staticmethod
+    def checked(op: str, keywords: dict[str, Any]) -> "Case":
+        """A case of one of the five operators that Ascend plans."""
+        return Case.of(checks.choice("op", op, ascend.RULES), **keywords)
+
+    def check_runnable(self) -> None:
+        """Refuses a case that could be planned, but not run here."""
+        problem = self.problem
+        if problem.backward and problem.dtype not in checks.GRADIENT_DTYPES:
+            raise ValueError(f"{self.op} takes the dtypes {', '.join(checks.GRADIENT_DTYPES)}, got {problem.dtype}")
+        shapes = problem.operand_shape, problem.result_shape
+        needed = 2 * problem.element_bytes * sum(map(math.prod, shapes)) + 16 * max(sum(shapes, ()), default=0)
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if needed > memory:
+            raise ValueError(f"this problem needs about {needed} bytes of memory, and the machine has {memory}")
+
+    def describe(self) -> dict[str, Any]:
+        shapes = {"operand_shape": list(self.problem.operand_shape), "result_shape": list(self.problem.result_shape)}
+        return {"op": self.op, "problem": self.keywords(), **shapes}
 
     @property
     def dtype(self) -> np.dtype:
@@ -46,6 +76,13 @@ class Case:
 
     def plan(self, platform: Any) -> Plan:
         return ascend.plan_problem(self.op, platforms.resolve(platform), self.problem)
+
+    def plan_summary(self, platform: Any) -> dict[str, Any]:
+        try:
+            plan = self.plan(platform)
+        except Unsupported as refusal:
+            return {"refused": refusal.reason, "detail": refusal.detail}
+        return {"key": plan.key, "variant": plan.variant, "block_count": len(plan.blocks)}
 
     def call(self, backend: ModuleType, operand: Any, **options: Any) -> Any:
         """Calls the operator of `backend`, which is `reference` or `triton_kernels`."""

@@ -5,7 +5,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from tiling.gpu.launches import dense_strides
+from tiling.layouts import dense_strides
 from tiling.problems import Pad, Problem, Unfold, Upsample
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from tiling import checks
 from tiling.arithmetic import f32
+from tiling.layouts import has_channels_last
 
 Shape = tuple[int, ...]
 
@@ -216,11 +217,6 @@ OPERATORS: dict[str, Callable[..., Problem]] = {
 def problem(op: str, **arguments: Any) -> Problem:
     """The checked problem for operator `op`. Raises ValueError or TypeError, naming the argument at fault."""
     return OPERATORS[checks.choice("op", op, OPERATORS)](**arguments)
-
-
-def has_channels_last(rank: int, spatial_axes: int) -> bool:
-    """Whether a tensor can count as channels-last: only batched 2-D and 3-D ones do."""
-    return spatial_axes in (2, 3) and rank == spatial_axes + 2
 
 
 def unpadded_shape(op: str, padded_shape: Shape, pad: Any) -> Shape:

@@ -8,7 +8,8 @@ import torch
 
 from tiling import ascend
 from tiling.ascend.plans import Plan
-from tiling.gpu.launches import View, dense_strides, plan_launch
+from tiling.gpu.launches import View, plan_launch
+from tiling.layouts import dense_strides
 from tiling.problems import Problem
 from triton_kernels import launcher, overlap
 from triton_kernels.arguments import platform_from_text

@@ -10,6 +10,7 @@ import torch
 from torch._prims_common import suggest_memory_format
 
 from tiling import checks, problems
+from tiling.layouts import has_channels_last
 from triton_kernels.arguments import NO_SCALE
 
 Arguments = tuple[Any, ...]
@@ -17,7 +18,7 @@ Shape = tuple[Any, ...]
 
 
 def layout_of(tensor: torch.Tensor, spatial_axes: int) -> str:
-    if problems.has_channels_last(tensor.dim(), spatial_axes):
+    if has_channels_last(tensor.dim(), spatial_axes):
         return "contiguous" if suggest_memory_format(tensor) == torch.contiguous_format else "channels_last"
     return "contiguous"
 

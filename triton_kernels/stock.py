@@ -9,7 +9,7 @@ from functools import partial
 
 import torch
 
-from tiling.gpu.launches import dense_strides
+from tiling.layouts import dense_strides
 from triton_kernels import arguments, calls, entry
 from triton_kernels import signatures as sig
 

@@ -52,15 +52,6 @@ class Launch:
         return {"variant": self.variant, "grid": list(self.grid), "warps": WARPS, "index_bits": bits, **self.tile_shape}
 
 
-def dense_strides(shape: Shape, layout: str) -> Shape:
-    """The strides of a new tensor: channels-last if `layout` says so, else contiguous."""
-    order = list(range(len(shape)))
-    if layout == "channels_last":
-        order.append(order.pop(1))
-    lengths = [max(shape[axis], 1) for axis in order]
-    return tuple(math.prod(lengths[order.index(axis) + 1 :]) for axis in range(len(shape)))
-
-
 def plan_launch(
     problem: Problem,
     operand: View,

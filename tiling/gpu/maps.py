@@ -142,7 +142,6 @@ class UnfoldArguments(NamedTuple):
     windows: int
     window_stride: Stride
     taps: int
-    GAPS: Constant  # whether some elements lie in no window
     ALIGN: Constant  # neighbours start their sums at a multiple of this window, so that they read the same one
 
 
@@ -169,8 +168,7 @@ class UnfoldGradMap(Map):
         return replace(self, length=self.length // width, size=self.size // width, step=self.step // width), width
 
     def arguments(self, packing: Packing) -> UnfoldArguments:
-        gaps = packing.loop or self.step > self.size or (self.windows - 1) * self.step + self.size < self.length
         align = 32 if packing.loop and self.taps >= 32 else 1
         step, stride = Divisor.of(self.step, packing.bits), Stride.of(self.window_stride, packing.unit)
         taps = self.taps + align - 1
-        return UnfoldArguments(self.size, step, self.windows, stride, taps, Constant(gaps), Constant(align))
+        return UnfoldArguments(self.size, step, self.windows, stride, taps, Constant(align))

@@ -11,6 +11,8 @@ from tiling.arithmetic import f32
 from tiling.gpu.arguments import Constant
 from tiling.gpu.maps import COPY, Map, Packing
 
+SHARED_TAPS = 4  # up to so many terms on an axis with an uneven factor are unrolled
+_LONGEST_PERIOD = 8
 _EXACT_OUTPUTS = 2**23  # below this, an index plus a half is exact in single precision
 _CHECKED_OUTPUTS = 2**21  # longer axes are not compared index by index
 _SHORT_OUTPUTS = 2**20  # below this, inverting the map in single precision misses by less than a half
@@ -67,10 +69,11 @@ class NearestMap(Map):
         return factor if factor and self.repeats_after(1, factor) else None
 
     def period(self) -> "NearestMap | None":
-        """The shortest map of which this one is a row of copies."""
+        """The short map of which this one is a row of copies, if there is one."""
         copies = math.gcd(self.inputs, self.outputs)
         inputs, outputs = self.inputs // copies, self.outputs // copies
-        return replace(self, inputs=inputs, outputs=outputs) if self.repeats_after(inputs, outputs) else None
+        periodic = max(inputs, outputs) <= _LONGEST_PERIOD and self.repeats_after(inputs, outputs)
+        return replace(self, inputs=inputs, outputs=outputs) if periodic else None
 
     def in_vectors(self, width: int) -> tuple[Map, int] | None:
         factor = (
@@ -88,7 +91,7 @@ class NearestMap(Map):
 
     def arguments(self, packing: Packing) -> NearestArguments:
         backward = self.kind == "nearest_grad"
-        gaps = backward and (packing.loop or not self._reaches_every_input())
+        gaps = backward and (packing.loop or self.taps != 2 or not self._reaches_every_input())
         bits = 12 if backward and self.outputs > _SHORT_OUTPUTS else 1
         fields = self.step, self.half, f32(1 / self.step), self.inputs, self.outputs, self.most_outputs()
         return NearestArguments(*fields, Constant(gaps), Constant(bits), Constant(2 ** (bits - 1) - 1))
@@ -146,7 +149,7 @@ def nearest_maps(forward: list[NearestMap], backward: bool) -> list[Map]:
     if all(factor for _, factor in pairs):
         return [RepeatGradMap(factor) if factor and factor > 1 else COPY for _, factor in pairs]
     bounds = [axis.most_outputs() for axis in forward]
-    shared = max(bounds) if max(bounds) <= 6 else 0
+    shared = max(bounds) if max(bounds) <= SHARED_TAPS else 0
     return [
         COPY if factor == 1 else NearestGradMap(axis.inputs, axis.outputs, axis.step, axis.half, shared or bound)
         for (axis, factor), bound in zip(pairs, bounds, strict=True)

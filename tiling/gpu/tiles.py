@@ -5,20 +5,21 @@ others. Its index arithmetic runs once for all of them, which keeps the kernel f
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.ascend.plans import Box
 from tiling.gpu.axes import Axis
 from tiling.gpu.maps import COPY, Map, PadGradMap, UnfoldGradMap
-from tiling.gpu.nearest_maps import NearestGradMap
+from tiling.gpu.nearest_maps import SHARED_TAPS, NearestGradMap
 from tiling.gpu.walks import cheapest_walk
 
 _VECTOR_BYTES = 16
 _GATHERED_WIDTH = 4  # in a wider vector of single loads, a warp's lanes would lie too far apart
 _THREAD_BYTES = 64  # of the result
 _LOAD_REGISTERS = 64
+_SIDE = 32  # of the smallest rectangle that is transposed
 _UNROLLED_TERMS = 64  # a longer sum is a loop
 _UNROLLED_LOADS = 256  # the time to compile grows faster than their number
 
@@ -73,22 +74,27 @@ class Memory(NamedTuple):
 def plain_tile(axes: list[Axis], threads: int) -> Tile:
     """One element for each thread, and sums as loops: a few compiles serve every shape."""
     shares = [Share(axis) for axis in axes]
-    return Tile("plain", shares, shares[0], threads, loop_terms=4 if _terms(axes) > _UNROLLED_TERMS else 1)
+    return Tile("plain", shares, shares[0], threads, loop_terms=4 if _is_long(axes) else 1)
 
 
 def tuned_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
     fast, *others = axes
-    if _terms(axes) > _UNROLLED_TERMS:
+    if _is_long(axes):
         share = _fast_share(axes, boxes, memory) if fast.map == COPY else Share(fast)
         return Tile("long sums", [share, *map(Share, others)], share, threads, loop_terms=4)
-    dense = next((axis for axis in others if _operand_run(axis) >= 8), None)
-    if dense and fast.operand_stride > 1 and fast.length >= 16 and _terms(axes) * 8 <= _UNROLLED_LOADS:
+    dense = next((axis for axis in others if _operand_run(axis) >= 8 and axis.length >= _SIDE), None)
+    if dense and fast.operand_stride > 1 and fast.length >= _SIDE and _terms(axes) * 8 <= _UNROLLED_LOADS:
         return _transposed_tile(axes, dense, boxes, memory, threads)
     return _walking_tile(axes, boxes, memory, threads)
 
 
 def _terms(axes: list[Axis]) -> int:
     return math.prod(axis.map.taps for axis in axes)
+
+
+def _is_long(axes: list[Axis]) -> bool:
+    uneven = [axis.map.taps for axis in axes if isinstance(axis.map, NearestGradMap)]
+    return _terms(axes) > _UNROLLED_TERMS or max(uneven, default=0) > SHARED_TAPS
 
 
 def _operand_run(axis: Axis) -> int:
@@ -131,8 +137,8 @@ def _fast_share(axes: list[Axis], boxes: list[Box], memory: Memory) -> Share:
         vectors = _vector_loads(fast, others, width, memory)
         if vectors and max(width, vectors[1]) >= min(8 // memory.element_bytes, widths[0]):
             return Share(fast, width=width, vectors=vectors)
-    if fast.map.taps > 1 and not isinstance(fast.map, PadGradMap):  # most accesses are loads: keep lanes close
-        return Share(fast)
+    if fast.operand_stride > 1 or (fast.map.taps > 1 and not isinstance(fast.map, PadGradMap)):
+        return Share(fast)  # the loads are spread out as it is: keep lanes close
     return Share(fast, width=min(widths[0], _GATHERED_WIDTH))
 
 
@@ -156,21 +162,23 @@ def _walking_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: i
 
 
 def _transposed_tile(axes: list[Axis], dense: Axis, boxes: list[Box], memory: Memory, threads: int) -> Tile:
-    """A rectangle, loaded along the operand's dense axis and stored along the result's."""
-    others = [axis for axis in axes if axis is not dense]
-    loaded = Share(dense)
-    for width in _widths(dense, boxes, memory.vector_elements):
-        vectors = _vector_loads(dense, others, width, memory)
-        if vectors and vectors[1] == width:
-            loaded = Share(dense, width=width, vectors=vectors)
-            break
-    stored = Share(axes[0], width=_store_widths(axes, boxes, memory)[0])
+    """A rectangle, loaded along the operand's dense axis and stored along the result's.
 
+    The choices for its two sides multiply into compiles, so each side has few: long with wide accesses, or not.
+    """
+    fast, others, widest = axes[0], [axis for axis in axes if axis is not dense], memory.vector_elements
     each = max(memory.thread_elements // next_power_of_2(ceil_div(_terms(axes), 4)), 8)
-    elements = threads * each
-    across = min(next_power_of_2(stored.axis.length), max(64, elements // next_power_of_2(dense.length)))
-    along = min(next_power_of_2(dense.length), elements // across)
-    stored, loaded = replace(stored, steps=across // stored.width), replace(loaded, steps=along // loaded.width)
-    pair = sorted([stored, loaded], key=lambda share: share.axis.length)  # neighbours in memory run close in time
-    frugal = each * _terms(axes) // loaded.width <= _LOAD_REGISTERS
-    return Tile("transposed", [*pair, *map(Share, others[1:])], stored, elements // (across * along), frugal=frugal)
+    across = 2 * _SIDE if fast.length >= 2 * _SIDE else _SIDE
+    along = min(2 * _SIDE if dense.length >= 2 * _SIDE else _SIDE, threads * each // across)
+
+    width = _store_widths(axes, boxes, memory)[0]
+    width = width if 2 * width >= widest and across > _SIDE else 1
+    stored, loaded = Share(fast, across // width, width), Share(dense, along)
+    vectors = _vector_loads(dense, others, widest, memory)
+    if vectors and vectors[1] == _widths(dense, boxes, widest)[0] == widest and dense.length >= 2 * _SIDE:
+        loaded = Share(dense, along // widest, widest, vectors)
+
+    # Programs that run at the same time should be neighbours on both sides, so a very long side goes second.
+    pair = [stored, loaded] if dense.length > 32 * fast.length else [loaded, stored]
+    positions, frugal = threads * each // (across * along), each * _terms(axes) // loaded.width <= _LOAD_REGISTERS
+    return Tile("transposed", [*pair, *map(Share, others[1:])], stored, positions, frugal=frugal)

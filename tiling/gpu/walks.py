@@ -63,11 +63,13 @@ def _legs(axes: list[Axis], boxes: list[Box], most: int, row_bytes: int) -> Iter
         periods = in_periods(axis)
         for parts in [(axis,), periods] if periods else [(axis,)]:
             extents = [stop - start for start, stop in map(parts[-1].span, boxes)]
-            for halvings in range(most.bit_length() - 1):
+            for halvings in range(0, most.bit_length() - 1, 1 if _is_planes(axis) else 2):
                 room = most >> halvings
                 fitted = ceil_div(min(extents), ceil_div(min(extents), room))
                 for steps in (room, fitted) if _is_planes(axis) and fitted > 1 else (room,):
                     penalty = sum(round_up(extent, steps) for extent in extents) / sum(extents)
+                    if not _is_planes(axis) and min(extents) >= 2 * steps:
+                        penalty = 1.03  # whatever the exact length
                     if isinstance(axis.map, PadGradMap):  # the end shares hold folds, and pay for them at every step
                         penalty *= 1 + 2 * min(2 * steps / axis.length, 1)
                     unusual = 1.08**halvings * (1 if steps == room else 1.05) * (1 if axis.map == COPY else 1.05)

@@ -39,10 +39,10 @@ def term(axis, taps, tap, FIRST: tl.constexpr):
     """The distance from tap 0 to `tap` on an axis whose terms are evenly spaced, and where that term exists."""
     if axis.KIND == "repeat_grad":
         present = everywhere() & (tap < axis.map.taps) if axis.LOOP else everywhere()
+    elif axis.KIND == "unfold_grad":
+        present = (taps[2] <= tap) & (taps[2] + taps[0] > tap)
     elif FIRST and not axis.map.GAPS:
         present = everywhere()
-    elif axis.KIND == "unfold_grad":
-        present = (tap >= taps[2]) & (tap - taps[2] < taps[0])
     else:
         present = tap < taps[0]
     return tap * taps[1], present
@@ -114,7 +114,7 @@ def add_terms(pointer, mask, axes, tile, found, DEPTH: tl.constexpr):
 
 @device_function
 def add_run(axis, own, pointer, mask, axes, tile, found, INNER: tl.constexpr):
-    _, present = term(axis, own, 0, not axis.LOOP)
+    _, present = term(axis, own, 0, True)
     total = add_terms(pointer, mask & present, axes, tile, found, INNER)
     if axis.LOOP:
         done = tl.cast(1, own[0].dtype)

@@ -1,0 +1,3 @@
+from tilebridge.cli import main
+
+main()

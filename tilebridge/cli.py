@@ -1,0 +1,209 @@
+"""The `tilebridge` command."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+import tilebridge
+from tilebridge import comparison, printing, spelling
+from tilebridge.cases import DEFAULT_PLATFORM
+from tilebridge.judging import TOLERANCES
+from tiling.ascend import RULES
+
+app = typer.Typer(
+    help="Says which backend is wrong, where, and on which Ascend AI core.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _problem_option(help: str, *names: str) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel="Problem", show_default=False)
+
+
+_OP_HELP = f"One of {', '.join(RULES)}."
+Op = Annotated[str, typer.Argument(help=_OP_HELP)]
+OptionalOp = Annotated[str | None, typer.Argument(help=_OP_HELP, show_default=False)]
+Shape = Annotated[str | None, _problem_option("Of the forward input, in PyTorch's order: 2,3,8,8 or 2x3x8x8.")]
+Dtype = Annotated[str | None, _problem_option("float32 (the default), float16, bfloat16, ...")]
+Pad = Annotated[str | None, _problem_option("In F.pad order, last axis first: 1,1,2,2.")]
+OutputSize = Annotated[str | None, _problem_option("The forward output's spatial size: 16,16.")]
+Scales = Annotated[str | None, _problem_option("Output over input: 2 or 1.5,2.")]
+Exact = Annotated[bool | None, _problem_option("Nearest-exact instead of nearest.", "--exact")]
+Layout = Annotated[str | None, _problem_option("contiguous (the default), channels_last or nc1hwc0.")]
+Dim = Annotated[int | None, _problem_option("The axis that is unfolded.")]
+Size = Annotated[int | None, _problem_option("The length of a window.")]
+Step = Annotated[int | None, _problem_option("The distance between windows.")]
+PlatformName = Annotated[
+    str | None, typer.Option(help=f"An Ascend part ({DEFAULT_PLATFORM} by default), or the four fields of one.")
+]
+Seed = Annotated[int, typer.Option(min=0, help="Of the random operand.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_PROBLEM_OPTIONS = ("shape", "dtype", "layout", "pad", "output_size", "scales", "exact", "dim", "size", "step")
+
+
+@contextlib.contextmanager
+def _usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        typer.echo(f"error: {str(error) or 'out of memory'}", err=True)
+        raise typer.Exit(2) from None
+
+
+def _stated(context: typer.Context) -> dict[str, Any]:
+    """The operator, platform and problem that the shared options state, as keywords of a command's function."""
+    given = context.params
+    options = {name: given.get(name) for name in _PROBLEM_OPTIONS}
+    keywords = {"platform": spelling.platform(given["platform"])} if given["platform"] is not None else {}
+    if given["op"] is None:
+        if any(value is not None for value in options.values()):
+            raise ValueError(f"the options of a problem need an operator, and no --case: one of {', '.join(RULES)}")
+        return keywords
+    op = spelling.operator(given["op"])
+    return {"op": op, **keywords, **(spelling.problem(op, **options) if "shape" in given else {})}
+
+
+def _show(report: dict[str, Any], as_json: bool, as_text: Callable[[dict[str, Any]], None]) -> None:
+    if as_json:
+        typer.echo(json.dumps(report, allow_nan=False))
+    else:
+        as_text(report)
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[comparison.Progress]:
+    """A bar on a terminal. Elsewhere, a line for each stage once the run has proved long."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task, told = bar.add_task("starting"), set()
+
+        def advance(label: str, share: float) -> None:
+            bar.update(task, description=label, completed=99 * share)
+            if not console.is_terminal and (bar.tasks[0].elapsed or 0) > 5 and (label, int(4 * share)) not in told:
+                told.add((label, int(4 * share)))
+                typer.echo(f"{label} {share:.0%}", err=True)
+
+        yield advance
+
+
+@app.command(epilog="Example: tilebridge explain unfold_grad --shape 64,16000 --dim 1 --size 400 --step 160")
+def explain(
+    context: typer.Context,
+    op: Op,
+    shape: Shape = None,
+    dtype: Dtype = None,
+    pad: Pad = None,
+    output_size: OutputSize = None,
+    scales: Scales = None,
+    exact: Exact = None,
+    layout: Layout = None,
+    dim: Dim = None,
+    size: Size = None,
+    step: Step = None,
+    platform: PlatformName = None,
+    plot: Annotated[str | None, typer.Option(metavar="FILE", help="Draw which block owns what.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the key that a problem takes on Ascend and why, its blocks, and the GPU's launch."""
+    with _usage_errors():
+        report = tilebridge.explain(**_stated(context), plot=plot)
+    _show(report, as_json, printing.explanation)
+    if plot is not None and "refused" in report:
+        typer.echo("no plot: a refused problem has no blocks", err=True)
+
+
+@app.command(epilog="Example: tilebridge keys circular_pad_grad --platform ascend910b2")
+def keys(context: typer.Context, op: OptionalOp = None, platform: PlatformName = None, as_json: Json = False) -> None:
+    """List every key with a small problem that reaches it, and the problems around each threshold."""
+    with _usage_errors():
+        report = tilebridge.keys(**_stated(context))
+    _show(report, as_json, printing.keys)
+
+
+@app.command(epilog="Example: tilebridge export circular_pad_grad --shape 4,24,16,16 --pad 1,1,1,1 --to case")
+def export(
+    context: typer.Context,
+    op: Op,
+    to: Annotated[str, typer.Option(metavar="DIR", help="The folder to write.")],
+    shape: Shape = None,
+    dtype: Dtype = None,
+    pad: Pad = None,
+    output_size: OutputSize = None,
+    scales: Scales = None,
+    exact: Exact = None,
+    layout: Layout = None,
+    dim: Dim = None,
+    size: Size = None,
+    step: Step = None,
+    platform: PlatformName = None,
+    seed: Seed = 0,
+    force: Annotated[bool, typer.Option("--force", help="Replace the files of an earlier export.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Write a seeded operand and the reference's result, to run on another host."""
+    with _usage_errors():
+        report = tilebridge.export(**_stated(context), to=to, seed=seed, force=force)
+    _show(report, as_json, lambda report: printing.exported(report, to))
+
+
+@app.command(epilog="Example: tilebridge compare --case case --dump npu_output.bin")
+def compare(
+    context: typer.Context,
+    op: OptionalOp = None,
+    shape: Shape = None,
+    dtype: Dtype = None,
+    pad: Pad = None,
+    output_size: OutputSize = None,
+    scales: Scales = None,
+    exact: Exact = None,
+    layout: Layout = None,
+    dim: Dim = None,
+    size: Size = None,
+    step: Step = None,
+    platform: PlatformName = None,
+    case: Annotated[str | None, typer.Option(metavar="DIR", help="A folder that export wrote.")] = None,
+    input: Annotated[str | None, typer.Option(metavar="FILE", help="The operand: .npy, .pt or .bin.")] = None,
+    dump: Annotated[str | None, typer.Option(metavar="FILE", help="A result to judge: .npy, .pt or .bin.")] = None,
+    seed: Seed = 0,
+    backends: Annotated[str | None, typer.Option(help=f"none, or some of {', '.join(comparison.BACKENDS)}.")] = None,
+    tolerance: Annotated[str, typer.Option(help="strict, or rounding to allow one at every addition.")] = "strict",
+    rtol: Annotated[float, typer.Option(help="Allow this relative error as well.")] = 0.0,
+    atol: Annotated[float, typer.Option(help="Allow this absolute error as well.")] = 0.0,
+    plot: Annotated[str | None, typer.Option(metavar="FILE", help="Draw the errors over the blocks.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Judge each backend, and a dump, against the reference. With no arguments, on five small model workloads.
+
+    Exits 0 if our kernels and the dump pass, 1 if one fails, and 2 for bad usage or an unreadable file.
+    """
+    with _usage_errors(), _progress() as progress:
+        stated, names = _stated(context), None
+        if backends is not None:
+            valid = {name: name for name in (*comparison.BACKENDS, "none")}
+            names = [spelling.name("backend", name, valid) for name in backends.replace(",", " ").split()]
+            names = [name for name in names if name != "none"]
+        if names != []:
+            from tilebridge.backends import interpret_without_a_gpu
+
+            interpret_without_a_gpu()
+        tolerance = spelling.name("tolerance", tolerance, {name: name for name in TOLERANCES})
+        files = {"case": case, "input": input, "dump": dump, "plot": plot}
+        report = tilebridge.compare(
+            **stated, **files, seed=seed, backends=names, tolerance=tolerance, rtol=rtol, atol=atol, progress=progress
+        )
+    _show(report, as_json, printing.comparison)
+    raise typer.Exit(0 if report["passed"] else 1)
+
+
+def main() -> None:
+    app(prog_name="tilebridge")
