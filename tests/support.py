@@ -53,9 +53,7 @@ def operand_of(case, seed=0):
 
 
 def run(case, operand, **options):
-    if case.op != "pad_grad":
-        return case.call(triton_kernels, operand, **options)
-    return torch.ops.tilebridge.pad_grad(operand, case.problem.pad, case.problem.mode, False, "")
+    return case.call(triton_kernels, operand, **options)
 
 
 def assert_right(case, operand, result):

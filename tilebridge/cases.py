@@ -86,7 +86,10 @@ class Case:
 
     def call(self, backend: ModuleType, operand: Any, **options: Any) -> Any:
         """Calls the operator of `backend`, which is `reference` or `triton_kernels`."""
-        function, problem = getattr(backend, self.op), self.problem
+        problem = self.problem
+        if isinstance(problem, Pad) and not hasattr(backend, self.op):  # users reach this one through autograd
+            return backend.functional.pad_grad(operand, problem.pad, problem.mode)
+        function = getattr(backend, self.op)
         match problem:
             case Upsample():
                 shape = problem.input_shape if problem.backward else problem.output_size

@@ -47,3 +47,8 @@ def pad(input: torch.Tensor, pad: Sequence[int], mode: str = "constant", value: 
     if value:
         raise ValueError(f"mode {mode!r} takes no value, got {value}")
     return call(signatures.PAD, arguments.tensor("input", input), (arguments.integers("pad", pad), mode, False))
+
+
+def pad_grad(grad: torch.Tensor, pad: Sequence[int], mode: str) -> torch.Tensor:
+    """The gradient of `pad`, for tests and benchmarks. Models reach it through autograd."""
+    return call(signatures.PAD_GRAD, arguments.tensor("grad", grad), (arguments.integers("pad", pad), mode, False))

@@ -1,0 +1,55 @@
+"""Checks whole results on the device, where the numpy reference would take minutes."""
+
+import math
+
+import numpy as np
+import torch
+
+import reference
+from tilebridge.cases import Case
+from tilebridge.tensors import pytorch, pytorch_forward, to_array, to_tensor
+from tiling.problems import Problem
+
+
+class Checker:
+    """Sums in float64, by the sources that PyTorch's forward picks out of a ramp."""
+
+    def __init__(self, problem: Problem, operand: torch.Tensor) -> None:
+        self._backward, self._info = problem.backward, torch.finfo(operand.dtype)
+        if not problem.backward:
+            self._exact = pytorch_forward(problem, operand)
+            return
+        count = math.prod(problem.input_shape)
+        ramp = torch.arange(count, dtype=torch.float64, device=operand.device).view(problem.input_shape)
+        sources, values = pytorch_forward(problem, ramp).long().flatten(), operand.double().flatten()
+        self._exact, self._magnitudes, self._terms = (
+            torch.zeros_like(ramp).flatten().index_add_(0, sources, terms).view_as(ramp)
+            for terms in (values, values.abs(), torch.ones_like(values))
+        )
+
+    def is_right(self, result: torch.Tensor, rounds_often: bool = False) -> bool:
+        """By our bound; or, with `rounds_often`, by one that allows a rounding to the dtype at every addition."""
+        if not self._backward:
+            return torch.equal(result, self._exact)
+        half_ulp = self._exact.abs().clamp(min=self._info.tiny).log2().floor().exp2() * self._info.eps / 2
+        slack = self._terms * self._magnitudes * (self._info.eps / 2 if rounds_often else 2.0**-24)
+        return bool(((result.double() - self._exact).abs() <= half_ulp + slack).all())
+
+
+def nearest_disagreements(device: torch.device, longest: int) -> dict[str, list[list[int]]]:
+    """The pairs of lengths at which PyTorch's nearest operators differ from the reference on `device`."""
+    found: dict[str, list[list[int]]] = {}
+    for name, op, lead in [
+        ("3-D forward", "upsample_nearest", (1, 1, 1, 1)),
+        ("2-D backward", "upsample_nearest2d_grad", (1, 1, 1)),
+    ]:
+        found[name] = []
+        for inputs in range(1, longest + 1):
+            for outputs in range(1, longest + 1):
+                case = Case.of(op, dtype="float32", input_shape=(*lead, inputs), output_size=(*lead[2:], outputs))
+                shape = case.problem.operand_shape
+                ramp = np.arange(1, shape[-1] + 1, dtype=np.float32).reshape(shape)
+                theirs = to_array(pytorch(case.problem, to_tensor(ramp, device=device)))
+                if not np.array_equal(theirs, case.call(reference, ramp)):
+                    found[name].append([inputs, outputs])
+    return found

@@ -1,0 +1,94 @@
+"""Measures one workload, or one training step, against its rivals."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+import triton_kernels
+from benchmarks.checking import Checker
+from benchmarks.timing import Call, Meter
+from benchmarks.workloads import Workload
+from tilebridge.tensors import forward_input, pytorch_forward
+from tiling.problems import Problem, Unfold
+
+PLATFORM = "ascend910b2"
+
+
+def _pytorch(problem: Problem, operand: torch.Tensor, wrap: Callable[[Any], Any]) -> Call:
+    """PyTorch's forward, or only the backward of it, through autograd."""
+
+    def forward(x: torch.Tensor) -> torch.Tensor:
+        y = pytorch_forward(problem, x)
+        return y.clone() if isinstance(problem, Unfold) else y  # torch.compile leaves a view's backward to eager
+
+    if not problem.backward:
+        return partial(wrap(forward), operand)
+    x = forward_input(problem, operand)
+    y = wrap(forward)(x)
+    return lambda: torch.autograd.grad(y, x, operand, retain_graph=True)[0]
+
+
+def measure(workload: Workload, device: torch.device, meter: Meter, compiler: str | None) -> dict[str, Any]:
+    """A wrong result of ours is recorded as such, and not timed."""
+    problem, operand = workload.case.problem, workload.empty_operand(device)
+    operand.copy_(torch.randn(operand.shape, generator=torch.Generator(device).manual_seed(0), device=device))
+    calls = {"ours": partial(workload.run, operand), "eager": _pytorch(problem, operand, lambda forward: forward)}
+    if "key" in workload.case.plan_summary(PLATFORM):
+        calls["ascend_split"] = partial(workload.run, operand, PLATFORM)
+    if compiler:
+        torch.compiler.reset()
+        calls["compiled"] = _pytorch(problem, operand, partial(torch.compile, backend=compiler, dynamic=False))
+
+    checker, ours = Checker(problem, operand), ("ours", "ascend_split")
+    right = {name: checker.is_right(call(), rounds_often=name not in ours) for name, call in calls.items()}
+    del checker
+    timed = {name: call for name, call in calls.items() if right[name] or name not in ours}
+    source = torch.randint(256, (workload.bytes // 2,), dtype=torch.uint8, device=device)
+    copy = partial(torch.empty_like(source).copy_, source)
+    row = {
+        "name": workload.name,
+        "group": workload.group,
+        **workload.case.describe(),
+        "bytes": workload.bytes,
+        "right": right,
+        "us": {name: meter.device_us(call) for name, call in (timed | {"copy": copy}).items()},
+        "extra_bytes": {name: meter.extra_bytes(call) for name, call in timed.items()},
+    }
+    if workload.group == "tiny":
+        recorded = partial(workload.run, operand.detach().requires_grad_())
+        hosts = {"ours": calls["ours"], "ours_autograd": recorded, "eager": calls["eager"]}
+        row["host_us"] = {name: meter.host_us(call) for name, call in hosts.items()}
+        row["graph_replays"] = meter.replays(calls["ours"])
+    return row
+
+
+def training_step(device: torch.device, meter: Meter, side: int, channels: int) -> dict[str, Any]:
+    """One step of SGD on a small periodic encoder and decoder, with the switch on and off."""
+    torch.manual_seed(0)
+    layers: list[nn.Module] = []
+    for inputs, outputs, stride in [(3, channels, 1), (channels, channels, 2), (channels, channels, 1)]:
+        layers += [nn.Conv2d(inputs, outputs, 3, stride, 1, padding_mode="circular"), nn.SiLU()]
+    model = nn.Sequential(*layers, nn.Upsample(scale_factor=2), nn.ReflectionPad2d(1), nn.Conv2d(channels, 3, 3))
+    images = torch.randn(8, 3, side, side, device=device)
+    optimizer = torch.optim.SGD(model.to(device).parameters(), lr=1e-3)
+
+    def gradients() -> list[torch.Tensor]:
+        return list(torch.autograd.grad(nn.functional.mse_loss(model(images), images), list(model.parameters())))
+
+    def step() -> None:
+        optimizer.zero_grad()
+        nn.functional.mse_loss(model(images), images).backward()
+        optimizer.step()
+
+    stock = gradients()
+    with triton_kernels.enabled():  # convolutions may use TF32, and their backward may vary from run to run
+        right = all(bool((a - b).norm() <= 1e-2 * b.norm()) for a, b in zip(gradients(), stock, strict=True))
+    times = {}
+    for name, switch in (("eager", contextlib.nullcontext()), ("ours", triton_kernels.enabled())):
+        with switch:
+            times[name] = meter.device_us(step)
+    return {"name": "training_step", "group": "model", "right": {"ours": right}, "us": times}

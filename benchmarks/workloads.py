@@ -1,0 +1,169 @@
+"""What is measured: the model workloads of `workloads.jsonl`, the rest of the family, and awkward neighbours."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import triton_kernels
+from tilebridge.cases import Case
+from tiling.layouts import dense_strides
+from tiling.problems import Pad, Unfold, Upsample
+from triton_kernels.signatures import layout_of
+
+CHANNELS_LAST = "channels_last"
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    group: str  # "large" or "tiny" (from models), "family" or "neighbour"
+    case: Case
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    @property
+    def bytes(self) -> int:
+        """One read of the operand and one write of the result."""
+        problem = self.case.problem
+        return problem.element_bytes * (math.prod(problem.operand_shape) + math.prod(problem.result_shape))
+
+    def empty_operand(self, device: torch.device | str) -> torch.Tensor:
+        shape = self.case.problem.operand_shape
+        reach = 1 + sum((length - 1) * stride for length, stride in zip(shape, self.strides, strict=True))
+        storage = torch.empty(self.offset + reach, dtype=getattr(torch, self.case.problem.dtype), device=device)
+        return storage.as_strided(shape, self.strides, self.offset)
+
+    def run(self, operand: torch.Tensor, platform: str | None = None) -> torch.Tensor:
+        return self.case.call(triton_kernels, operand, **({"platform": platform} if platform else {}))
+
+
+def _dense(name: str, group: str, op: str, dtype: str, shape: tuple[int, ...], **keywords: Any) -> Workload:
+    case = Case.of(op, dtype=dtype, input_shape=shape, **keywords)
+    return Workload(name, group, case, dense_strides(case.problem.operand_shape, case.problem.layout))
+
+
+def models() -> Iterator[Workload]:
+    for line in Path(__file__).with_name("workloads.jsonl").read_text().splitlines():
+        entry = json.loads(line)
+        op, problem, operand = entry["op"], entry["problem"], entry["operand"]
+        if op != "unfold_grad":
+            view = torch.empty_strided(operand["shape"], operand["strides"], device="meta")
+            problem["layout"] = layout_of(view, len(problem["pad"]) // 2 if "pad" in problem else view.dim() - 2)
+        group = "tiny" if entry["launch_bound"] else "large"
+        yield Workload(entry["name"], group, Case.of(op, **problem), tuple(operand["strides"]), operand["offset"])
+
+
+def family() -> Iterator[Workload]:
+    """The siblings of the five operators. These shapes are chosen, not taken from a model."""
+    for name, op, dtype, shape, size, keywords in [
+        ("nearest1d_grad", "upsample_nearest2d_grad", "float32", (32, 64, 11264), (22528,), {}),
+        ("nearest3d_grad", "upsample_nearest3d_grad", "float16", (1, 256, 8, 128, 128), (16, 256, 256), {}),
+        ("exact2d", "upsample_nearest", "bfloat16", (8, 256, 128, 192), (192, 288), {"exact": True}),
+        ("exact3d_grad", "upsample_nearest3d_grad", "float32", (2, 64, 32, 48, 48), (63, 95, 95), {"exact": True}),
+        (
+            "nearest3d_cl",
+            "upsample_nearest",
+            "bfloat16",
+            (2, 64, 32, 64, 64),
+            (64, 128, 128),
+            {"layout": CHANNELS_LAST},
+        ),
+    ]:
+        yield _dense(name, "family", op, dtype, shape, output_size=size, **keywords)
+    for mode in ("circular", "reflect"):
+        for axes, dtype, shape, amount, layout in [
+            ("1d", "float32", (32, 128, 8192), 3, None),
+            ("2d", "bfloat16", (16, 64, 256, 256), 1, None),
+            ("2d_cl", "float16", (16, 64, 256, 256), 1, CHANNELS_LAST),
+            ("3d", "float32", (2, 32, 96, 96, 96), 1, None),
+        ]:
+            keywords = {"pad": (amount,) * 2 * (len(shape) - 2), "mode": mode, "layout": layout}
+            yield _dense(f"{mode}{axes}", "family", "pad", dtype, shape, **keywords)
+            yield _dense(f"{mode}{axes}_grad", "family", "pad_grad", dtype, shape, **keywords)
+
+
+_RESIZES = [  # name, input shape, factor, layout
+    ("x2_odd", (7, 61, 125, 167), 2, None),
+    ("x2_w166", (8, 64, 126, 166), 2, None),
+    ("x3", (7, 61, 96, 128), 3, None),
+    ("x3_odd", (7, 61, 95, 127), 3, None),
+    ("x4_odd", (7, 61, 63, 85), 4, None),
+    ("x5", (7, 61, 64, 64), 5, None),
+    ("x5_odd", (7, 61, 51, 67), 5, None),
+    ("x1.5", (7, 61, 128, 192), 1.5, None),
+    ("x1.5_odd", (7, 61, 126, 166), 1.5, None),
+    ("x2_rgb", (1, 3, 1080, 1920), 2, None),
+    ("x1.5_rgb", (1, 3, 1080, 1918), 1.5, None),
+    ("x2_cl3", (9, 3, 511, 683), 2, CHANNELS_LAST),
+    ("x3_cl3", (4, 3, 512, 512), 3, CHANNELS_LAST),
+    ("x1.5_cl3", (16, 3, 512, 682), 1.5, CHANNELS_LAST),
+    ("x2_cl85", (8, 85, 81, 81), 2, CHANNELS_LAST),
+    ("x3_cl", (3, 96, 95, 127), 3, CHANNELS_LAST),
+    ("x1.5_cl", (3, 100, 126, 166), 1.5, CHANNELS_LAST),
+]
+_PADS = [  # name, input shape, pad, layout
+    ("odd", (7, 61, 255, 251), (1, 1, 1, 1), None),
+    ("w250", (7, 61, 250, 250), (1, 1, 1, 1), None),
+    ("unequal", (7, 61, 256, 256), (1, 2, 3, 0), None),
+    ("unequal_odd", (7, 61, 199, 301), (2, 5, 3, 1), None),
+    ("rgb", (1, 3, 2047, 3001), (3, 3, 3, 3), None),
+    ("cl3", (9, 3, 511, 683), (1, 1, 1, 1), CHANNELS_LAST),
+    ("cl20", (3, 20, 255, 251), (2, 1, 0, 3), CHANNELS_LAST),
+    ("3d_odd", (1, 16, 255, 255, 255), (1,) * 6, None),
+    ("3d_odd_33_planes", (3, 11, 63, 65, 67), (1,) * 6, None),
+    ("3d_small_odd", (16, 250, 15, 15, 15), (1,) * 6, None),
+    ("3d_unequal", (3, 11, 64, 60, 100), (1, 2, 3, 0, 2, 1), None),
+    ("3d_cl3", (2, 3, 127, 125, 131), (1,) * 6, CHANNELS_LAST),
+]
+_UNFOLDS = [  # name, input shape, dim, size, step
+    ("odd", (251, 160001), 1, 400, 160),
+    ("odd_window", (251, 100003), 1, 401, 157),
+    ("taps", (65531, 257), 1, 3, 1),
+    ("apart", (2510, 10003), 1, 7, 7),
+    ("gaps", (2510, 10003), 1, 5, 8),
+    ("patch14", (251, 3, 224, 224), 2, 14, 14),
+    ("patch15", (251, 3, 225, 223), 2, 15, 15),
+    ("series", (127, 511, 861), 1, 16, 8),
+    ("series_odd_window", (127, 511, 321), 1, 15, 7),
+    ("series_3_channels", (31, 100001, 3), 1, 16, 8),
+    ("blocks", (31, 773, 7, 127), 1, 24, 12),
+]
+
+
+def neighbours(dtypes: tuple[str, ...] = ("float32", "float16", "bfloat16")) -> Iterator[Workload]:
+    """Sizes that are not round: odd widths, unequal pads, 3 channels, other factors, planes that do not divide."""
+    for dtype in dtypes:
+        for name, shape, factor, layout in _RESIZES:
+            resize = {"output_size": [int(length * factor) for length in shape[2:]], "layout": layout}
+            yield _dense(f"up_{name}/{dtype}", "neighbour", "upsample_nearest", dtype, shape, **resize)
+            yield _dense(f"up_grad_{name}/{dtype}", "neighbour", "upsample_nearest2d_grad", dtype, shape, **resize)
+        for name, volume, pad, layout in _PADS:
+            for mode in ("circular", "reflect"):
+                padding = {"pad": pad, "mode": mode, "layout": layout}
+                yield _dense(f"{mode}_grad_{name}/{dtype}", "neighbour", "pad_grad", dtype, volume, **padding)
+        for name, signal, dim, size, step in _UNFOLDS:
+            window = {"dim": dim, "size": size, "step": step}
+            yield _dense(f"unfold_grad_{name}/{dtype}", "neighbour", "unfold_grad", dtype, signal, **window)
+
+
+def shrunk(workload: Workload) -> Workload:
+    """A workload of the same kind and order in memory that the interpreter runs in a moment."""
+    problem = workload.case.problem
+    shape = tuple(min(length, 2 if axis < 2 else 4) for axis, length in enumerate(problem.input_shape))
+    if isinstance(problem, Upsample):
+        sizes = zip(shape[2:], problem.input_size, problem.output_size, strict=True)
+        problem = replace(problem, output_size=tuple(round(small * out / large) for small, large, out in sizes))
+    elif isinstance(problem, Pad):
+        problem = replace(problem, pad=tuple(min(amount, 1) for amount in problem.pad))
+    elif isinstance(problem, Unfold):
+        shape = (*shape[: problem.dim], 9, *shape[problem.dim + 1 :])
+        problem = replace(problem, size=3, step=math.ceil(3 * problem.step / problem.size))
+    case = Case(workload.case.op, replace(problem, input_shape=shape))
+    order = sorted(range(len(workload.strides)), key=lambda axis: -workload.strides[axis])
+    strides = torch.empty_permuted(case.problem.operand_shape, order, device="meta").stride()
+    return replace(workload, case=case, strides=strides, offset=0)
