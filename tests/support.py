@@ -9,7 +9,6 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import torch
 
 import reference
 import triton_kernels
@@ -48,8 +47,8 @@ def recorded_launches():
         yield launches
 
 
-def operand_of(case, seed=0):
-    return to_tensor(case.random_operand(seed), case.problem.layout, DEVICE)
+def operand_of(case, seed=0, device=DEVICE):
+    return to_tensor(case.random_operand(seed), case.problem.layout, device)
 
 
 def run(case, operand, **options):

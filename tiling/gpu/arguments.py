@@ -50,6 +50,7 @@ class AxisArguments(NamedTuple):
     STEP_BITS: Constant  # and its logarithm
     STEP_DIM: Constant  # the tile's dimension for the steps
     OVERLAPS: Constant  # whether the last share starts early to take all its steps, rather than stopping short
+    MOST_EARLY: Constant  # a bound on how early that is
     LOAD_HOPS: Constant  # whether a thread's loads hop from step to step by one distance
     WIDTH: Constant  # result elements in one vector
     LOAD_WIDTH: Constant  # operand elements that one access loads for a vector; 0 if each element finds its own

@@ -19,6 +19,11 @@ class Axis:
     cut: int | None = None  # the axis of the split's view that it belongs to, unless all boxes span that axis
     chained: bool = False  # whether it is one of several that make up the view's first axis
 
+    @property
+    def is_planes(self) -> bool:
+        """Batch and channels seldom change from call to call, so a compile may be fitted to their number."""
+        return self.logical < 2 and self.map == COPY
+
     def span(self, box: Box) -> Span:
         """Boxes cut a chain of axes as a run of positions, and not axis by axis."""
         return (0, self.length) if self.cut is None or self.chained else box[self.cut]

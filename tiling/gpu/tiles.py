@@ -56,6 +56,17 @@ class Tile:
     loop_terms: int = 0  # in each trip, if sums are loops
     frugal: bool = True  # whether the compiler may spill registers to fit more threads
 
+    @property
+    def transposed(self) -> bool:
+        return self.variant == "transposed"
+
+    def positions_of(self, box: Box) -> tuple[int, int]:
+        """The first position of a box, and how many it has."""
+        extents = [(share.extent(box), share.steps) for share in self.shares if not share.axis.chained]
+        each = math.prod(ceil_div(stop - start, steps) for (start, stop), steps in extents)
+        first, last = box[0] if len(extents) < len(self.shares) else (0, 1)
+        return first * each, (last - first) * each
+
 
 class Memory(NamedTuple):
     element_bytes: int

@@ -39,7 +39,7 @@ def cheapest_walk(axes: list[Axis], boxes: list[Box], most: int, width: int, row
     for leg in _legs(axes, boxes, most, row_bytes):
         walks.append((leg,))
         room = most // next_power_of_2(leg.steps)
-        if _is_planes(axes[leg.at]) and room > 1:  # too few planes to fill a share: walk rows as well
+        if axes[leg.at].is_planes and room > 1:  # too few planes to fill a share: walk rows as well
             walks += [(leg, other) for other in _legs(axes, boxes, room, row_bytes) if other.at != leg.at]
     chosen = {leg.at: leg for leg in min(walks, key=cost)}
 
@@ -50,11 +50,6 @@ def cheapest_walk(axes: list[Axis], boxes: list[Box], most: int, width: int, row
     return walk
 
 
-def _is_planes(axis: Axis) -> bool:
-    """Batch and channels seldom change from call to call, so a compile may be fitted to their number."""
-    return axis.logical < 2 and axis.map == COPY
-
-
 def _legs(axes: list[Axis], boxes: list[Box], most: int, row_bytes: int) -> Iterator[_Leg]:
     for at, axis in enumerate(axes):
         if axis.chained:
@@ -63,12 +58,12 @@ def _legs(axes: list[Axis], boxes: list[Box], most: int, row_bytes: int) -> Iter
         periods = in_periods(axis)
         for parts in [(axis,), periods] if periods else [(axis,)]:
             extents = [stop - start for start, stop in map(parts[-1].span, boxes)]
-            for halvings in range(0, most.bit_length() - 1, 1 if _is_planes(axis) else 2):
+            for halvings in range(0, most.bit_length() - 1, 1 if axis.is_planes else 2):
                 room = most >> halvings
                 fitted = ceil_div(min(extents), ceil_div(min(extents), room))
-                for steps in (room, fitted) if _is_planes(axis) and fitted > 1 else (room,):
+                for steps in (room, fitted) if axis.is_planes and fitted > 1 else (room,):
                     penalty = sum(round_up(extent, steps) for extent in extents) / sum(extents)
-                    if not _is_planes(axis) and min(extents) >= 2 * steps:
+                    if not axis.is_planes and min(extents) >= 2 * steps:
                         penalty = 1.03  # whatever the exact length
                     if isinstance(axis.map, PadGradMap):  # the end shares hold folds, and pay for them at every step
                         penalty *= 1 + 2 * min(2 * steps / axis.length, 1)

@@ -52,7 +52,7 @@ def gather(operand, axes, tile, starts, stops):
         if axes[a].STEPS < axes[a].STEP_SLOTS:  # a constant mask: the compiler drops the spare steps
             used &= step_numbers(axes[a], False) < axes[a].STEPS
         offsets, taps = offsets + (offset,), taps + (own,)
-    pointer = address(operand + elements(tile.origin, starts[0]), offsets, axes, tile.AXES)
+    pointer = address(operand, elements(tile.origin, starts[0]), offsets, axes, tile.AXES)
 
     DTYPE: tl.constexpr = operand.dtype.element_ty
     borders = touched_borders(axes, tile, starts) if tile.BORDERS else 0
@@ -86,11 +86,16 @@ def touched_borders(axes, tile, starts):
 
 @device_function
 def store(result, values, owned, axes, tile, starts, stops):
-    offsets, walk = (), ()
+    offsets, walk, walked = (), (), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, owned_steps = steps(axes[a], starts[a], stops[a], False)
         stride = elements(axes[a].result_stride, index)
         if axes[a].OVERLAPS and not axes[a].FAST:
             index, walk = first, walk + hops(axes[a], stride * axes[a].WIDTH, False)
-        offsets, owned = offsets + (vector_elements(axes[a], index, False) * stride,), owned & owned_steps
-    tl.store(hop(address(result, offsets, axes, tile.AXES), walk), values, owned)
+        offsets = offsets + (vector_elements(axes[a], index, False) * stride,)
+        if axes[a].FAST:
+            owned &= owned_steps
+        else:
+            walked &= owned_steps
+    pointer = hop(address(result, 0, offsets, axes, tile.AXES), walk)
+    tl.store(pointer, values, owned & walked)  # joined last, the masks cost one test for each step

@@ -134,6 +134,8 @@ def add_run(axis, own, pointer, mask, axes, tile, found, INNER: tl.constexpr):
 def add_folds(axis, own, pointer, mask, axes, tile, found, INNER: tl.constexpr):
     index, stride = own
     kept = pad.within(axis.map.body, index) if axis.map.CROPS else everywhere()
+    if tile.SUM_ORDER[INNER] < 0 and axis.WIDTH == 1:  # then the folds' addresses are one instruction from these
+        pointer, found = hop(pointer, found[1]), (found[0], (), found[2])
     total = add_terms(pointer, mask & kept, axes, tile, found, INNER)
     if axis.BORDER_BIT == 0 or found[2] & axis.BORDER_BIT != 0:
         for tap in tl.static_range(1, axis.TAPS):

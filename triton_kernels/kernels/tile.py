@@ -49,9 +49,13 @@ def steps(axis, start, stop, TURNED: tl.constexpr):
         if axis.OVERLAPS:  # the last share starts early, and leaves the steps that it repeats to their owner
             early = tl.maximum(first + axis.STEPS - stop, 0)
             first -= early
-            index, owned = first + step, (step >= early) & (step < axis.STEPS)
+            index, owned = first + step, step >= early
+            if axis.MOST_EARLY < axis.STEPS - 1:  # for the compiler, which then needs no test for the later steps
+                owned |= step >= axis.MOST_EARLY
         else:
-            index, owned = tl.minimum(first + step, stop - 1), (step < stop - first) & (step < axis.STEPS)
+            index, owned = tl.minimum(first + step, stop - 1), step < stop - first
+        if axis.STEPS < axis.STEP_SLOTS:
+            owned &= step < axis.STEPS
     return first, index, owned
 
 
@@ -88,10 +92,10 @@ def hop(pointer, offsets):
 
 
 @device_function
-def address(pointer, offsets, axes, COUNT: tl.constexpr):
+def address(pointer, origin, offsets, axes, COUNT: tl.constexpr):
     """Adds the offsets within vectors last, so that the compiler sees them as constants."""
     for VECTORS in tl.static_range(2):
-        offset = 0
+        offset = 0 if VECTORS else origin
         for a in tl.static_range(COUNT):
             if (axes[a].WIDTH > 1) == VECTORS:
                 offset += offsets[a]

@@ -1,0 +1,73 @@
+"""With a platform, program id 1 is the AI-core block, and stores exactly what that block owns."""
+
+import numpy as np
+import pytest
+import torch
+
+import tilebridge
+import tiling
+from tests.memory_watch import watched_if_interpreted
+from tests.support import assert_right, assert_same, launch_style, operand_of, recorded_launches, run
+from tilebridge.cases import Case
+from tilebridge.ownership import owners
+from tilebridge.tensors import to_array
+
+SMALL_PART = tiling.Platform(vector_cores=4, cube_cores=3, ub_bytes=196352, system_workspace_bytes=0)
+LAST = {"layout": "channels_last"}
+KEYS = tilebridge.keys(platform=SMALL_PART)["keys"]
+
+
+def test_every_key_is_launched_below():
+    assert len(KEYS) == 48
+
+
+def check_blocks(case, platform):
+    plan, operand = case.plan(platform), operand_of(case)
+    expected_owners = owners(plan, case.problem.result_shape)
+    assert len(np.unique(expected_owners)) >= 2
+    with watched_if_interpreted() as watch, recorded_launches() as launches:
+        result = run(case, operand, platform=platform)
+    assert [launch.grid[1:] for launch in launches] == [(len(plan.blocks), max(map(len, plan.blocks)))]
+    assert_right(case, operand, result)
+    if watch:
+        np.testing.assert_array_equal(watch.owners, expected_owners)
+
+    chosen = list(range(1, len(plan.blocks), 2))
+    out = torch.full_like(result, torch.nan)
+    assert run(case, operand, platform=platform, blocks=chosen, out=out) is out
+    stored = ~out.isnan()
+    np.testing.assert_array_equal(to_array(stored), np.isin(expected_owners, chosen))
+    assert torch.equal(out[stored], result[stored])
+    return operand, result
+
+
+@pytest.mark.parametrize("entry", KEYS, ids=lambda entry: f"{entry['op']}-{entry['key']}")
+def test_key(entry):
+    case = Case.of(entry["op"], **entry["problem"])
+    assert case.plan(SMALL_PART).key == entry["key"]
+    check_blocks(case, SMALL_PART)
+
+
+@pytest.mark.parametrize(
+    ("op", "platform", "problem"),
+    [
+        ("upsample_nearest", "ascend310p", {"input_shape": (2, 8, 3, 16), "output_size": (6, 32), **LAST}),
+        ("upsample_nearest2d_grad", SMALL_PART, {"input_shape": (2, 3, 270, 4), "output_size": (540, 8)}),  # two boxes
+        ("upsample_nearest2d_grad", SMALL_PART, {"input_shape": (2, 3, 40, 100), "output_size": (40, 150)}),
+        ("upsample_nearest2d_grad", SMALL_PART, {"input_shape": (3, 5, 6, 7), "output_size": (9, 9), **LAST}),
+        ("circular_pad_grad", "Ascend910B3", {"input_shape": (3, 15, 4, 8), "pad": (1, 1, 1, 1)}),
+    ],
+)
+def test_tuned_tiles_follow_blocks(op, platform, problem):
+    case = Case.of(op, dtype="float16", **problem)
+    with launch_style("tuned, few programs"):
+        operand, result = check_blocks(case, platform)
+        assert_same(result, run(case, operand))
+
+
+def test_what_ascend_refuses_runs_without_a_platform():
+    case = Case.of("unfold_grad", dtype="float32", input_shape=(6, 2, 2), dim=0, size=3, step=2)
+    operand = operand_of(case)
+    with pytest.raises(tiling.Unsupported, match="ai_cpu"):
+        run(case, operand, platform="ascend910b3")
+    assert_right(case, operand, run(case, operand))

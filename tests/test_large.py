@@ -1,0 +1,135 @@
+"""More than 2^31 elements, offsets past 2^31, and more than 65,535 of any axis.
+
+The interpreter runs only the last programs of a huge launch, on memory that is never touched elsewhere. A GPU runs
+the launch whole.
+"""
+
+import contextlib
+import dataclasses
+import math
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+from triton.runtime.interpreter import InterpreterBuilder
+
+import tiling
+import triton_kernels
+from tests.support import DEVICE, ON_GPU, assert_right, launch_style, operand_of, recorded_launches, run
+from tilebridge.cases import Case
+from tiling.gpu.arguments import Divisor
+from tiling.layouts import dense_strides
+from triton_kernels import launcher
+
+LAST = {"layout": "channels_last"}
+SMALL = [
+    ("upsample_nearest", (8, 2, 4), {"output_size": (4, 8)}),
+    ("upsample_nearest", (8, 3, 3), {"output_size": (4, 5), **LAST}),
+    ("upsample_nearest2d_grad", (2, 4, 8), {"output_size": (8, 16)}),
+    ("upsample_nearest2d_grad", (2, 5, 7), {"output_size": (4, 9)}),
+    ("upsample_nearest3d_grad", (2, 2, 3, 3), {"output_size": (3, 3, 4)}),
+    ("unfold_grad", (70,), {"dim": 1, "size": 8, "step": 7}),
+    ("unfold_grad", (32, 33), {"dim": 1, "size": 8, "step": 8}),
+    ("circular_pad_grad", (2, 9, 8), {"pad": (1, 1, 1, 1)}),
+    ("reflection_pad3d_grad", (2, 4, 8, 8), {"pad": (1, 1, 0, 0, 1, 0)}),
+    ("pad", (2, 9, 8), {"pad": (1, 1, 1, 1), "mode": "reflect"}),
+]
+
+
+def batch_of(count, op, sample, keywords):
+    return Case.of(op, dtype="float16", input_shape=(count, *sample), **keywords)
+
+
+def untouched(shape, layout="contiguous", dtype=torch.float16):
+    return torch.empty_strided(shape, dense_strides(shape, layout), dtype=dtype, device=DEVICE)
+
+
+@contextlib.contextmanager
+def only_the_last_programs(count):
+    if ON_GPU:
+        yield
+        return
+    launch, set_index = launcher.Launcher.__call__, InterpreterBuilder.set_grid_idx
+
+    def shortened(self, operand, result):
+        whole = self.launch
+
+        def shifted(builder, x, y, z):
+            builder.set_grid_dim(*whole.grid)
+            set_index(builder, whole.grid[0] - count + x, y, z)
+
+        with (
+            mock.patch.object(self, "launch", dataclasses.replace(whole, grid=(count, *whole.grid[1:]))),
+            mock.patch.object(InterpreterBuilder, "set_grid_idx", shifted),
+        ):
+            launch(self, operand, result)
+
+    with launch_style("tuned"), mock.patch.object(launcher.Launcher, "__call__", shortened):
+        yield
+
+
+@pytest.mark.parametrize(("op", "sample", "keywords"), SMALL)
+def test_more_than_2_to_the_31_elements(op, sample, keywords):
+    tail = batch_of(1, op, sample, keywords)
+    larger = max(math.prod(tail.problem.operand_shape), math.prod(tail.problem.result_shape))
+    case = batch_of(2**31 // larger + 999, op, sample, keywords)
+    operand = untouched(case.problem.operand_shape, case.problem.layout)
+    operand[-1:] = operand_of(tail)
+    options = {"platform": tiling.Platform(2, 2, 196352, 0)} if op == "circular_pad_grad" else {}
+    with only_the_last_programs(4):
+        result = run(case, operand, **options)
+    assert_right(tail, operand[-1:], result[-1:])
+
+
+@pytest.mark.parametrize("style", ["plain", "tuned"])
+@pytest.mark.parametrize(("op", "sample", "keywords"), [SMALL[at] for at in (0, 3, 5, 8)])
+def test_views_whose_offsets_pass_2_to_the_31(op, sample, keywords, style):
+    case = batch_of(3, op, sample, keywords)
+    storage = untouched((2**31 + 2**20,))
+
+    def spread(shape, offset):
+        return storage.as_strided(shape, (2**30 + 64, *dense_strides(shape, "contiguous")[1:]), offset)
+
+    operand, out = (
+        spread(case.problem.operand_shape, 0).copy_(operand_of(case)),
+        spread(case.problem.result_shape, 2**16),
+    )
+    with launch_style(style), recorded_launches() as launches:
+        run(case, operand, out=out)
+    assert launches[0].tile.INDEX_BITS.value == 64
+    assert_right(case, operand, out)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize(("inputs", "outputs"), [(2**23 + 8, 2**24 + 16), (2**25 + 1, 3 * 2**24), (2**30, 2**31 - 1)])
+def test_the_end_of_an_axis_too_long_for_single_precision(inputs, outputs, exact):
+    step, ends = np.float32(inputs) / np.float32(outputs), np.arange(outputs - 2048, outputs)
+    sources = np.minimum(((ends.astype(np.float32) + np.float32(exact / 2)) * step).astype(np.int64), inputs - 1)
+    x, grad = untouched((1, 1, inputs)), untouched((1, 1, outputs))
+    x[..., -2048:], grad[..., -2048:] = torch.arange(2048), 1
+    with only_the_last_programs(2):
+        forward = triton_kernels.upsample_nearest(x, outputs, exact=exact)
+        backward = triton_kernels.upsample_nearest2d_grad(grad, x.shape, exact=exact)
+    assert forward[0, 0, -128:].tolist() == (sources[-128:] - (inputs - 2048)).tolist()
+    assert backward[0, 0, -128:].tolist() == [np.count_nonzero(sources == i) for i in range(inputs - 128, inputs)]
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("op", ["upsample_nearest", "upsample_nearest2d_grad", "unfold_grad", "circular_pad_grad"])
+def test_more_than_65535_batches_channels_or_rows(op, axis):
+    shape = [66000 if at == axis else 1 for at in range(3)] + [2]
+    arguments = {"unfold_grad": {"dim": 3, "size": 2, "step": 1}, "circular_pad_grad": {"pad": (1, 0, 0, 1)}}
+    case = Case.of(op, dtype="float32", input_shape=shape, **arguments.get(op, {"output_size": (shape[2], 3)}))
+    operand = operand_of(case)
+    assert_right(case, operand, run(case, operand))
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_division_by_multiplying_is_exact_up_to_the_largest_index(bits):
+    top = 2 ** (bits - 1) - 1
+    for value in (1, 2, 3, 7, 641, 65535, 65537, 2**30, 2**30 + 1, top // 3, top):
+        _, magic, shift = Divisor.of(value, bits)
+        assert -top - 1 <= magic <= top
+        for n in (0, 1, value - 1, value, top // value * value - 1, top // value * value, top):
+            assert ((n * (magic % 2**bits) >> bits) + n) % 2**bits >> shift == n // value

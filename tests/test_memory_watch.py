@@ -1,0 +1,71 @@
+"""The memory watch catches each kind of fault, shown by seeding it into the kernel."""
+
+import pytest
+import triton.language as tl
+
+from tests.memory_watch import MemoryFault, watched
+from tests.support import ON_GPU, assert_right, launch_style, operand_of, run
+from tilebridge.cases import Case
+from triton_kernels.kernels import gather, terms
+
+pytestmark = pytest.mark.skipif(ON_GPU, reason="it hooks the interpreter")
+
+CASE = Case.of("circular_pad_grad", dtype="float32", input_shape=(2, 3, 5, 6), pad=(1, 1, 1, 1))
+STORE, LOAD = gather.store, terms.load
+
+
+def load_past_the_view(pointer, mask, tile):
+    return LOAD(pointer + 1, mask, tile)
+
+
+def load_unmasked(pointer, mask, tile):
+    return LOAD(pointer, mask | (mask == 0), tile)
+
+
+def store_past_the_end(result, *rest):
+    STORE(result + 1, *rest)
+
+
+def store_twice(*arguments):
+    STORE(*arguments)
+    STORE(*arguments)
+
+
+def store_unmasked(result, values, owned, *rest):
+    STORE(result, values, owned | (owned == 0), *rest)
+
+
+def store_too_little(result, values, owned, *rest):
+    STORE(result, values, owned & (values > 0), *rest)
+
+
+def sliced_operand():
+    """A view with other elements of its storage on both sides of each row."""
+    wider = Case.of(CASE.op, **CASE.keywords() | {"input_shape": (2, 3, 5, 8)})
+    return operand_of(wider)[..., 1:-1]
+
+
+@pytest.mark.parametrize("style", ["plain", "tuned"])
+@pytest.mark.parametrize(
+    ("module", "name", "bug", "message"),
+    [
+        (terms, "load", load_past_the_view, "load lies outside"),
+        (terms, "load", load_unmasked, "load lies outside"),
+        (gather, "store", store_past_the_end, "store lies outside"),
+        (gather, "store", store_twice, "stored twice"),
+        (gather, "store", store_unmasked, "stored twice"),
+        (gather, "store", store_too_little, "never stored"),
+    ],
+)
+def test_a_bad_access_is_caught(monkeypatch, module, name, bug, message, style):
+    monkeypatch.setattr(module, name, bug)
+    with launch_style(style), watched(), pytest.raises(MemoryFault, match=message):
+        run(CASE, sliced_operand())
+
+
+def test_a_used_masked_off_value_is_caught(monkeypatch):
+    monkeypatch.setattr(terms, "load", lambda pointer, mask, tile: tl.load(pointer, mask))
+    operand = sliced_operand()
+    assert_right(CASE, operand, run(CASE, operand))  # the interpreter alone hides it
+    with watched(), pytest.raises(AssertionError, match="wrong, first at"):
+        assert_right(CASE, operand, run(CASE, operand))

@@ -1,0 +1,82 @@
+"""A small case for each way in which the kernel can be specialised.
+
+`python -m tests.variants TARGET` compiles them all for a GPU that is not there.
+"""
+
+import sys
+from typing import NamedTuple
+
+import tiling
+from benchmarks.stand_in import StandInDriver
+from tests.support import launch_style, operand_of, run
+from tilebridge.cases import Case
+
+TWO_CORES = tiling.Platform(2, 2, 196352, 0)
+
+
+class Variant(NamedTuple):
+    name: str
+    tile: str
+    case: Case
+    platform: tiling.Platform | None
+
+    def run(self, operand):
+        with launch_style("plain" if self.tile == "plain" else "tuned"):
+            return run(self.case, operand, **({"platform": self.platform} if self.platform else {}))
+
+
+def _variant(name, tile, op, dtype, shape, platform=None, **keywords):
+    return Variant(name, tile, Case.of(op, dtype=dtype, input_shape=shape, **keywords), platform)
+
+
+def _up(name, tile, dtype, shape, size, **keywords):
+    return _variant(name, tile, "upsample_nearest", dtype, shape, output_size=size, **keywords)
+
+
+def _up_grad(name, tile, dtype, shape, size, **keywords):
+    op = "upsample_nearest3d_grad" if len(size) == 3 else "upsample_nearest2d_grad"
+    return _variant(name, tile, op, dtype, shape, output_size=size, **keywords)
+
+
+def _unfold(name, tile, dtype, shape, size, step, **keywords):
+    return _variant(name, tile, "unfold_grad", dtype, shape, dim=1, size=size, step=step, **keywords)
+
+
+LAST = "channels_last"
+VARIANTS = [
+    _up("plain copy", "plain", "bool", (2, 3, 5, 7), (9, 8)),
+    _up("repeat in registers", "vectors", "bfloat16", (2, 5, 9, 16), (18, 32)),
+    _up("bands of a block", "gathered vectors", "float32", (2, 4, 9, 8), (13, 12), platform=TWO_CORES),
+    _up("walk along periods", "elements", "float64", (1, 3, 64, 5), (96, 7), layout=LAST),
+    _up("walk along a mapped axis", "elements", "float32", (1, 1, 50, 21), (67, 35), exact=True),
+    _up_grad("plain ranges", "plain", "float16", (2, 3, 5, 7), (9, 8)),
+    _up_grad("fold in registers", "vectors", "float16", (2, 5, 9, 16), (18, 64)),
+    _up_grad("whole factors", "elements", "bfloat16", (3, 3, 7, 33), (21, 99)),
+    _up_grad("ranges", "elements", "float32", (1, 11, 9, 33), (17, 60), platform=TWO_CORES),
+    _up_grad("ranges with gaps", "vectors", "float16", (2, 8, 5, 9, 6), (3, 14, 7), layout=LAST),
+    _up_grad("nc1hwc0", "vectors", "float16", (2, 2, 5, 6, 16), (10, 9), layout="nc1hwc0", platform=TWO_CORES),
+    _up_grad("loop over a factor", "long sums", "float32", (2, 8, 2, 3), (18, 27), layout=LAST),
+    _unfold("plain windows", "plain", "float64", (3, 20), 5, 2),
+    _unfold("windows of vectors", "vectors", "float16", (5, 400), 40, 16, platform=TWO_CORES),
+    _unfold("windows of elements", "elements", "bfloat16", (7, 131), 3, 1),
+    _unfold("one row", "elements", "float32", (1, 701), 5, 8),
+    _unfold("transposed vectors", "transposed", "bfloat16", (2, 80, 72), 16, 8),
+    _unfold("transposed elements", "transposed", "float32", (3, 37, 45), 9, 7, platform=TWO_CORES),
+    _unfold("loop over windows", "long sums", "float32", (2, 170), 80, 1),
+    _variant("plain folds", "plain", "reflection_pad3d_grad", "bfloat16", (2, 3, 3, 4), pad=(2, 3, 1, 1, -1, 2)),
+    _variant("folds in slots", "gathered vectors", "circular_pad_grad", "float16", (1, 8, 70, 32), pad=(1, 2, 1, 1)),
+    _variant("folds of elements", "elements", "pad_grad", "float32", (3, 9, 9, 33), pad=(1,) * 6, mode="reflect"),
+    _variant("folds of vectors", "vectors", "circular_pad_grad", "float32", (3, 9, 32), pad=(4, -8, 0, 0)),
+    _variant("channels", "vectors", "circular_pad_grad", "float32", (2, 32, 9, 40), pad=(1,) * 4, layout=LAST),
+    _variant("chained", "elements", "circular_pad_grad", "float32", (3, 3, 9, 7), TWO_CORES, pad=(1,) * 4, layout=LAST),
+    _variant("pad", "gathered vectors", "pad", "int16", (3, 4, 9, 30), pad=(1, 1, 2, -1), mode="reflect"),
+]
+
+if __name__ == "__main__":
+    driver = StandInDriver(sys.argv[1])
+    for variant in VARIANTS:
+        variant.run(operand_of(variant.case, device="cpu"))
+    # With 64-bit indices, and with the wide search of a long axis.
+    far = Case.of("upsample_nearest2d_grad", dtype="float16", input_shape=(1, 2, 2**29), output_size=(2**30 + 7,))
+    run(far, operand_of(VARIANTS[5].case, device="cpu").flatten()[0].expand(far.problem.operand_shape))
+    print(len(driver.kernels))
