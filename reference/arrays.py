@@ -3,10 +3,9 @@
 import numbers
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-_GRADIENT_DTYPES = (np.float32, np.float16, ml_dtypes.bfloat16, np.float64)
+_GRADIENT_DTYPES = ("float32", "float16", "bfloat16", "float64")
 
 
 def copy(x: np.ndarray, sources: dict[int, np.ndarray]) -> np.ndarray:
@@ -50,7 +49,7 @@ def operand(x: Any) -> np.ndarray:
 
 def gradient(grad: Any) -> np.ndarray:
     grad = np.asarray(grad)
-    if grad.dtype.type not in _GRADIENT_DTYPES:
+    if grad.dtype.name not in _GRADIENT_DTYPES:
         raise TypeError(f"grad must be float32, float16, bfloat16 or float64, got {grad.dtype}")
     return grad
 

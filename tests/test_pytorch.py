@@ -1,5 +1,6 @@
 """Autograd, transforms and tracing, for every operator."""
 
+from functools import partial
 from typing import NamedTuple
 
 import pytest
@@ -17,20 +18,19 @@ class Example(NamedTuple):
     function: object
 
 
-TWO_CORES = tiling.Platform(2, 2, 196352, 0)
 EXAMPLES = {
     "interpolate 1-D": Example((2, 2, 3), lambda x: tk.interpolate(x, scale_factor=1.7, mode="nearest-exact")),
     "interpolate 3-D": Example((2, 1, 2, 2, 3), lambda x: tk.interpolate(x, size=(3, 2, 2))),
     "pad circular": Example((2, 2, 3, 3), lambda x: tk.pad(x, (1, 2, -1, 1), "circular")),
     "pad reflect": Example((2, 4), lambda x: tk.pad(x, (2, 1), "reflect")),
-    "upsample_nearest": Example((2, 2, 2, 3), lambda x: tk.upsample_nearest(x, (3, 5), platform=TWO_CORES)),
+    "upsample_nearest": Example((2, 2, 2, 3), lambda x: tk.upsample_nearest(x, (3, 5))),
     "upsample 2-D grad": Example((2, 2, 3, 4), lambda g: tk.upsample_nearest2d_grad(g, (*g.shape[:2], 2, 3))),
     "upsample NC1HWC0 grad": Example(
         (2, 1, 3, 4, 2), lambda g: tk.upsample_nearest2d_grad(g, (*g.shape[:2], 2, 2, 2), layout="nc1hwc0")
     ),
     "upsample 3-D grad": Example((2, 1, 2, 3, 3), lambda g: tk.upsample_nearest3d_grad(g, (*g.shape[:2], 1, 2, 2))),
     "unfold_grad": Example((2, 3, 2, 3), lambda g: tk.unfold_grad(g, (g.shape[0], 8, 2), -2, 3, 2)),
-    "circular_pad_grad": Example((2, 4, 4), lambda g: tk.circular_pad_grad(g, (1, 1, 0, 1), platform="ascend910b3")),
+    "circular_pad_grad": Example((2, 4, 4), lambda g: tk.circular_pad_grad(g, (1, 1, 0, 1))),
     "reflection_pad3d_grad": Example((2, 3, 2, 4), lambda g: tk.reflection_pad3d_grad(g, (1, 1, 0, 0, 1, 0))),
 }
 each_example = pytest.mark.parametrize(("shape", "function"), EXAMPLES.values(), ids=EXAMPLES)
@@ -135,6 +135,20 @@ def test_export_meta_and_opcheck(shape, function):
 def test_interpolate_takes_pytorchs_arguments(keywords):
     x = random(2, 3, 5, 9).float()
     assert torch.equal(tk.interpolate(x, **keywords), F.interpolate(x, **keywords))
+
+
+@pytest.mark.parametrize("platform", ["Ascend910B3", tiling.Platform(2, 2, 196352, 0)])
+def test_a_platform_goes_through_autograd_and_compile(platform):
+    def function(x, **options):
+        return tk.circular_pad_grad(x, (1, 1, 0, 1), **options)
+
+    torch.compiler.reset()
+    x, split = random(2, 4, 4).float(), partial(function, platform=platform)
+    for candidate in (split, torch.compile(split, fullgraph=True, backend="aot_eager")):
+        with recorded_launches() as launches:
+            result = gradient(candidate, x)
+        assert [launch.grid[1] for launch in launches] == [2, 1]
+        assert torch.equal(result, gradient(function, x))
 
 
 def test_only_shapes_are_saved_and_each_direction_is_one_launch():

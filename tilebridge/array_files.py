@@ -9,6 +9,12 @@ import numpy as np
 
 from tiling.layouts import memory_order
 
+_NPY_CAUSES = {  # by the words of numpy's own message
+    "Python objects": "holds pickled objects, which are never loaded",
+    "mmap length": "is truncated",
+    "magic string is not correct": "was not written by numpy.save: it may be a pickle, an archive or raw bytes",
+}
+
 
 def read(path: str | Path, shape: tuple[int, ...], dtype: np.dtype, layout: str) -> np.ndarray:
     """The array in logical order, mapped rather than loaded where the format allows."""
@@ -43,8 +49,7 @@ def _read_npy(path: Path, dtype: np.dtype) -> np.ndarray:
     try:
         array = np.asarray(np.lib.format.open_memmap(path, "r"))
     except Exception as error:  # a damaged header can raise whatever Python's tokenizer and parser raise
-        causes = {"Python objects": "holds pickled objects, which are never loaded", "mmap length": "is truncated"}
-        cause = next((text for sign, text in causes.items() if sign in str(error)), "is truncated or no .npy file")
+        cause = next((text for sign, text in _NPY_CAUSES.items() if sign in str(error)), "is truncated or damaged")
         raise ValueError(f"{path} {cause} ({error})") from None
     if array.dtype.str[1:] in ("V2", "u2", "i2") and array.dtype != dtype:  # the format has no name for bfloat16
         if dtype.name != "bfloat16":

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tiling import ascend, checks, problems
@@ -57,6 +56,8 @@ class Case:
 
     @property
     def dtype(self) -> np.dtype:
+        import ml_dtypes  # slow to import, and planning does not need it
+
         name = self.problem.dtype
         return np.dtype(getattr(ml_dtypes, name, name))
 

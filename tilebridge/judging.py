@@ -5,10 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
-from reference.accuracy import summing_error, ulp, wrong_elements
+from reference.accuracy import limits, summing_error, ulp, wrong_elements
 from tilebridge.expectation import Box, Expectation
 from tiling import checks
 
@@ -90,7 +89,7 @@ def _tally(expectation: Expectation, box: Box, result: np.ndarray, tolerance: To
         if wrong.any():  # only now do the terms' magnitudes matter
             terms, magnitudes = expectation.term_counts(box), total(np.asarray(np.abs(part)))
             strict = summing_error(terms, magnitudes, result.dtype)
-            each_addition = np.maximum(terms - 1, 0) * float(ml_dtypes.finfo(result.dtype).eps) / 2 * magnitudes
+            each_addition = np.maximum(terms - 1, 0) * float(limits(result.dtype).eps) / 2 * magnitudes
             wrong = gross = wrong_elements(result, exact, extra + strict)
             if wrong.any():
                 gross = wrong_elements(result, exact, extra + strict + each_addition)

@@ -30,7 +30,6 @@ def _pad(height: int, width: int, depth_pad: int) -> dict[str, Any]:
     return {"input_shape": (2, 1, 2, height, width), "pad": (1, 1, 1, 1, depth_pad, 0)}
 
 
-# Each problem has at least two blocks, so that it also tests the split.
 _FAMILIES: dict[str, list[Family]] = {
     "upsample_nearest": [
         lambda n: _resize((1, 2, 2, 2), (4, 4), "contiguous" if n == 1 else "channels_last"),
@@ -88,6 +87,11 @@ class _Probe(NamedTuple):
         return math.prod(self.case.problem.input_shape) + math.prod(self.case.problem.output_shape)
 
     @property
+    def alone(self) -> bool:
+        """Whether one block does all the work, so that the problem would not test the split."""
+        return isinstance(self.outcome, Plan) and sum(map(bool, self.outcome.blocks)) < 2
+
+    @property
     def verdict(self) -> dict[str, Any]:
         return {"key": self.outcome.key} if isinstance(self.outcome, Plan) else {"refused": self.outcome.reason}
 
@@ -102,7 +106,7 @@ def keys(op: str | None = None, platform: str | Platform = DEFAULT_PLATFORM) -> 
         found = [pair for dtype in DTYPE_DIGIT for f in _FAMILIES[name] for pair in _search(name, dtype, f, platform)]
         found.sort(key=lambda pair: (pair[0].verdict == pair[1].verdict, pair[1].elements))
         smallest: dict[int, dict[str, Any]] = {}
-        for case, plan in sorted((probe for pair in found for probe in pair), key=lambda probe: probe.elements):
+        for case, plan in sorted((probe for pair in found for probe in pair), key=lambda p: (p.alone, p.elements)):
             if isinstance(plan, Plan):
                 entry = {"op": name, "key": plan.key, "variant": plan.variant, "problem": case.keywords()}
                 smallest.setdefault(plan.key, entry | {"blocks": len(plan.blocks)})

@@ -63,6 +63,11 @@ def _for_triton(value: Any, stand_in: int | None = None) -> Any:
     return stand_in if stand_in and isinstance(value, int) else value
 
 
+def _unnamed(value: Any) -> Any:
+    """As plain tuples, which Triton's launcher unpacks several times faster than named ones."""
+    return tuple(map(_unnamed, value)) if isinstance(value, tuple) else value
+
+
 class Launcher:
     """One launch, ready to run on any tensors with the strides and alignment that it was planned for."""
 
@@ -77,7 +82,7 @@ class Launcher:
         if not INTERPRETED:
             with _LOCK, self._on_device():
                 self.kernel = self._compile(aligned)
-                self._run = self.kernel[launch.grid]
+                self._run, self._arguments = self.kernel[launch.grid], _unnamed(self._arguments)
 
     def __call__(self, operand: torch.Tensor, result: torch.Tensor) -> None:
         with self._on_device():
