@@ -36,7 +36,10 @@ def measure(workload: Workload, device: torch.device, meter: Meter, compiler: st
     """A wrong result of ours is recorded as such, and not timed."""
     problem, operand = workload.case.problem, workload.empty_operand(device)
     operand.copy_(torch.randn(operand.shape, generator=torch.Generator(device).manual_seed(0), device=device))
-    calls = {"ours": partial(workload.run, operand), "eager": _pytorch(problem, operand, lambda forward: forward)}
+    calls: dict[str, Call] = {
+        "ours": partial(workload.run, operand),
+        "eager": _pytorch(problem, operand, lambda forward: forward),
+    }
     if "key" in workload.case.plan_summary(PLATFORM):
         calls["ascend_split"] = partial(workload.run, operand, PLATFORM)
     if compiler:

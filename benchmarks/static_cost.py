@@ -3,7 +3,8 @@
     python -m benchmarks.static_cost [--only TEXT] [--neighbours] [--platform NAME] [--json]
 
 "i/B" is thread-instructions for each byte that must move, on the shortest and the longest path through the kernel.
-An H100 issues about 9.6 for each byte of copy bandwidth; the budget is 4, on the shortest path.
+An H100 issues about 9.6 for each byte of copy bandwidth; the budget is 4, on the shortest path. The mean is
+bounded by charging the longest path to every program that touches a fold of a pad.
 """
 
 import argparse
@@ -16,12 +17,14 @@ import tempfile
 import time
 from typing import Any
 
+import numpy as np
 import triton
 
 from benchmarks import workloads
 from benchmarks.stand_in import StandInDriver
 from benchmarks.workloads import Workload
 from tiling import Unsupported
+from tiling.gpu.launches import Launch
 from triton_kernels import calls
 from triton_kernels.kernels.language import MIRRORED
 from triton_kernels.launcher import Launcher
@@ -29,6 +32,10 @@ from triton_kernels.launcher import Launcher
 BUDGET = 4.0
 _LEAST_PROGRAMS = 2 * 132
 _INSTRUCTION = re.compile(r"/\*[0-9a-f]{4,6}\*/\s+(@!?U?P\w+ )?\s*([A-Z][\w.]*)([^;]*);")
+_LINE = (
+    "{name:42}{shortest:4.1f} to {longest:4.1f} i/B, mean <= {mean_at_most:4.1f} {registers:4} regs  "
+    "loads {load_bits}  stores {store_bits}  {variant}  "
+)
 Code = list[tuple[str, str, str]]
 
 
@@ -75,6 +82,21 @@ def _lanes_follow_memory(ready: Launcher) -> bool:
     return bool(accesses)
 
 
+def _share_at_borders(launch: Launch) -> float:
+    """The share of programs that leave the shortest path, from a seeded sample of them."""
+    if launch.table:
+        return 1.0
+    size = launch.tile.POSITIONS.value
+    programs = np.random.default_rng(0).integers(launch.grid[0], size=(4096, 1))
+    position, at_border = np.minimum(programs * size + np.arange(size), launch.tile.total - 1), np.zeros(4096, bool)
+    for axis in launch.axes:
+        position, share = np.divmod(position, axis.shares.value)
+        start, steps = share * axis.STEPS.value, axis.STEPS.value
+        for piece in (axis.map.left, axis.map.right) if axis.BORDER_BIT.value else ():
+            at_border |= ((start < piece.stop) & (start + steps > piece.start)).any(1)
+    return float(at_border.mean())
+
+
 def measure(workload: Workload, platform: str | None = None) -> dict[str, Any]:
     calls._cache.clear()
     started = time.process_time()
@@ -104,6 +126,7 @@ def measure(workload: Workload, platform: str | None = None) -> dict[str, Any]:
         "variant": launch.variant,
         "shortest": round(shortest * threads_per_byte, 2),
         "longest": round(longest * threads_per_byte, 2),
+        "mean_at_most": round((shortest + _share_at_borders(launch) * (longest - shortest)) * threads_per_byte, 2),
         "registers": registers,
         "load_bits": _access_bits(code, "LDG"),
         "store_bits": _access_bits(code, "STG"),
@@ -127,12 +150,7 @@ def main() -> int:
             rows.append(row := measure(workload, options.platform))
         except Unsupported:
             continue
-        line = (
-            "{name:42}{shortest:5.1f} to {longest:4.1f} i/B {registers:4} regs  loads {load_bits}  stores {store_bits}"
-        )
-        print(
-            json.dumps(row) if options.json else f"{line.format(**row)}  {row['variant']}  {'; '.join(row['faults'])}"
-        )
+        print(json.dumps(row) if options.json else _LINE.format(**row) + "; ".join(row["faults"]), flush=True)
     within = sum(not row["faults"] for row in rows)
     print(f"{within} of {len(rows)} workloads within the static budget", file=sys.stderr)
     return 0 if rows and within == len(rows) else 1

@@ -60,6 +60,7 @@ def models() -> Iterator[Workload]:
 
 def family() -> Iterator[Workload]:
     """The siblings of the five operators. These shapes are chosen, not taken from a model."""
+    keywords: Any
     for name, op, dtype, shape, size, keywords in [
         ("nearest1d_grad", "upsample_nearest2d_grad", "float32", (32, 64, 11264), (22528,), {}),
         ("nearest3d_grad", "upsample_nearest3d_grad", "float16", (1, 256, 8, 128, 128), (16, 256, 256), {}),

@@ -35,7 +35,7 @@ def _sum_along(grad: np.ndarray, axis: int, source: np.ndarray, length: int) -> 
             result[*before, i] = terms.astype(np.float64).sum(axis)
     else:
         for k in range(counts.max()):
-            inputs = slice(None) if k < counts.min() else np.flatnonzero(counts > k)
+            inputs: Any = slice(None) if k < counts.min() else np.flatnonzero(counts > k)
             result[*before, inputs] += np.take(grad, outputs[starts[inputs] + k], axis).astype(np.float64, copy=False)
     return result
 

@@ -17,6 +17,7 @@ import tiling
 import triton_kernels
 from tests import strategies
 from tests.support import ROOT, python
+from tests.test_ascend_plans import VECTORS
 from tilebridge import expectation
 from tilebridge.cases import Case
 from tilebridge.cli import app
@@ -122,8 +123,6 @@ def test_keys_reach_what_they_say(platform, count):
 
 
 def test_every_rule_has_a_threshold():
-    from tests.test_ascend_plans import VECTORS
-
     used = set()
     for vector in (vector for vector in VECTORS if vector["platform"] == "ascend910b3" and "key" in vector["expect"]):
         used |= {

@@ -58,7 +58,8 @@ class Expectation:
         """The part of the operand that `box` reads, and the reference's map from such a part to the box."""
         if isinstance(self.problem, Unfold):
             return self._unfold_terms(self.problem, box)
-        read, sources = list(box), {}
+        read: list[slice | np.ndarray] = list(box)
+        sources = {}
         for axis, source in self._sources.items():
             start, stop = box[axis].start, box[axis].stop
             if self.problem.backward:

@@ -50,7 +50,7 @@ def judge(
     absolute, relative, ulps = np.max([np.zeros(3), *(tally.largest for tally in tallies)], axis=0)
     dot, *squares = map(float, sum((tally.products for tally in tallies), np.zeros(3)))
     norms = math.sqrt(squares[0]) * math.sqrt(squares[1])
-    figures = {
+    figures: dict[str, Any] = {
         "passed": count == 0,
         "wrong_elements": count,
         "gross_errors": gross,
@@ -112,6 +112,5 @@ def _tally(expectation: Expectation, box: Box, result: np.ndarray, tolerance: To
     if largest[0]:
         largest[1] = np.max(error / np.abs(exact), where=exact != 0, initial=0)
         largest[2] = np.max(error / ulp(exact, result.dtype)) if floating else largest[0]
-    axes = list(range(got.ndim))
-    products = [np.einsum(a, axes, b, axes, []) for a, b in ((got, exact), (got, got), (exact, exact))]
+    products = [np.einsum("i,i", a.ravel(), b.ravel()) for a, b in ((got, exact), (got, got), (exact, exact))]
     return _Tally(counts, largest, np.array(products), worst)

@@ -42,7 +42,7 @@ def draw_blocks(path: str | Path, case: Case, plan: Plan, errors: tuple[str, np.
     figure = Figure(figsize=(9, 6.5), layout="constrained")
     for number, (planes, rectangles) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(math.ceil(len(panels) / across), across, number)
-        flags = None
+        flags: Any = None
         if errors:
             flags = errors[1].reshape(*plan.view, -1)
             flags = flags if len(plan.view) == 1 else (flags[slice(*planes)].any(0) if planes else flags).any(-1)

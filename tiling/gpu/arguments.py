@@ -26,9 +26,9 @@ class Divisor(NamedTuple):
 
 
 class Stride(NamedTuple):
-    """`count * UNIT` elements. Multiplying in the kernel proves the alignment that a wide access needs."""
+    """`units * UNIT` elements. Multiplying in the kernel proves the alignment that a wide access needs."""
 
-    count: int | Constant
+    units: int | Constant
     UNIT: Constant
 
     @classmethod
@@ -62,7 +62,7 @@ class AxisArguments(NamedTuple):
 
 
 class TileArguments(NamedTuple):
-    count: int  # of positions, without a box table
+    total: int  # of positions, without a box table
     origin: Stride  # the operand offset that the index maps count from
     AXES: Constant  # how many there are
     POSITIONS: Constant

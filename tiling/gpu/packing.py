@@ -63,7 +63,7 @@ def tile_arguments(tile: Tile, sums: bool, count: int, bits: int, boxes_per_bloc
     origin = sum(share.map.origin * (share.load_width or share.axis.operand_stride) for share in tile.shares)
     width, load_width = tile.fast.width, tile.fast.load_width or tile.fast.width
     return TileArguments(
-        count=count,
+        total=count,
         origin=Stride.of(origin, _load_unit(tile)),
         AXES=Constant(len(tile.shares)),
         POSITIONS=Constant(tile.positions),

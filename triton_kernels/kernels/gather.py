@@ -26,7 +26,7 @@ def gather_sum(operand, result, table, axes, tile):
         if first < count:
             run_tile(operand, result, box, axes, tile, first, begin, count)
     else:
-        run_tile(operand, result, table, axes, tile, first, 0, tl.cast(tile.count, INDEX))
+        run_tile(operand, result, table, axes, tile, first, 0, tl.cast(tile.total, INDEX))
 
 
 @device_function

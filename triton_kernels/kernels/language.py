@@ -47,7 +47,7 @@ def everywhere():
 @device_function
 def elements(stride, like):
     """A `Stride` in elements, as an index of the same type as `like`: the interpreter types arguments by value."""
-    return tl.cast(stride.count, like.dtype) * stride.UNIT
+    return tl.cast(stride.units, like.dtype) * stride.UNIT
 
 
 @device_function
