@@ -63,7 +63,7 @@ def measure(workload: Workload, device: torch.device, meter: Meter, compiler: st
     }
     if workload.group == "tiny":
         recorded = partial(workload.run, operand.detach().requires_grad_())
-        hosts = {"ours": calls["ours"], "ours_autograd": recorded, "eager": calls["eager"]}
+        hosts: dict[str, Call] = {"ours": calls["ours"], "ours_autograd": recorded, "eager": calls["eager"]}
         row["host_us"] = {name: meter.host_us(call) for name, call in hosts.items()}
         row["graph_replays"] = meter.replays(calls["ours"])
     return row

@@ -83,8 +83,8 @@ def _lanes_follow_memory(ready: Launcher) -> bool:
 
 
 def _share_at_borders(launch: Launch) -> float:
-    """The share of programs that leave the shortest path, from a seeded sample of them."""
-    if launch.table:
+    """The share of programs that touch a fold, from a seeded sample of them; 1 where that is not what branches."""
+    if launch.table or not launch.tile.BORDERS.value:
         return 1.0
     size = launch.tile.POSITIONS.value
     programs = np.random.default_rng(0).integers(launch.grid[0], size=(4096, 1))

@@ -28,15 +28,16 @@ def adjoint(grad: np.ndarray, sources: dict[int, np.ndarray], shape: tuple[int, 
 def _sum_along(grad: np.ndarray, axis: int, source: np.ndarray, length: int) -> np.ndarray:
     outputs, counts = np.argsort(source, kind="stable"), np.bincount(source, minlength=length)
     starts = np.cumsum(counts) - counts  # input i is the source of outputs[starts[i] : starts[i] + counts[i]]
-    result, before = np.zeros((*grad.shape[:axis], length, *grad.shape[axis + 1 :])), (slice(None),) * axis
+    result = np.zeros((*grad.shape[:axis], length, *grad.shape[axis + 1 :]))
+    along = np.moveaxis(result, axis, 0)
     if counts.max() > length:  # either loop gives the sum: take the shorter one
         for i in range(length):
-            terms = np.take(grad, outputs[starts[i] : starts[i] + counts[i]], axis)
-            result[*before, i] = terms.astype(np.float64).sum(axis)
+            along[i] = np.take(grad, outputs[starts[i] : starts[i] + counts[i]], axis).astype(np.float64).sum(axis)
     else:
         for k in range(counts.max()):
-            inputs: Any = slice(None) if k < counts.min() else np.flatnonzero(counts > k)
-            result[*before, inputs] += np.take(grad, outputs[starts[inputs] + k], axis).astype(np.float64, copy=False)
+            inputs = slice(None) if k < counts.min() else np.flatnonzero(counts > k)
+            terms = np.take(grad, outputs[starts[inputs] + k], axis).astype(np.float64, copy=False)
+            along[inputs] += np.moveaxis(terms, axis, 0)
     return result
 
 

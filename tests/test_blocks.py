@@ -65,6 +65,15 @@ def test_tuned_tiles_follow_blocks(op, platform, problem):
         assert_same(result, run(case, operand))
 
 
+def test_the_operands_strides_pick_the_key():
+    case = Case.of("upsample_nearest", dtype="float32", input_shape=(2, 3, 2, 28), output_size=(2, 56), **LAST)
+    operand, part = operand_of(case), tiling.Platform(5, 5, 196352, 0)
+    with recorded_launches() as launches:
+        for view in (operand, operand.contiguous()):
+            run(case, view, platform=part)
+    assert [launch.grid[1] for launch in launches] == [2, 5]  # key 1001 cuts only rows, and key 1003 columns too
+
+
 def test_what_ascend_refuses_runs_without_a_platform():
     case = Case.of("unfold_grad", dtype="float32", input_shape=(6, 2, 2), dim=0, size=3, step=2)
     operand = operand_of(case)

@@ -18,6 +18,7 @@ from tilebridge.cases import Case
 from tilebridge.ownership import owners
 from tilebridge.tensors import pytorch_forward, to_array, to_tensor
 from tiling.ascend import RULES
+from triton_kernels.signatures import layout_of
 
 GRADIENTS = [op for op in strategies.OPS if op.endswith("_grad")]
 TUNED = "tuned, few programs"
@@ -59,8 +60,10 @@ def test_a_platform_changes_only_who_stores(op, data, platform, style):
     case = data.draw(strategies.cases(op))
     if case.problem.dtype not in ("float16", "bfloat16"):
         case = with_problem(case, dtype="float32")
-    plan, operand = planned(case, platform), data.draw(strategies.views(operand_of(case)))
-    whole = run(case, operand)
+    operand = data.draw(strategies.views(operand_of(case)))
+    if op == "upsample_nearest":  # whose key follows the operand's strides
+        case = with_problem(case, layout=layout_of(operand, operand.dim() - 2))
+    plan, whole = planned(case, platform), run(case, operand)
     with launch_style(style), watched_if_interpreted() as watch:
         assert_same(run(case, operand, platform=platform, out=data.draw(strategies.like(whole))), whole)
     if watch:

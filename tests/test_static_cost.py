@@ -1,5 +1,6 @@
 """Guards what the machine code shows without a GPU: the budget, access widths, spills, lanes and compile counts."""
 
+import itertools
 import json
 import random
 from functools import partial
@@ -59,12 +60,14 @@ def test_the_family():
 
 
 @compiles
-@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
-def test_neighbours(dtype):
-    # The two modes of padding share their tiles, so each 16-bit dtype takes one.
-    left_out = {"float32": "circular", "float16": "reflect", "bfloat16": "circular"}[dtype]
-    rows = costs("--neighbours", "--only", f"^(?!{left_out}).*/{dtype}$")
-    assert len(rows) > 50
+@pytest.mark.parametrize("share", [0, 1])
+def test_neighbours(share):
+    """Each kind in one dtype, to save compiles. The 16-bit dtypes have the least room, and get most."""
+    kinds = [workload.name.split("/")[0] for workload in workloads.neighbours(("float16",))]
+    dtypes = itertools.cycle(["float16", "bfloat16", "float16", "bfloat16", "float32"])
+    chosen = [f"{kind}/{dtype}" for kind, dtype in zip(kinds, dtypes, strict=False)][share::2]
+    rows = costs("--neighbours", *only(chosen))
+    assert len(rows) == len(chosen) > 30
     for row in rows:
         name = row["name"].split("/")[0]
         assert set(row["faults"]) <= ({"over budget"} if name in OVER_BUDGET else set()), row
