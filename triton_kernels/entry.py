@@ -43,8 +43,10 @@ def call(
     if out is not None:
         into = torch.compiler.disable(_call_into) if torch.compiler.is_compiling() else _call_into
         return into(normal.tensor("out", out), signature, operand, arguments, platform, blocks)
-    if is_traced(operand) or _is_recorded(operand) or torch.overrides.has_torch_function_unary(operand):
-        if not is_traced(operand) and not _fits_a_schema(arguments):
+    if is_traced(operand):
+        return library.dispatch(signature, operand, arguments, platform)
+    if _is_recorded(operand) or torch.overrides.has_torch_function_unary(operand):
+        if not _fits_a_schema(arguments):
             signature.problem(operand, arguments)
         return library.dispatch(signature, operand, arguments, platform)
     return calls.run(signature, operand.resolve_neg() if operand.is_neg() else operand, arguments, platform)

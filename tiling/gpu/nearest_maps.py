@@ -3,6 +3,7 @@
 import bisect
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -62,7 +63,7 @@ class NearestMap(Map):
         sources = np.minimum(positions.astype(np.float64), self.inputs - 1).astype(np.int32)
         return bool(np.all(sources[outputs:] - sources[:-outputs] == inputs))
 
-    @property
+    @cached_property
     def factor(self) -> int | None:
         """The `k` for which `source(o) == o // k` everywhere, if there is one."""
         factor = self.outputs // self.inputs
@@ -76,10 +77,7 @@ class NearestMap(Map):
         return replace(self, inputs=inputs, outputs=outputs) if periodic else None
 
     def in_vectors(self, width: int) -> tuple[Map, int] | None:
-        factor = (
-            self.factor if self.outputs % self.inputs == 0 and width % (self.outputs // self.inputs or 1) == 0 else 0
-        )
-        return (COPY, width // factor) if factor else None
+        return (COPY, width // self.factor) if self.factor and width % self.factor == 0 else None
 
     def most_outputs(self) -> int:
         """A bound on the outputs that share one source."""

@@ -17,7 +17,7 @@ from triton_kernels.kernels.tile import address, hop, hops, shares, step_numbers
 
 
 @triton.jit
-def gather_sum(operand, result, table, axes, tile):
+def gather_sum(operand: tl.tensor, result: tl.tensor, table: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> None:
     INDEX: tl.constexpr = tl.int64 if tile.INDEX_BITS == 64 else tl.int32
     first = tl.program_id(0).to(INDEX) * tile.POSITIONS
     if tile.ROW:
@@ -30,7 +30,16 @@ def gather_sum(operand, result, table, axes, tile):
 
 
 @device_function
-def run_tile(operand, result, box, axes, tile, first, begin, count):
+def run_tile(
+    operand: tl.tensor,
+    result: tl.tensor,
+    box: tl.tensor,
+    axes: tl.tuple,
+    tile: tl.tuple,
+    first: tl.tensor,
+    begin: tl.tensor,
+    count: tl.tensor,
+) -> None:
     position = first + tl.arange(0, tile.POSITIONS)
     # Threads past the end repeat the last position's loads, and store nothing.
     starts, stops = shares(begin + tl.minimum(position, count - 1), box, axes, tile.AXES)
@@ -41,7 +50,7 @@ def run_tile(operand, result, box, axes, tile, first, begin, count):
 
 
 @device_function
-def gather(operand, axes, tile, starts, stops):
+def gather(operand: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple) -> tl.tensor:
     offsets, taps, walk, used = (), (), (), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, _ = steps(axes[a], starts[a], stops[a], tile.TRANSPOSED)
@@ -64,7 +73,7 @@ def gather(operand, axes, tile, starts, stops):
 
 
 @device_function
-def locate(axis, index, TURNED: tl.constexpr):
+def locate(axis: tl.tuple, index: tl.tensor, TURNED: tl.constexpr) -> tl.tuple:
     """`first_term` for the vectors `index`: of each vector as a whole if it is loaded so, else of its elements."""
     if axis.LOAD_WIDTH:
         offset, taps = first_term(axis, index)
@@ -75,7 +84,7 @@ def locate(axis, index, TURNED: tl.constexpr):
 
 
 @device_function
-def touched_borders(axes, tile, starts):
+def touched_borders(axes: tl.tuple, tile: tl.tuple, starts: tl.tuple) -> tl.tensor:
     """The bits of the padded axes on which some element of this tile has more than one term."""
     bits = tl.full(starts[0].shape, 0, tl.int32)
     for a in tl.static_range(tile.AXES):
@@ -85,7 +94,15 @@ def touched_borders(axes, tile, starts):
 
 
 @device_function
-def store(result, values, owned, axes, tile, starts, stops):
+def store(
+    result: tl.tensor,
+    values: tl.tensor,
+    owned: tl.tensor,
+    axes: tl.tuple,
+    tile: tl.tuple,
+    starts: tl.tuple,
+    stops: tl.tuple,
+) -> None:
     offsets, walk, walked = (), (), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, owned_steps = steps(axes[a], starts[a], stops[a], False)

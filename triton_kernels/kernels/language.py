@@ -19,13 +19,13 @@ def device_function(function: Callable[..., Any]) -> Any:
 
 
 @device_function
-def spread(COUNT: tl.constexpr, DIM: tl.constexpr):
+def spread(COUNT: tl.constexpr, DIM: tl.constexpr) -> tl.tensor:
     """0 to COUNT along one dimension of the five that a tile has."""
     return place(tl.arange(0, COUNT), DIM)
 
 
 @device_function
-def place(values, DIM: tl.constexpr):
+def place(values: tl.tensor, DIM: tl.constexpr) -> tl.tensor:
     for dim in tl.static_range(5):
         if dim != (3 - DIM if MIRRORED and DIM < 4 else DIM):
             values = tl.expand_dims(values, dim)
@@ -33,25 +33,25 @@ def place(values, DIM: tl.constexpr):
 
 
 @device_function
-def turn(values):
+def turn(values: tl.tensor) -> tl.tensor:
     """From the order in which a transposition loads to the order in which it stores."""
     return tl.permute(values, (4, 3, 0, 1, 2)) if MIRRORED else tl.permute(values, (2, 3, 0, 4, 1))
 
 
 @device_function
-def everywhere():
+def everywhere() -> tl.tensor:
     """A mask that the compiler removes."""
     return tl.full((1, 1, 1, 1, 1), 1, tl.int1)
 
 
 @device_function
-def elements(stride, like):
+def elements(stride: tl.tuple, like: tl.tensor) -> tl.tensor:
     """A `Stride` in elements, as an index of the same type as `like`: the interpreter types arguments by value."""
     return tl.cast(stride.units, like.dtype) * stride.UNIT
 
 
 @device_function
-def divide(n, magic, shift):
+def divide(n: tl.tensor, magic: tl.tensor, shift: tl.tensor) -> tl.tensor:
     """`n // d` for `n >= 0`, by the multiplier and shift of a `Divisor`: a fraction of the cost of a division."""
     UNSIGNED: tl.constexpr = tl.uint64 if n.dtype == tl.int64 else tl.uint32
     bits = n.to(UNSIGNED)
@@ -60,7 +60,7 @@ def divide(n, magic, shift):
 
 
 @device_function
-def widen(values):
+def widen(values: tl.tensor) -> tl.tensor:
     """To the type that sums are made in. The interpreter's own conversion loses bfloat16 subnormals."""
     if INTERPRETED and values.dtype == tl.bfloat16:
         wide = (values.to(tl.uint16, bitcast=True).to(tl.uint32) << 16).to(tl.float32, bitcast=True)
@@ -72,7 +72,7 @@ def widen(values):
 
 
 @device_function
-def narrow(values, DTYPE: tl.constexpr):
+def narrow(values: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
     """Rounds to nearest even. The interpreter's own conversion to bfloat16 truncates."""
     if INTERPRETED and tl.bfloat16 == DTYPE:
         bits = values.to(tl.uint32, bitcast=True)
@@ -84,7 +84,7 @@ def narrow(values, DTYPE: tl.constexpr):
 
 
 @device_function
-def union(bits, COUNT: tl.constexpr):
+def union(bits: tl.tensor, COUNT: tl.constexpr) -> tl.tensor:
     """The bitwise or of a tile of COUNT-bit numbers. The interpreter would reduce them one by one in Python."""
     if INTERPRETED:
         united = 0

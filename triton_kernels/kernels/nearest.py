@@ -6,14 +6,14 @@ from triton_kernels.kernels.language import device_function
 
 
 @device_function
-def source(map, output):
+def source(map: tl.tuple, output: tl.tensor) -> tl.tensor:
     """The input that `output` copies, in exactly the single-precision steps that define it."""
     position = tl.minimum((output.to(tl.float32) + map.half) * map.step, 2147483648.0)
     return tl.minimum(position.to(tl.uint32), tl.cast(map.inputs - 1, tl.uint32)).to(output.dtype)
 
 
 @device_function
-def first_output(map, index):
+def first_output(map: tl.tuple, index: tl.tensor) -> tl.tensor:
     """The first output whose source is `index` or later, or the number of outputs if there is none.
 
     The inverse in floating point is only an estimate, so the forward map itself picks among the outputs near it.
@@ -26,7 +26,7 @@ def first_output(map, index):
 
 
 @device_function
-def outputs_of(map, index):
+def outputs_of(map: tl.tuple, index: tl.tensor) -> tl.tuple:
     """The first output that copies input `index`, and how many do."""
     first = first_output(map, index)
     return first, first_output(map, index + 1) - first

@@ -6,19 +6,19 @@ from triton_kernels.kernels.language import device_function
 
 
 @device_function
-def source(map, output):
+def source(map: tl.tuple, output: tl.tensor) -> tl.tensor:
     """The input that `output` copies."""
     side = tl.where(output < map.left.stop, map.left.base, map.right.base) + output * map.SIGN
     return tl.where(within(map.body, output), map.body.base + output, side)
 
 
 @device_function
-def within(piece, index):
+def within(piece: tl.tuple, index: tl.tensor) -> tl.tensor:
     return (index >= piece.start) & (index < piece.stop)
 
 
 @device_function
-def folded_term(map, index, TAP: tl.constexpr, TAPS: tl.constexpr):
+def folded_term(map: tl.tuple, index: tl.tensor, TAP: tl.constexpr, TAPS: tl.constexpr) -> tl.tuple:
     """How far from its own place in the gradient `index` has its copy in a pad, and whether it has one.
 
     Tap 1 is the left pad and tap 2 the right. Where no element lies in both, tap 1 serves the two.
@@ -34,6 +34,6 @@ def folded_term(map, index, TAP: tl.constexpr, TAPS: tl.constexpr):
 
 
 @device_function
-def has_folds(map, start, stop):
+def has_folds(map: tl.tuple, start: tl.tensor, stop: tl.tensor) -> tl.tensor:
     """Whether any index from `start` to `stop` has a copy in a pad."""
     return ((start < map.left.stop) & (stop > map.left.start)) | ((start < map.right.stop) & (stop > map.right.start))

@@ -12,7 +12,7 @@ from triton_kernels.kernels.tile import hop
 
 
 @device_function
-def first_term(axis, index):
+def first_term(axis: tl.tuple, index: tl.tensor) -> tl.tuple:
     """The operand offset of tap 0 for each `index`, and what `term` needs to find the other taps."""
     stride = elements(axis.operand_stride, index)
     if axis.KIND == "nearest":
@@ -35,7 +35,7 @@ def first_term(axis, index):
 
 
 @device_function
-def term(axis, taps, tap, FIRST: tl.constexpr):
+def term(axis: tl.tuple, taps: tl.tuple, tap: tl.tensor, FIRST: tl.constexpr) -> tl.tuple:
     """The distance from tap 0 to `tap` on an axis whose terms are evenly spaced, and where that term exists."""
     if axis.KIND == "repeat_grad":
         present = everywhere() & (tap < axis.map.taps) if axis.LOOP else everywhere()
@@ -49,7 +49,7 @@ def term(axis, taps, tap, FIRST: tl.constexpr):
 
 
 @device_function
-def spacing(axis, like):
+def spacing(axis: tl.tuple, like: tl.tensor) -> tl.tensor:
     """The operand elements from one vector's tap 0 to the next one's, on an axis where that is always the same."""
     stride = elements(axis.operand_stride, like) * axis.WIDTH
     if axis.KIND == "repeat_grad":
@@ -58,13 +58,13 @@ def spacing(axis, like):
 
 
 @device_function
-def load(pointer, mask, tile):
+def load(pointer: tl.tensor, mask: tl.tensor, tile: tl.tuple) -> tl.tensor:
     values = tl.load(pointer, mask, other=0)
     return fold(widen(values), tile.FOLD) if tile.SUMS else repeat(values, tile.REPEAT)
 
 
 @device_function
-def repeat(values, TIMES: tl.constexpr):
+def repeat(values: tl.tensor, TIMES: tl.constexpr) -> tl.tensor:
     """Repeats each element along the last dimension, within a thread's registers."""
     if TIMES > 1:
         copies = tl.broadcast_to(tl.expand_dims(values, 5), values.shape + (TIMES,))
@@ -73,7 +73,7 @@ def repeat(values, TIMES: tl.constexpr):
 
 
 @device_function
-def fold(values, COUNT: tl.constexpr):
+def fold(values: tl.tensor, COUNT: tl.constexpr) -> tl.tensor:
     """Adds each COUNT neighbours along the last dimension, from left to right: `tl.sum` has no fixed order."""
     columns = deal(values, COUNT)
     total = columns[0]
@@ -83,7 +83,7 @@ def fold(values, COUNT: tl.constexpr):
 
 
 @device_function
-def deal(values, COUNT: tl.constexpr):
+def deal(values: tl.tensor, COUNT: tl.constexpr) -> tl.tuple:
     """`values[..., k::COUNT]` for each `k`."""
     if COUNT == 1:
         columns = (values,)
@@ -96,7 +96,9 @@ def deal(values, COUNT: tl.constexpr):
 
 
 @device_function
-def add_terms(pointer, mask, axes, tile, found, DEPTH: tl.constexpr):
+def add_terms(
+    pointer: tl.tensor, mask: tl.tensor, axes: tl.tuple, tile: tl.tuple, found: tl.tuple, DEPTH: tl.constexpr
+) -> tl.tensor:
     """The sum over the axes from `tile.SUM_ORDER[DEPTH]` inwards, with `pointer` at tap 0 of each of them.
 
     `found` holds each axis's result of `first_term`, the hops over a share's steps, and the borders that it touches.
@@ -113,7 +115,16 @@ def add_terms(pointer, mask, axes, tile, found, DEPTH: tl.constexpr):
 
 
 @device_function
-def add_run(axis, own, pointer, mask, axes, tile, found, INNER: tl.constexpr):
+def add_run(
+    axis: tl.tuple,
+    own: tl.tuple,
+    pointer: tl.tensor,
+    mask: tl.tensor,
+    axes: tl.tuple,
+    tile: tl.tuple,
+    found: tl.tuple,
+    INNER: tl.constexpr,
+) -> tl.tensor:
     _, present = term(axis, own, 0, True)
     total = add_terms(pointer, mask & present, axes, tile, found, INNER)
     if axis.LOOP:
@@ -131,7 +142,16 @@ def add_run(axis, own, pointer, mask, axes, tile, found, INNER: tl.constexpr):
 
 
 @device_function
-def add_folds(axis, own, pointer, mask, axes, tile, found, INNER: tl.constexpr):
+def add_folds(
+    axis: tl.tuple,
+    own: tl.tuple,
+    pointer: tl.tensor,
+    mask: tl.tensor,
+    axes: tl.tuple,
+    tile: tl.tuple,
+    found: tl.tuple,
+    INNER: tl.constexpr,
+) -> tl.tensor:
     index, stride = own
     kept = pad.within(axis.map.body, index) if axis.map.CROPS else everywhere()
     if tile.SUM_ORDER[INNER] < 0 and axis.WIDTH == 1:  # then the folds' addresses are one instruction from these

@@ -14,7 +14,7 @@ from triton_kernels.kernels.language import device_function, divide, everywhere,
 
 
 @device_function
-def shares(position, box, axes, COUNT: tl.constexpr):
+def shares(position: tl.tensor, box: tl.tensor, axes: tl.tuple, COUNT: tl.constexpr) -> tl.tuple:
     """For each axis, the vector at which each position's share starts, and the one at which the box stops."""
     starts, stops = (), ()
     for a in tl.static_range(COUNT):
@@ -28,7 +28,7 @@ def shares(position, box, axes, COUNT: tl.constexpr):
 
 
 @device_function
-def box_range(axis, box, INDEX: tl.constexpr):
+def box_range(axis: tl.tuple, box: tl.tensor, INDEX: tl.constexpr) -> tl.tuple:
     if axis.COLUMN:
         entry = box + axis.COLUMN
         start, stop = tl.load(entry), tl.load(entry + 1)
@@ -40,7 +40,7 @@ def box_range(axis, box, INDEX: tl.constexpr):
 
 
 @device_function
-def steps(axis, start, stop, TURNED: tl.constexpr):
+def steps(axis: tl.tuple, start: tl.tensor, stop: tl.tensor, TURNED: tl.constexpr) -> tl.tuple:
     """Each share's first vector, all its vectors, and those that it owns. All lie in the box, so loads need no mask."""
     first, owned = place(start, 3 if TURNED else 1), everywhere()
     index = first
@@ -60,19 +60,19 @@ def steps(axis, start, stop, TURNED: tl.constexpr):
 
 
 @device_function
-def step_numbers(axis, TURNED: tl.constexpr):
+def step_numbers(axis: tl.tuple, TURNED: tl.constexpr) -> tl.tensor:
     return spread(axis.STEP_SLOTS, 2 - axis.STEP_DIM if TURNED else axis.STEP_DIM)
 
 
 @device_function
-def vector_elements(axis, index, TURNED: tl.constexpr):
+def vector_elements(axis: tl.tuple, index: tl.tensor, TURNED: tl.constexpr) -> tl.tensor:
     if axis.WIDTH > 1:
         index = index * axis.WIDTH + spread(axis.WIDTH, (1 if axis.FAST else 4) if TURNED else (4 if axis.FAST else 3))
     return index
 
 
 @device_function
-def hops(axis, stride, TURNED: tl.constexpr):
+def hops(axis: tl.tuple, stride: tl.tensor, TURNED: tl.constexpr) -> tl.tuple:
     """Offsets, one for each bit of the step number, that add up to `step * stride`.
 
     Added to a pointer one by one, they put each address a single instruction away from an earlier one. The plain
@@ -85,14 +85,14 @@ def hops(axis, stride, TURNED: tl.constexpr):
 
 
 @device_function
-def hop(pointer, offsets):
+def hop(pointer: tl.tensor, offsets: tl.tuple) -> tl.tensor:
     for at in tl.static_range(len(offsets)):
         pointer += offsets[at]
     return pointer
 
 
 @device_function
-def address(pointer, origin, offsets, axes, COUNT: tl.constexpr):
+def address(pointer: tl.tensor, origin: tl.tensor, offsets: tl.tuple, axes: tl.tuple, COUNT: tl.constexpr) -> tl.tensor:
     """Adds the offsets within vectors last, so that the compiler sees them as constants."""
     for VECTORS in tl.static_range(2):
         offset = 0 if VECTORS else origin

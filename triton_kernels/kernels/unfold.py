@@ -6,7 +6,7 @@ from triton_kernels.kernels.language import device_function, divide
 
 
 @device_function
-def windows_of(map, index):
+def windows_of(map: tl.tuple, index: tl.tensor) -> tl.tuple:
     """The first window that holds element `index`, and how many do."""
     first = divide(tl.maximum(index - map.size + map.step.value, 0), map.step.magic, map.step.shift)
     return first, tl.minimum(divide(index, map.step.magic, map.step.shift) + 1, map.windows) - first
