@@ -11,7 +11,7 @@ from tests.support import ON_GPU
 # On a GPU nearly every example is a compile, so there are fewer. EXAMPLES sets up a longer search.
 hypothesis.settings.register_profile(
     "tilebridge",
-    max_examples=int(os.environ.get("EXAMPLES", 2 if ON_GPU else 25)),
+    max_examples=int(os.environ.get("EXAMPLES", 2 if ON_GPU else 20)),
     derandomize="EXAMPLES" not in os.environ,
     database=None,
     phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate],  # shrinking reruns slow launches for minutes

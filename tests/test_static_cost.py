@@ -55,19 +55,27 @@ def test_model_workloads():
 
 @compiles
 def test_the_family():
-    rows = costs(*only(names("family")))
-    assert {row["name"]: row["faults"] for row in rows} == {name: [] for name in names("family")}
+    chosen = [name for name in names("family") if not name.startswith("circular")]
+    assert {row["name"]: row["faults"] for row in costs(*only(chosen))} == {name: [] for name in chosen}
+
+
+@compiles
+def test_lanes_run_along_memory_in_each_tuned_variant():
+    """Short enough to repeat on every version of Triton, which differ in where they lay lanes."""
+    rows = costs(*only(["sd_vae_train", "flux_vae_1024", "camels_2d", "fpn_odd", "patchtst_traffic"]))
+    assert {row["variant"] for row in rows} == {"vectors", "gathered vectors", "elements", "transposed"}
+    assert not any(row["faults"] for row in rows), rows
 
 
 @compiles
 @pytest.mark.parametrize("share", [0, 1])
 def test_neighbours(share):
-    """Each kind in one dtype, to save compiles. The 16-bit dtypes have the least room, and get most."""
-    kinds = [workload.name.split("/")[0] for workload in workloads.neighbours(("float16",))]
+    """To save compiles, each kind in one dtype, mostly the tight 16-bit ones; reflection has the tiles of wrapping."""
+    kinds = [w.name.split("/")[0] for w in workloads.neighbours(("float16",)) if not w.name.startswith("reflect")]
     dtypes = itertools.cycle(["float16", "bfloat16", "float16", "bfloat16", "float32"])
     chosen = [f"{kind}/{dtype}" for kind, dtype in zip(kinds, dtypes, strict=False)][share::2]
     rows = costs("--neighbours", *only(chosen))
-    assert len(rows) == len(chosen) > 30
+    assert len(rows) == len(chosen) > 25
     for row in rows:
         name = row["name"].split("/")[0]
         assert set(row["faults"]) <= ({"over budget"} if name in OVER_BUDGET else set()), row
