@@ -1,5 +1,6 @@
 """The bound within which a rounded sum is right."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,17 +28,32 @@ def summing_error(terms: np.ndarray, magnitudes: np.ndarray, dtype: npt.DTypeLik
     return terms * (2.0**-53 if np.dtype(dtype) == np.float64 else 2.0**-24) * magnitudes
 
 
-def wrong_elements(result: np.ndarray, exact: np.ndarray, slack: np.ndarray | float) -> np.ndarray:
-    """Where `result` is further from the unrounded `exact` than half a unit in its last place plus `slack`.
+class Errors:
+    """A result beside its unrounded value, ready to be held to one bound or several."""
 
-    An infinity is right if a value within that bound rounds to it. A NaN is right only for a NaN.
-    """
-    dtype, largest = result.dtype, np.float64(limits(result.dtype).max)
-    with np.errstate(invalid="ignore", over="ignore"):
-        got, bound = result.astype(np.float64), ulp(exact, dtype) / 2 + slack
-        error = np.abs(got - exact)
-        if np.isfinite(error).all():
-            return error > bound
-        overflows = np.sign(got) * exact + bound >= largest + ulp(np.asarray(largest), dtype) / 2
-        close = np.where(np.isinf(got), overflows, error <= bound)
+    @np.errstate(invalid="ignore", over="ignore")
+    def __init__(self, result: np.ndarray, exact: np.ndarray) -> None:
+        self.dtype, self.got, self.exact = result.dtype, result.astype(np.float64), exact
+        self.absolute = np.abs(self.got - exact)
+        self.all_finite = bool(np.isfinite(self.absolute.max(initial=0)))
+
+    @cached_property
+    def ulp(self) -> np.ndarray:
+        return ulp(self.exact, self.dtype)
+
+    @cached_property
+    def _beyond_rounding(self) -> np.ndarray:
+        return self.absolute - self.ulp / 2
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def wrong(self, slack: np.ndarray | float) -> np.ndarray:
+        """Where the result is further from the exact value than half a unit in its last place plus `slack`.
+
+        An infinity is right if a value within that bound rounds to it. A NaN is right only for a NaN.
+        """
+        if self.all_finite:
+            return self._beyond_rounding > slack
+        got, exact, largest = self.got, self.exact, np.float64(limits(self.dtype).max)
+        overflows = np.sign(got) * exact + self.ulp / 2 + slack >= largest + ulp(np.asarray(largest), self.dtype) / 2
+        close = np.where(np.isinf(got), overflows, self._beyond_rounding <= slack)
         return ~np.where(np.isfinite(exact), close, (got == exact) | (np.isnan(got) & np.isnan(exact)))

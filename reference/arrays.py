@@ -28,17 +28,20 @@ def adjoint(grad: np.ndarray, sources: dict[int, np.ndarray], shape: tuple[int, 
 def _sum_along(grad: np.ndarray, axis: int, source: np.ndarray, length: int) -> np.ndarray:
     outputs, counts = np.argsort(source, kind="stable"), np.bincount(source, minlength=length)
     starts = np.cumsum(counts) - counts  # input i is the source of outputs[starts[i] : starts[i] + counts[i]]
-    result = np.zeros((*grad.shape[:axis], length, *grad.shape[axis + 1 :]))
-    along = np.moveaxis(result, axis, 0)
+
+    def terms(places: np.ndarray) -> np.ndarray:
+        """The gradient at `outputs[places]`, with `axis` first."""
+        return np.moveaxis(np.take(grad, outputs[places], axis).astype(np.float64, copy=False), axis, 0)
+
     if counts.max() > length:  # either loop gives the sum: take the shorter one
-        for i in range(length):
-            along[i] = np.take(grad, outputs[starts[i] : starts[i] + counts[i]], axis).astype(np.float64).sum(axis)
+        sums = np.stack([terms(start + np.arange(count)).sum(0) for start, count in zip(starts, counts, strict=True)])
     else:
-        for k in range(counts.max()):
+        sums = terms(np.minimum(starts, source.size - 1))
+        sums[counts == 0] = 0
+        for k in range(1, counts.max()):
             inputs = slice(None) if k < counts.min() else np.flatnonzero(counts > k)
-            terms = np.take(grad, outputs[starts[inputs] + k], axis).astype(np.float64, copy=False)
-            along[inputs] += np.moveaxis(terms, axis, 0)
-    return result
+            sums[inputs] += terms(starts[inputs] + k)
+    return np.moveaxis(sums, 0, axis)
 
 
 def operand(x: Any) -> np.ndarray:

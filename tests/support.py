@@ -12,7 +12,7 @@ import numpy as np
 
 import reference
 import triton_kernels
-from reference.accuracy import summing_error, wrong_elements
+from reference.accuracy import Errors, summing_error
 from tilebridge.tensors import to_array, to_tensor
 from triton_kernels import calls, launcher
 
@@ -64,7 +64,7 @@ def assert_right(case, operand, result):
         assert got.tobytes() == expected.tobytes()
         return
     terms, magnitudes = case.call(reference, np.ones_like(values)), case.call(reference, np.asarray(np.abs(values)))
-    wrong = wrong_elements(got, expected, summing_error(terms, magnitudes, got.dtype))
+    wrong = Errors(got, expected).wrong(summing_error(terms, magnitudes, got.dtype))
     assert not wrong.any(), f"{wrong.sum()} wrong, first at {np.argwhere(wrong)[0]}"
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import reference
-from reference.accuracy import wrong_elements
+from reference.accuracy import Errors
 from tests import strategies
 from tilebridge.cases import Case
 from tilebridge.tensors import pytorch, pytorch_forward, to_array, to_tensor
@@ -91,4 +91,4 @@ def test_ten_million_elements_are_quick(op, problem):
     ],
 )
 def test_the_bound(result, exact, slack, right):
-    assert wrong_elements(np.float16([result]), np.float64([exact]), slack).item() is not right
+    assert Errors(np.float16([result]), np.float64([exact])).wrong(slack).item() is not right

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reference.accuracy import limits, summing_error, ulp, wrong_elements
+from reference.accuracy import Errors, limits, summing_error
 from tilebridge.expectation import Box, Expectation
 from tiling import checks
 
@@ -76,41 +76,43 @@ def _for_json(value: float) -> float | str:
 @np.errstate(all="ignore")
 def _tally(expectation: Expectation, box: Box, result: np.ndarray, tolerance: Tolerance, flags: np.ndarray) -> _Tally:
     part, total = expectation.terms(box)
-    expected, floating = np.asarray(total(part)), result.dtype.name in checks.GRADIENT_DTYPES
-    exact, got = expected.astype(np.float64, copy=False), result.astype(np.float64)
-    error = np.abs(got - exact)
+    backward, floating = expectation.problem.backward, result.dtype.name in checks.GRADIENT_DTYPES
+    part = part.astype(np.float64) if floating else part  # once: numpy is slow in 16 bits
+    expected = np.asarray(total(part))
+    errors = Errors(result, expected.astype(np.float64, copy=False))
+    got, exact, error = errors.got, errors.exact, errors.absolute
     extra = tolerance.atol + tolerance.rtol * np.abs(exact) if tolerance.rtol else tolerance.atol
 
-    if not expectation.problem.backward:  # a copy has no excuse
+    if not backward:  # a copy has no excuse
         differs = (got != exact) & ~(np.isnan(got) & np.isnan(exact)) if floating else result != expected
         wrong = gross = differs & ~((error <= extra) & (error > 0) & np.isfinite(error))
     else:
-        wrong = gross = wrong_elements(result, exact, extra)
+        wrong = gross = errors.wrong(extra)
         if wrong.any():  # only now do the terms' magnitudes matter
             terms, magnitudes = expectation.term_counts(box), total(np.asarray(np.abs(part)))
-            strict = summing_error(terms, magnitudes, result.dtype)
-            each_addition = np.maximum(terms - 1, 0) * float(limits(result.dtype).eps) / 2 * magnitudes
-            wrong = gross = wrong_elements(result, exact, extra + strict)
-            if wrong.any():
-                gross = wrong_elements(result, exact, extra + strict + each_addition)
-                wrong = gross if tolerance.name == "rounding" else wrong
+            strict = summing_error(terms, np.ones(()), result.dtype)
+            each_addition = np.maximum(terms - 1, 0) * (float(limits(result.dtype).eps) / 2)
+            gross = errors.wrong(extra + (strict + each_addition) * magnitudes)
+            wrong = gross if tolerance.name == "rounding" else errors.wrong(extra + strict * magnitudes)
 
     worst, counts = None, np.zeros(4, int)
     if wrong.any():
         flags[box] = wrong
-        nans = np.isnan(got) != np.isnan(exact)
+        nans = not errors.all_finite and np.isnan(got) != np.isnan(exact)
         counts[:] = [np.count_nonzero(mask) for mask in (wrong, gross, wrong & expectation.at_border(box), nans)]
-        badness = np.where(wrong, np.nan_to_num(error, nan=np.inf, posinf=np.inf), -1)
+        badness = error * wrong if errors.all_finite and floating else np.where(wrong, np.fmin(error, np.inf), -1)
         at = np.unravel_index(badness.argmax(), badness.shape)
         index = tuple(int(offset) + span.start for offset, span in zip(at, box, strict=True))
         worst = float(badness[at]), index, float(got[at]), float(exact[at])
 
-    if not np.isfinite(error.max()):  # the sizes of errors are taken where both values are finite
+    if not errors.all_finite:  # the sizes of errors are taken where both values are finite
         finite = np.isfinite(got) & np.isfinite(exact)
         got, exact, error = (np.where(finite, values, 0.0) for values in (got, exact, error))
     largest = np.array([error.max(), 0.0, 0.0])
     if largest[0]:
-        largest[1] = np.max(error / np.abs(exact), where=exact != 0, initial=0)
-        largest[2] = np.max(error / ulp(exact, result.dtype)) if floating else largest[0]
+        relative = np.asarray(error / exact)
+        relative[exact == 0] = 0
+        largest[1] = max(relative.max(), -relative.min())
+        largest[2] = np.max(error / errors.ulp) if floating else largest[0]
     products = [np.einsum("i,i", a.ravel(), b.ravel()) for a, b in ((got, exact), (got, got), (exact, exact))]
     return _Tally(counts, largest, np.array(products), worst)
