@@ -1,1 +1,1 @@
-"""Times the kernels on a GPU (`python -m benchmarks`), or counts their instructions without one (`.static_cost`)."""
+"""Times the kernels on a GPU (`python -m benchmarks`), or emulates them without one (`.traffic`, `.sampling`)."""

@@ -16,12 +16,13 @@ from tiling.problems import Pad, Unfold, Upsample
 from triton_kernels.signatures import layout_of
 
 CHANNELS_LAST = "channels_last"
+GROUPS = ("large", "tiny", "family", "neighbour")
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
-    group: str  # "large" or "tiny" (from models), "family" or "neighbour"
+    group: str  # "large" and "tiny" ones come from models
     case: Case
     strides: tuple[int, ...]
     offset: int = 0
@@ -150,6 +151,10 @@ def neighbours(dtypes: tuple[str, ...] = ("float32", "float16", "bfloat16")) -> 
         for name, signal, dim, size, step in _UNFOLDS:
             window = {"dim": dim, "size": size, "step": step}
             yield _dense(f"unfold_grad_{name}/{dtype}", "neighbour", "unfold_grad", dtype, signal, **window)
+
+
+def group(name: str) -> list[Workload]:
+    return [workload for source in (models, family, neighbours) for workload in source() if workload.group == name]
 
 
 def shrunk(workload: Workload) -> Workload:

@@ -1,4 +1,4 @@
-"""Hooks Triton's interpreter to see every address that a launch touches.
+"""Hooks Triton's interpreter, or the PTX emulator, to see every address that a launch touches.
 
 A launch may load only elements of the operand's view and of its table, and store only elements of the result's
 view, each at most once. A bad access is refused before it happens. Masked-off loads without an `other` are
@@ -9,8 +9,11 @@ import contextlib
 from unittest import mock
 
 import numpy as np
+import triton
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
+import ptx_emulator
+from tests.support import EMULATED, ON_GPU
 from triton_kernels import launcher
 
 
@@ -25,6 +28,7 @@ class Region:
         offsets = np.zeros((), np.int64)
         for length, stride in zip(tensor.shape, tensor.stride(), strict=True):
             offsets = offsets[..., None] + np.arange(length) * stride
+        self.itemsize = tensor.element_size()
         self.addresses = tensor.data_ptr() + offsets * tensor.element_size()
         self._order = np.argsort(self.addresses, axis=None)
         self._sorted = self.addresses.ravel()[self._order]
@@ -38,12 +42,12 @@ class Region:
 
 
 class Watch:
+    """Its `load` and `store` take a function that gives the addresses of the accessed elements of a given size."""
+
     def __init__(self):
-        self.launches = 0
         self.faults = []
 
     def begin(self, operand, result, table):
-        self.launches += 1
         self._readable = [Region(tensor) for tensor in (operand, table) if tensor is not None]
         self._result = Region(result)
         self.owners = np.full(result.shape, -1)  # program id 1 of the store to each element
@@ -52,31 +56,26 @@ class Watch:
         self.faults.append(message)
         raise MemoryFault(message)
 
-    def load(self, addresses):
-        if not np.any([region.find(addresses) >= 0 for region in self._readable], axis=0).all():
+    def load(self, elements):
+        if not any((region.find(elements(region.itemsize)) >= 0).all() for region in self._readable):
             self._fail("a load lies outside the operand")
 
-    def store(self, addresses, block):
-        indices, owners = self._result.find(addresses), self.owners.reshape(-1)
+    def store(self, elements, blocks):
+        indices, owners = self._result.find(elements(self._result.itemsize)), self.owners.reshape(-1)
         if (indices < 0).any():
             self._fail("a store lies outside the result")
         if (owners[indices] >= 0).any() or np.unique(indices).size < indices.size:
             self._fail("an element is stored twice")
-        owners[indices] = block
+        owners[indices] = blocks
 
 
 @contextlib.contextmanager
-def watched(whole=True):
-    """Checks each launch inside; with `whole`, also that it stores every element of its result."""
-    watch = Watch()
-    load, store, launch = (
-        InterpreterBuilder.create_masked_load,
-        InterpreterBuilder.create_masked_store,
-        launcher.Launcher.__call__,
-    )
+def _in_the_interpreter(watch):
+    load, store = InterpreterBuilder.create_masked_load, InterpreterBuilder.create_masked_store
 
     def active(pointers, mask):
-        return pointers.data[np.broadcast_to(mask.data, pointers.data.shape).astype(bool)].astype(np.int64)
+        addresses = pointers.data[np.broadcast_to(mask.data, pointers.data.shape).astype(bool)].astype(np.int64)
+        return lambda itemsize: addresses
 
     def watched_load(builder, pointers, mask, other, *rest):
         watch.load(active(pointers, mask))
@@ -90,6 +89,35 @@ def watched(whole=True):
         watch.store(active(pointers, mask), builder.grid_idx[1])
         return store(builder, pointers, values, mask, *rest)
 
+    with mock.patch.multiple(InterpreterBuilder, create_masked_load=watched_load, create_masked_store=watched_store):
+        yield
+
+
+def _in_the_emulator(watch):
+    class Observer(ptx_emulator.Observer):
+        def __init__(self, launch):
+            self.launch = launch
+
+        def started(self, programs):
+            self.blocks = self.launch.program_ids(programs)[1].repeat(self.launch.threads)
+
+        def accessed(self, access):
+            if access.stores:
+                watch.store(access.elements, self.blocks[access.chosen, None])
+            else:
+                watch.load(access.elements)
+
+    return triton.runtime.driver.active.diverted(lambda launch: ptx_emulator.run(launch, observer=Observer(launch)))
+
+
+@contextlib.contextmanager
+def watched():
+    """Checks each launch inside, and that it stores every element of its result. On a GPU it gives None."""
+    if ON_GPU:
+        yield None
+        return
+    watch, launch = Watch(), launcher.Launcher.__call__
+
     def watched_launch(self, operand, result):
         assert max(self.launch.grid[1:]) <= 65535
         watch.begin(operand, result, self._table)
@@ -98,16 +126,9 @@ def watched(whole=True):
         finally:
             if watch.faults:  # the interpreter wraps what is raised inside it
                 raise MemoryFault(watch.faults[0])
-        if whole and (watch.owners < 0).any():
+        if (watch.owners < 0).any():
             raise MemoryFault("an element is never stored")
 
-    with (
-        mock.patch.object(InterpreterBuilder, "create_masked_load", watched_load),
-        mock.patch.object(InterpreterBuilder, "create_masked_store", watched_store),
-        mock.patch.object(launcher.Launcher, "__call__", watched_launch),
-    ):
+    hooks = _in_the_emulator(watch) if EMULATED else _in_the_interpreter(watch)
+    with hooks, mock.patch.object(launcher.Launcher, "__call__", watched_launch):
         yield watch
-
-
-def watched_if_interpreted(whole=True):
-    return watched(whole) if launcher.INTERPRETED else contextlib.nullcontext()

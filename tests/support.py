@@ -9,15 +9,19 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
+import torch
 
 import reference
 import triton_kernels
 from reference.accuracy import Errors, summing_error
+from tests.emulating import emulated
 from tilebridge.tensors import to_array, to_tensor
 from triton_kernels import calls, launcher
 
 ROOT = Path(__file__).parents[1]
-ON_GPU = not launcher.INTERPRETED
+ON_GPU = not launcher.INTERPRETED and torch.cuda.is_available()
+EMULATED = not launcher.INTERPRETED and not ON_GPU
 DEVICE = "cuda" if ON_GPU else "cpu"
 FLOATS = ("float32", "float16", "bfloat16", "float64")
 STYLES = {
@@ -25,6 +29,8 @@ STYLES = {
     "tuned": {"tuned_from": 0, "few_programs": False},
     "tuned, few programs": {"tuned_from": 0},
 }
+
+without_a_gpu = pytest.mark.skipif(ON_GPU, reason="minutes of compiling that a GPU adds nothing to")
 
 
 @contextlib.contextmanager
@@ -51,8 +57,26 @@ def operand_of(case, seed=0, device=DEVICE):
     return to_tensor(case.random_operand(seed), case.problem.layout, device)
 
 
-def run(case, operand, **options):
-    return case.call(triton_kernels, operand, **options)
+def run(case, operand, style=None, **options):
+    with launch_style(style) if style else contextlib.nullcontext():
+        return case.call(triton_kernels, operand, **options)
+
+
+def unaligned(tensor):
+    """A copy with the same strides, one element past an aligned address."""
+    return tensor.new_zeros(1 + tensor.numel()).as_strided(tensor.shape, tensor.stride(), 1).copy_(tensor)
+
+
+def here(check, *arguments):
+    check(*arguments)
+
+
+def here_and_compiled(check, *arguments):
+    """Runs `check`, which returns a tensor. Without a GPU it runs as compiled code too, and must give the same one."""
+    compiled = None if ON_GPU else emulated(check, *arguments)  # first, on arguments that nothing has written to
+    result = check(*arguments)
+    if not ON_GPU:
+        assert_same(compiled, result)
 
 
 def assert_right(case, operand, result):

@@ -6,13 +6,14 @@ import torch
 
 import tilebridge
 import tiling
-from tests.memory_watch import watched_if_interpreted
-from tests.support import assert_right, assert_same, launch_style, operand_of, recorded_launches, run
+from tests.memory_watch import watched
+from tests.support import assert_right, assert_same, here_and_compiled, operand_of, recorded_launches, run
 from tilebridge.cases import Case
 from tilebridge.ownership import owners
 from tilebridge.tensors import to_array
 
 SMALL_PART = tiling.Platform(vector_cores=4, cube_cores=3, ub_bytes=196352, system_workspace_bytes=0)
+TUNED = "tuned, few programs"
 LAST = {"layout": "channels_last"}
 KEYS = tilebridge.keys(platform=SMALL_PART)["keys"]
 
@@ -21,12 +22,12 @@ def test_every_key_is_launched_below():
     assert len(KEYS) == 48
 
 
-def check_blocks(case, platform):
+def check_blocks(case, platform, style):
     plan, operand = case.plan(platform), operand_of(case)
     expected_owners = owners(plan, case.problem.result_shape)
     assert len(np.unique(expected_owners)) >= 2
-    with watched_if_interpreted() as watch, recorded_launches() as launches:
-        result = run(case, operand, platform=platform)
+    with watched() as watch, recorded_launches() as launches:
+        result = run(case, operand, style, platform=platform)
     assert [launch.grid[1:] for launch in launches] == [(len(plan.blocks), max(map(len, plan.blocks)))]
     assert_right(case, operand, result)
     if watch:
@@ -34,18 +35,19 @@ def check_blocks(case, platform):
 
     chosen = list(range(1, len(plan.blocks), 2))
     out = torch.full_like(result, torch.nan)
-    assert run(case, operand, platform=platform, blocks=chosen, out=out) is out
+    assert run(case, operand, style, platform=platform, blocks=chosen, out=out) is out
     stored = ~out.isnan()
     np.testing.assert_array_equal(to_array(stored), np.isin(expected_owners, chosen))
     assert torch.equal(out[stored], result[stored])
-    return operand, result
+    return result
 
 
 @pytest.mark.parametrize("entry", KEYS, ids=lambda entry: f"{entry['op']}-{entry['key']}")
 def test_key(entry):
     case = Case.of(entry["op"], **entry["problem"])
     assert case.plan(SMALL_PART).key == entry["key"]
-    check_blocks(case, SMALL_PART)
+    check_blocks(case, SMALL_PART, None)
+    here_and_compiled(check_blocks, case, SMALL_PART, TUNED)
 
 
 @pytest.mark.parametrize(
@@ -60,9 +62,8 @@ def test_key(entry):
 )
 def test_tuned_tiles_follow_blocks(op, platform, problem):
     case = Case.of(op, dtype="float16", **problem)
-    with launch_style("tuned, few programs"):
-        operand, result = check_blocks(case, platform)
-        assert_same(result, run(case, operand))
+    here_and_compiled(check_blocks, case, platform, TUNED)
+    assert_same(run(case, operand_of(case), TUNED, platform=platform), run(case, operand_of(case), TUNED))
 
 
 def test_the_operands_strides_pick_the_key():

@@ -1,7 +1,7 @@
 """More than 2^31 elements, offsets past 2^31, and more than 65,535 of any axis.
 
-The interpreter runs only the last programs of a huge launch, on memory that is never touched elsewhere. A GPU runs
-the launch whole.
+The interpreter and the emulator run only the last programs of a huge launch, on memory that is never touched
+elsewhere. A GPU runs the launch whole.
 """
 
 import contextlib
@@ -12,11 +12,12 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
+import triton
 from triton.runtime.interpreter import InterpreterBuilder
 
+import ptx_emulator
 import tiling
-import triton_kernels
-from tests.support import DEVICE, ON_GPU, assert_right, launch_style, operand_of, recorded_launches, run
+from tests.support import DEVICE, EMULATED, ON_GPU, assert_right, here_and_compiled, operand_of, recorded_launches, run
 from tilebridge.cases import Case
 from tiling.gpu.arguments import Divisor
 from tiling.layouts import dense_strides
@@ -45,11 +46,14 @@ def untouched(shape, layout="contiguous", dtype=torch.float16):
     return torch.empty_strided(shape, dense_strides(shape, layout), dtype=dtype, device=DEVICE)
 
 
-@contextlib.contextmanager
 def only_the_last_programs(count):
+    def emulate(launch):
+        ptx_emulator.run(launch, np.arange(launch.programs).reshape(-1, launch.grid[0])[:, -count:].ravel())
+
     if ON_GPU:
-        yield
-        return
+        return contextlib.nullcontext()
+    if EMULATED:
+        return triton.runtime.driver.active.diverted(emulate)
     launch, set_index = launcher.Launcher.__call__, InterpreterBuilder.set_grid_idx
 
     def shortened(self, operand, result):
@@ -65,12 +69,10 @@ def only_the_last_programs(count):
         ):
             launch(self, operand, result)
 
-    with launch_style("tuned"), mock.patch.object(launcher.Launcher, "__call__", shortened):
-        yield
+    return mock.patch.object(launcher.Launcher, "__call__", shortened)
 
 
-@pytest.mark.parametrize(("op", "sample", "keywords"), SMALL)
-def test_more_than_2_to_the_31_elements(op, sample, keywords):
+def check_the_last_sample(op, sample, keywords):
     tail = batch_of(1, op, sample, keywords)
     larger = max(math.prod(tail.problem.operand_shape), math.prod(tail.problem.result_shape))
     case = batch_of(2**31 // larger + 999, op, sample, keywords)
@@ -78,13 +80,17 @@ def test_more_than_2_to_the_31_elements(op, sample, keywords):
     operand[-1:] = operand_of(tail)
     options = {"platform": tiling.Platform(2, 2, 196352, 0)} if op == "circular_pad_grad" else {}
     with only_the_last_programs(4):
-        result = run(case, operand, **options)
+        result = run(case, operand, "tuned", **options)
     assert_right(tail, operand[-1:], result[-1:])
+    return result[-1:].clone()
 
 
-@pytest.mark.parametrize("style", ["plain", "tuned"])
-@pytest.mark.parametrize(("op", "sample", "keywords"), [SMALL[at] for at in (0, 3, 5, 8)])
-def test_views_whose_offsets_pass_2_to_the_31(op, sample, keywords, style):
+@pytest.mark.parametrize(("op", "sample", "keywords"), SMALL)
+def test_more_than_2_to_the_31_elements(op, sample, keywords):
+    here_and_compiled(check_the_last_sample, op, sample, keywords)
+
+
+def check_far_views(op, sample, keywords, style):
     case = batch_of(3, op, sample, keywords)
     storage = untouched((2**31 + 2**20,))
 
@@ -95,24 +101,37 @@ def test_views_whose_offsets_pass_2_to_the_31(op, sample, keywords, style):
         spread(case.problem.operand_shape, 0).copy_(operand_of(case)),
         spread(case.problem.result_shape, 2**16),
     )
-    with launch_style(style), recorded_launches() as launches:
-        run(case, operand, out=out)
+    with recorded_launches() as launches:
+        run(case, operand, style, out=out)
     assert launches[0].tile.INDEX_BITS.value == 64
     assert_right(case, operand, out)
+    return out.clone()
+
+
+@pytest.mark.parametrize("style", ["plain", "tuned"])
+@pytest.mark.parametrize(("op", "sample", "keywords"), [SMALL[at] for at in (0, 3, 5, 8)])
+def test_views_whose_offsets_pass_2_to_the_31(op, sample, keywords, style):
+    here_and_compiled(check_far_views, op, sample, keywords, style)
+
+
+def check_the_end_of_an_axis(inputs, outputs, exact):
+    step, ends = np.float32(inputs) / np.float32(outputs), np.arange(outputs - 2048, outputs)
+    sources = np.minimum(((ends.astype(np.float32) + np.float32(exact / 2)) * step).astype(np.int64), inputs - 1)
+    x, grad = untouched((1, 1, inputs)), untouched((1, 1, outputs))
+    x[..., -2048:], grad[..., -2048:] = torch.arange(2048), 1
+    problem = {"dtype": "float16", "input_shape": x.shape, "output_size": outputs, "exact": exact}
+    with only_the_last_programs(2):
+        forward = run(Case.of("upsample_nearest", **problem), x, "tuned")
+        backward = run(Case.of("upsample_nearest2d_grad", **problem), grad, "tuned")
+    assert forward[0, 0, -128:].tolist() == (sources[-128:] - (inputs - 2048)).tolist()
+    assert backward[0, 0, -128:].tolist() == [np.count_nonzero(sources == i) for i in range(inputs - 128, inputs)]
+    return backward[..., -128:].clone()
 
 
 @pytest.mark.parametrize("exact", [False, True])
 @pytest.mark.parametrize(("inputs", "outputs"), [(2**23 + 8, 2**24 + 16), (2**25 + 1, 3 * 2**24), (2**30, 2**31 - 1)])
 def test_the_end_of_an_axis_too_long_for_single_precision(inputs, outputs, exact):
-    step, ends = np.float32(inputs) / np.float32(outputs), np.arange(outputs - 2048, outputs)
-    sources = np.minimum(((ends.astype(np.float32) + np.float32(exact / 2)) * step).astype(np.int64), inputs - 1)
-    x, grad = untouched((1, 1, inputs)), untouched((1, 1, outputs))
-    x[..., -2048:], grad[..., -2048:] = torch.arange(2048), 1
-    with only_the_last_programs(2):
-        forward = triton_kernels.upsample_nearest(x, outputs, exact=exact)
-        backward = triton_kernels.upsample_nearest2d_grad(grad, x.shape, exact=exact)
-    assert forward[0, 0, -128:].tolist() == (sources[-128:] - (inputs - 2048)).tolist()
-    assert backward[0, 0, -128:].tolist() == [np.count_nonzero(sources == i) for i in range(inputs - 128, inputs)]
+    here_and_compiled(check_the_end_of_an_axis, inputs, outputs, exact)
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2])

@@ -2,18 +2,29 @@
 
 import dataclasses
 import math
+import os
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import assume, given
+from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
 import reference
 import tiling
 from tests import strategies
-from tests.memory_watch import watched_if_interpreted
-from tests.support import DEVICE, assert_right, assert_same, launch_style, operand_of, run
+from tests.memory_watch import watched
+from tests.support import (
+    DEVICE,
+    ON_GPU,
+    assert_right,
+    assert_same,
+    here,
+    here_and_compiled,
+    launch_style,
+    operand_of,
+    run,
+)
 from tilebridge.cases import Case
 from tilebridge.ownership import owners
 from tilebridge.tensors import pytorch_forward, to_array, to_tensor
@@ -35,39 +46,64 @@ def with_problem(case, **changes):
     return Case(case.op, dataclasses.replace(case.problem, **changes))
 
 
-@pytest.mark.parametrize("op", strategies.OPS)
-@given(data=st.data())
-def test_every_tiling_and_layout_gives_the_reference(op, data):
-    case = data.draw(strategies.cases(op))
-    operand = data.draw(strategies.views(operand_of(case)))
-    with watched_if_interpreted():
-        with launch_style("plain"):
-            plain = run(case, operand.contiguous())
-        with launch_style(TUNED):
-            options = (
-                {}
-                if op.startswith("pad")
-                else data.draw(st.fixed_dictionaries({}, optional={"out": strategies.like(plain)}))
-            )
-            tuned = run(case, operand, **options)
+def kernel_property(ops):
+    """Makes a test of `function(op, draw, execute)`. Nearly every compiled example is a compile, so they are fewer."""
+
+    def decorate(function):
+        @pytest.mark.parametrize("execute", [here] if ON_GPU else [here, here_and_compiled], ids=lambda f: f.__name__)
+        @pytest.mark.parametrize("op", ops)
+        def test(op, execute, request):
+            @settings(max_examples=max(settings().max_examples // (1 if execute is here else 4), 2))
+            @given(st.data())
+            def search(data):
+                function(op, data.draw, execute)
+
+            (search if "EXAMPLES" in os.environ else seed(request.node.name)(search))()
+
+        return test
+
+    return decorate
+
+
+def check_tilings(case, operand, options):
+    with watched():
+        plain, tuned = run(case, operand.contiguous(), "plain"), run(case, operand, TUNED, **options)
     assert_right(case, operand, tuned)
     assert_same(plain, tuned)
+    return tuned
 
 
-@pytest.mark.parametrize("op", RULES)
-@given(data=st.data(), platform=strategies.platforms(7), style=st.sampled_from([TUNED, TUNED, "plain"]))
-def test_a_platform_changes_only_who_stores(op, data, platform, style):
-    case = data.draw(strategies.cases(op))
+def empty_result(case, operand):
+    return operand.new_zeros(case.problem.result_shape)
+
+
+@kernel_property(strategies.OPS)
+def test_every_tiling_and_layout_gives_the_reference(op, draw, execute):
+    case = draw(strategies.cases(op))
+    operand = draw(strategies.views(operand_of(case)))
+    optional = {} if op.startswith("pad") else {"out": strategies.like(empty_result(case, operand))}
+    execute(check_tilings, case, operand, draw(st.fixed_dictionaries({}, optional=optional)))
+
+
+def check_platform(case, operand, platform, style, out, whole):
+    with watched() as watch:
+        assert_same(run(case, operand, style, platform=platform, out=out), whole)
+    if watch:
+        np.testing.assert_array_equal(watch.owners, owners(case.plan(platform), whole.shape))
+    return out
+
+
+@kernel_property(RULES)
+def test_a_platform_changes_only_who_stores(op, draw, execute):
+    case, platform = draw(strategies.cases(op)), draw(strategies.platforms(7))
     if case.problem.dtype not in ("float16", "bfloat16"):
         case = with_problem(case, dtype="float32")
-    operand = data.draw(strategies.views(operand_of(case)))
+    operand = draw(strategies.views(operand_of(case)))
     if op == "upsample_nearest":  # whose key follows the operand's strides
         case = with_problem(case, layout=layout_of(operand, operand.dim() - 2))
-    plan, whole = planned(case, platform), run(case, operand)
-    with launch_style(style), watched_if_interpreted() as watch:
-        assert_same(run(case, operand, platform=platform, out=data.draw(strategies.like(whole))), whole)
-    if watch:
-        np.testing.assert_array_equal(watch.owners, owners(plan, whole.shape))
+    planned(case, platform)
+    whole, style = run(case, operand), draw(st.sampled_from([TUNED, TUNED, "plain"]))
+    execute(check_platform, case, operand, platform, style, draw(strategies.like(whole)), whole)
 
 
 @pytest.mark.parametrize("op", RULES)
@@ -83,10 +119,7 @@ def test_blocks_cover_the_result_once(op, data, platform):
     assert math.prod(case.problem.result_shape) % covered.size == 0
 
 
-@pytest.mark.parametrize("op", GRADIENTS)
-@given(data=st.data())
-def test_a_gradient_is_the_adjoint_of_its_forward(op, data):
-    case = with_problem(data.draw(strategies.cases(op)), dtype="float64")
+def check_adjoint(case):
     generator = torch.Generator().manual_seed(0)
     x, y = (
         torch.randint(-99, 100, shape, generator=generator).to(DEVICE, torch.float64)
@@ -96,22 +129,30 @@ def test_a_gradient_is_the_adjoint_of_its_forward(op, data):
         gradient = run(case, y.requires_grad_())
         (forward,) = torch.autograd.grad(gradient, y, x)  # our forward kernel
     assert (forward * y).sum() == (x * gradient).sum()
-    if op == "unfold_grad":
+    if case.op == "unfold_grad":
         assert torch.equal(forward, pytorch_forward(case.problem, x))
+    return gradient.detach()
 
 
-@pytest.mark.parametrize("op", GRADIENTS)
-@given(data=st.data())
-def test_nan_and_infinity_stay_where_they_belong_in_any_batch(op, data):
-    case = data.draw(strategies.cases(op))
-    values, shape = case.random_operand(), case.problem.input_shape
-    assume(values.size and shape and getattr(case.problem, "dim", 1) > 0)
-    for special in (np.nan, np.inf, -np.inf):
-        values.flat[data.draw(st.integers(0, values.size - 1))] = special
-    operand = to_tensor(values, case.problem.layout, DEVICE)
-    with launch_style(TUNED):
-        result = run(case, operand)
-        alone = run(with_problem(case, input_shape=(1, *shape[1:])), operand[-1:])
+@kernel_property(GRADIENTS)
+def test_a_gradient_is_the_adjoint_of_its_forward(op, draw, execute):
+    execute(check_adjoint, with_problem(draw(strategies.cases(op)), dtype="float64"))
+
+
+def check_specials(case, operand):
+    result = run(case, operand, TUNED)
+    alone = run(with_problem(case, input_shape=(1, *case.problem.input_shape[1:])), operand[-1:], TUNED)
     assert_right(case, operand, result)
-    assert np.array_equal(np.isnan(to_array(result)), np.isnan(case.call(reference, values)))
+    assert np.array_equal(np.isnan(to_array(result)), np.isnan(case.call(reference, to_array(operand))))
     assert_same(alone, result[-1:])
+    return result
+
+
+@kernel_property(GRADIENTS)
+def test_nan_and_infinity_stay_where_they_belong_in_any_batch(op, draw, execute):
+    case = draw(strategies.cases(op))
+    values = case.random_operand()
+    assume(values.size and case.problem.input_shape and getattr(case.problem, "dim", 1) > 0)
+    for special in (np.nan, np.inf, -np.inf):
+        values.flat[draw(st.integers(0, values.size - 1))] = special
+    execute(check_specials, case, to_tensor(values, case.problem.layout, DEVICE))

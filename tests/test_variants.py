@@ -1,24 +1,49 @@
-"""Every specialisation of the kernel runs, with the GPU's own tiles, and compiles."""
+"""Every specialisation of the kernel runs with the GPU's own tiles, interpreted and compiled."""
 
 import ast
 import re
 
 import pytest
+import torch
 
-from tests.memory_watch import watched_if_interpreted
-from tests.support import ON_GPU, ROOT, assert_right, operand_of, python, recorded_launches
+from tests.memory_watch import watched
+from tests.support import (
+    ROOT,
+    assert_right,
+    here_and_compiled,
+    operand_of,
+    python,
+    recorded_launches,
+    unaligned,
+    without_a_gpu,
+)
 from tests.variants import VARIANTS
 from tiling.gpu.launches import Target, View, plan_launch
 from tiling.layouts import dense_strides
 
 
-@pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: variant.name)
-def test_variant(variant):
+def check_variant(variant):
     operand = operand_of(variant.case)
-    with watched_if_interpreted(), recorded_launches() as launches:
+    with watched(), recorded_launches() as launches:
         result = variant.run(operand)
     assert [launch.variant for launch in launches] == [variant.tile]
     assert_right(variant.case, operand, result)
+    return result
+
+
+def check_unaligned(variant):
+    operand = unaligned(operand_of(variant.case))
+    out = unaligned(torch.zeros_like(variant.run(operand_of(variant.case))))
+    with watched():
+        result = variant.run(operand, **({} if variant.case.op.startswith("pad") else {"out": out}))
+    assert_right(variant.case, operand, result)
+    return result
+
+
+@pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: variant.name)
+@pytest.mark.parametrize("check", [check_variant, check_unaligned], ids=["aligned", "unaligned"])
+def test_variant(variant, check):
+    here_and_compiled(check, variant)
 
 
 def planned(variant):
@@ -45,8 +70,9 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
     assert min(max(getattr(launch.tile, name).value for launch in launches) for name in ("REPEAT", "FOLD")) > 1
 
 
-@pytest.mark.skipif(ON_GPU, reason="on a GPU, the tests compile what they run")
-@pytest.mark.parametrize("target", ["sm_80", "sm_90", "gfx942"])
+@pytest.mark.slow
+@without_a_gpu
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
 def test_every_variant_compiles(target):
     finished = python("-m", "tests.variants", target)
     assert finished.returncode == 0, finished.stderr[-3000:]

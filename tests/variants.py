@@ -7,8 +7,8 @@ import sys
 from typing import NamedTuple
 
 import tiling
-from benchmarks.stand_in import StandInDriver
-from tests.support import launch_style, operand_of, run
+from ptx_emulator import CompilingDriver
+from tests.support import operand_of, run
 from tilebridge.cases import Case
 
 TWO_CORES = tiling.Platform(2, 2, 196352, 0)
@@ -20,9 +20,9 @@ class Variant(NamedTuple):
     case: Case
     platform: tiling.Platform | None
 
-    def run(self, operand):
-        with launch_style("plain" if self.tile == "plain" else "tuned"):
-            return run(self.case, operand, **({"platform": self.platform} if self.platform else {}))
+    def run(self, operand, **options):
+        options |= {"platform": self.platform} if self.platform else {}
+        return run(self.case, operand, "plain" if self.tile == "plain" else "tuned", **options)
 
 
 def _variant(name, tile, op, dtype, shape, platform=None, **keywords):
@@ -73,10 +73,10 @@ VARIANTS = [
 ]
 
 if __name__ == "__main__":
-    driver = StandInDriver(sys.argv[1])
+    driver = CompilingDriver(sys.argv[1])
     for variant in VARIANTS:
         variant.run(operand_of(variant.case, device="cpu"))
     # With 64-bit indices, and with the wide search of a long axis.
     far = Case.of("upsample_nearest2d_grad", dtype="float16", input_shape=(1, 2, 2**29), output_size=(2**30 + 7,))
     run(far, operand_of(VARIANTS[5].case, device="cpu").flatten()[0].expand(far.problem.operand_shape))
-    print(len(driver.kernels))
+    print(len(driver.binaries))

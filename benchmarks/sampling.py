@@ -1,0 +1,116 @@
+"""Runs each workload at full size as compiled code in the emulator, and holds what it stores to the reference.
+
+A whole launch would take minutes, so these run: the first program, the last, and a seeded sample of the others. With
+a platform, so do the first and the last program of every box of every block.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks import emulating
+from benchmarks.workloads import Workload
+from ptx_emulator import Access, Launch, Observer, run
+from reference.accuracy import Errors, summing_error
+from tilebridge.expectation import Expectation
+from tilebridge.tensors import to_array
+from tiling import Plan
+
+_SAMPLED_PROGRAMS = 32
+_POOL = 1_000_003  # random values that fill the operand over and over; a prime, so that no stride repeats them
+_TEXT = "{programs:4} of {all_programs:6} programs, {elements:7} elements"
+
+
+class _Stores(Observer):
+    """Which program stored which element of a dense result."""
+
+    def __init__(self, launch: Launch, result: torch.Tensor) -> None:
+        self._threads, self._result = launch.threads, result
+        self.programs: list[np.ndarray] = [np.zeros(0, np.int64)]
+        self.offsets: list[np.ndarray] = [np.zeros(0, np.int64)]
+
+    def started(self, programs: np.ndarray) -> None:
+        self._program = programs.repeat(self._threads)
+
+    def accessed(self, access: Access) -> None:
+        if access.stores:
+            offsets = (access.elements(self._result.itemsize) - self._result.data_ptr()) // self._result.itemsize
+            self.programs.append(self._program[access.chosen].repeat(offsets.shape[1]))
+            self.offsets.append(offsets.ravel())
+
+
+def _fill(operand: torch.Tensor) -> None:
+    memory = operand.new_empty(0).set_(operand.untyped_storage())
+    pool = torch.randn(_POOL, generator=torch.Generator().manual_seed(0)).to(operand.dtype)
+    for part in memory.split(_POOL):
+        part.copy_(pool[: len(part)])
+
+
+def _chosen(launch: Launch) -> np.ndarray:
+    firsts = np.arange(0, launch.programs, launch.grid[0])
+    sample = np.random.default_rng(0).choice(launch.programs, min(_SAMPLED_PROGRAMS, launch.programs), replace=False)
+    return np.unique(np.r_[firsts, firsts + launch.grid[0] - 1, sample])
+
+
+def _wrong(expectation: Expectation, result: np.ndarray, indices: np.ndarray) -> int:
+    """How many of the elements at `indices`, a column for each, are wrong. Far-flung ones are judged in halves."""
+    low, high = indices.min(1), indices.max(1) + 1
+    if np.prod(high - low) > max(8 * indices.shape[1], 2**14):
+        axis = np.argmax([np.diff(np.unique(row), prepend=row.min()).max() for row in indices])
+        below = indices[axis] < (low[axis] + high[axis]) // 2
+        return _wrong(expectation, result, indices[:, below]) + _wrong(expectation, result, indices[:, ~below])
+    box, inside = tuple(map(slice, low.tolist(), high.tolist())), tuple(indices - low[:, None])
+    part, total = expectation.terms(box)
+    got, part = result[tuple(indices)], part.astype(np.float64)
+    if not expectation.problem.backward:
+        return int(np.count_nonzero(got.astype(np.float64) != total(part)[inside]))
+    slack = summing_error(expectation.term_counts(box), total(np.abs(part)), got.dtype)
+    return int(np.count_nonzero(Errors(got, total(part)[inside]).wrong(slack[inside])))
+
+
+def _in_their_blocks(plan: Plan, shape: tuple[int, ...], indices: np.ndarray, blocks: np.ndarray) -> bool:
+    in_view = np.unravel_index(
+        np.ravel_multi_index(tuple(indices), shape) // (np.prod(shape) // np.prod(plan.view)), plan.view
+    )
+    owned = np.zeros(len(blocks), bool)
+    for index, block in enumerate(plan.blocks):
+        for box in block:
+            spans = [(start <= at) & (at < stop) for at, (start, stop) in zip(in_view, box, strict=True)]
+            owned |= (blocks == index) & np.logical_and.reduce(spans)
+    return bool(owned.all())
+
+
+def measure(workload: Workload, platform: str | None = None) -> dict[str, Any]:
+    launch, operand, result = emulating.pending(workload, platform)
+    _fill(operand)
+    chosen, stores = _chosen(launch), _Stores(launch, result)
+    run(launch, chosen, stores)
+    programs, offsets = np.concatenate(stores.programs), np.concatenate(stores.offsets)
+    shape = tuple(result.shape)
+    indices = np.stack([offsets // stride % length for length, stride in zip(shape, result.stride(), strict=True)])
+
+    expectation, values = Expectation(workload.case, to_array(operand)), to_array(result)
+    wrong = sum(_wrong(expectation, values, indices[:, programs == program]) for program in np.unique(programs))
+    faults = {
+        f"{wrong} wrong elements": wrong > 0,
+        "an element is stored twice": len(np.unique(offsets)) < len(offsets),
+        "the first element is not stored": 0 not in offsets,
+    }
+    if platform:  # a box that is smaller than the largest has idle programs at its end
+        blocks = launch.program_ids(programs)[1]
+        faults["a store leaves its block"] = not _in_their_blocks(workload.case.plan(platform), shape, indices, blocks)
+    else:
+        faults["the last element is not stored"] = result.numel() - 1 not in offsets
+        faults["a program stores nothing"] = len(np.unique(programs)) < len(chosen)
+    return {
+        "programs": len(chosen),
+        "all_programs": launch.programs,
+        "elements": len(offsets),
+        "faults": [fault for fault, present in faults.items() if present],
+    }
+
+
+if __name__ == "__main__":
+    sys.exit(emulating.main(__doc__, measure, _TEXT, "right in their sampled programs"))

@@ -1,0 +1,103 @@
+"""Few compiles serve many shapes, and each is quick."""
+
+import random
+from functools import partial
+
+import pytest
+
+from benchmarks import workloads
+from tests.support import python, without_a_gpu
+from tilebridge.cases import Case
+from tiling.gpu.arguments import Constant
+from tiling.gpu.launches import Target, View, plan_launch
+from tiling.layouts import dense_strides
+
+
+def planned(case, strides=None, platform=None):
+    problem = case.problem
+    operand, result = (View(dense_strides(s, problem.layout)) for s in (problem.operand_shape, problem.result_shape))
+    return plan_launch(
+        problem, View(strides) if strides else operand, result, Target(), platform and case.plan(platform)
+    )
+
+
+def test_ascends_split_keeps_the_tile_of_channels_first_operands():
+    checked = 0
+    for workload in workloads.models():
+        case = workload.case
+        strips = case.op == "upsample_nearest" and len(case.problem.output_size) == 1
+        if case.problem.layout == "contiguous" and not strips and "key" in case.plan_summary("ascend910b2"):
+            whole, split = planned(case, workload.strides), planned(case, workload.strides, "ascend910b2")
+            assert (split.variant, split.tile_shape["vector"]) == (whole.variant, whole.tile_shape["vector"]), workload
+            checked += 1
+    assert checked > 20
+
+
+def constants(value):
+    """All that a compile depends on."""
+    if isinstance(value, Constant):
+        return value.value
+    return tuple(map(constants, value)) if isinstance(value, tuple) else None
+
+
+def resized(op, size):
+    return op, lambda h, w: {"output_size": size(h, w)}
+
+
+SIZES = [lambda h, w: (2 * h, 2 * w), lambda h, w: (3 * h // 2, 3 * w // 2), lambda h, w: (224, 224)]
+SIZES += [lambda h, w: (2 * h - h % 2, 2 * w - w % 3 % 2)]
+
+
+@pytest.mark.parametrize(
+    ("op", "arguments"),
+    [
+        *(resized(op, size) for op in ("upsample_nearest", "upsample_nearest2d_grad") for size in SIZES),
+        ("circular_pad_grad", lambda h, w: {"pad": (1, 1, 1, 1)}),
+        ("reflection_pad3d_grad", lambda h, w: {"pad": (3, 3, 3, 3, 0, 0)}),
+        ("unfold_grad", lambda h, w: {"dim": 2, "size": 16, "step": 16}),
+        ("unfold_grad", lambda h, w: {"dim": 3, "size": 8, "step": 4}),
+    ],
+)
+def test_fifty_image_sizes_cause_at_most_twelve_compiles(op, arguments):
+    layouts = [{}, {"layout": "channels_last"}][: 2 if op.startswith(("upsample", "circular")) else 1]
+    for planes in [(1, 3), (2, 8), (4, 64)]:
+        for lengths in [(16, 100), (32, 600), (200, 1100)]:
+            for layout in layouts:
+                draw = partial(random.Random(1).randint, *lengths)
+                sizes = [(draw(), draw()) for _ in range(50)]
+                cases = (Case.of(op, dtype="float16", input_shape=planes + s, **arguments(*s), **layout) for s in sizes)
+                kernels = {constants((launch.axes, launch.tile)) for launch in map(planned, cases)}
+                assert len(kernels) <= 12, (planes, lengths, layout)
+
+
+@without_a_gpu
+def test_triton_compiles_for_constants_alone_and_quickly(tmp_path):
+    """From an empty cache, and with the time of ptxas, which is a child process."""
+    finished = python(
+        "-c",
+        """
+import os, torch, triton_kernels
+from benchmarks import workloads
+from ptx_emulator import CompilingDriver
+driver = CompilingDriver("sm_90")
+for side in range(96, 296, 4):
+    triton_kernels.circular_pad_grad(torch.empty(1, 32, side + 2, side + 2), (1, 1, 1, 1))
+print(len(driver.binaries))
+models = {workload.name: workload for workload in workloads.models()}
+for call in [
+    lambda: triton_kernels.unfold_grad(torch.empty(8, 4097, 4096), (8, 8192), 1, 4096, 1),
+    lambda: triton_kernels.reflection_pad3d_grad(torch.empty(99, 99, 9, 9, 9, dtype=torch.half), (2,) * 6),
+    lambda: models["fpn_odd_train"].run(models["fpn_odd_train"].empty_operand("cpu")),
+    lambda: models["camels_3d"].run(models["camels_3d"].empty_operand("cpu")),
+]:
+    started = sum(os.times()[:4])
+    call()
+    print(sum(os.times()[:4]) - started)
+""",
+        env={"TRITON_CACHE_DIR": str(tmp_path)},
+    )
+    assert finished.returncode == 0, finished.stderr[-3000:]
+    kernels, *seconds = map(float, finished.stdout.split())
+    assert kernels == 1
+    assert len(list(tmp_path.glob("*/*.cubin"))) == 5
+    assert max(seconds) < 10

@@ -1,0 +1,71 @@
+"""The benchmark's workloads at full size, as compiled code in the emulator: their results and their traffic counts."""
+
+import itertools
+
+import pytest
+
+from benchmarks import sampling, traffic, workloads
+from tests.emulating import emulated
+from tests.support import without_a_gpu
+
+pytestmark = without_a_gpu
+
+PLATFORM = "ascend910b2"
+LARGE = workloads.group("large")
+
+# Every other model workload loads and stores at least 64 bits at a time.
+NARROW_LOADS = {
+    **dict.fromkeys(["fpn_odd", "univnet_taps", "camels_2d", "pix2pix3d_head", "mri_cbct_res"], 32),
+    **dict.fromkeys(["fpn_odd_train", "credit_lon", "camels_3d", "pix2pix3d_res", "minimax_h3_enc"], 16),
+}
+NARROW_STORES = {"fpn_odd": 32, "univnet_taps": 32, "pwg_stretch": 32, "fpn_odd_train": 16}
+
+# Counts that are past their limits, held where they stand: see "Where to expect less" in docs/performance.md.
+PAST_THE_LIMITS = {
+    "pix2pix3d_res": {"issue": 5.2, "l1": 6.5, "flight": 23},
+}
+
+
+def each(chosen):
+    return pytest.mark.parametrize("workload", chosen, ids=lambda workload: workload.name)
+
+
+def checked_counts(workload):
+    counts, known = emulated(traffic.measure, workload), PAST_THE_LIMITS.get(workload.name, {})
+    assert set(counts["faults"]) == set(known), counts
+    assert all(counts[name] >= bound if name == "flight" else counts[name] <= bound for name, bound in known.items())
+    return counts
+
+
+@each(LARGE)
+def test_model_workload(workload):
+    assert emulated(sampling.measure, workload)["faults"] == []
+    counts = checked_counts(workload)
+    assert min(counts["load_bits"]) >= NARROW_LOADS.get(workload.name, 64)
+    assert min(counts["store_bits"]) >= NARROW_STORES.get(workload.name, 64)
+
+
+@pytest.mark.slow
+@each([workload for workload in LARGE if "key" in workload.case.plan_summary(PLATFORM)])
+def test_model_workload_under_ascends_split(workload):
+    assert emulated(sampling.measure, workload, PLATFORM)["faults"] == []
+
+
+@each([w for w in LARGE if w.name in ("sd_vae_train", "flux_vae_1024", "camels_2d", "fpn_odd", "patchtst_traffic")])
+def test_lanes_run_along_memory_in_each_tuned_variant(workload):
+    """Short enough to repeat on every version of Triton, which differ in where they lay lanes."""
+    assert emulated(traffic.measure, workload)["faults"] == []
+
+
+def some_neighbours():
+    """To save compiles, each kind in one dtype, mostly the tight 16-bit ones; reflection has the tiles of wrapping."""
+    dtypes = itertools.cycle(["float16", "bfloat16", "float16", "bfloat16", "float32"])
+    by_dtype = {dtype: list(workloads.neighbours((dtype,))) for dtype in ("float16", "bfloat16", "float32")}
+    kinds = [at for at, workload in enumerate(by_dtype["float16"]) if not workload.name.startswith("reflect")]
+    return [by_dtype[dtype][at] for at, dtype in zip(kinds, dtypes, strict=False)]
+
+
+@pytest.mark.slow
+@each([w for w in workloads.group("family") if not w.name.startswith("circular")] + some_neighbours())
+def test_family_and_neighbours(workload):
+    checked_counts(workload)
