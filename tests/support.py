@@ -17,7 +17,7 @@ import triton_kernels
 from reference.accuracy import Errors, summing_error
 from tests.emulating import emulated
 from tilebridge.tensors import to_array, to_tensor
-from triton_kernels import calls, launcher
+from triton_kernels import calls, devices, launcher
 
 ROOT = Path(__file__).parents[1]
 ON_GPU = not launcher.INTERPRETED and torch.cuda.is_available()
@@ -36,8 +36,8 @@ without_a_gpu = pytest.mark.skipif(ON_GPU, reason="minutes of compiling that a G
 @contextlib.contextmanager
 def launch_style(style):
     """The style "tuned" gives small tensors the very tiles that large ones get on a GPU."""
-    target = dataclasses.replace(launcher.target(), **STYLES[style])
-    with mock.patch.object(launcher, "target", lambda: target), mock.patch.object(calls, "_cache", {}):
+    target = dataclasses.replace(devices.target(), **STYLES[style])
+    with mock.patch.object(devices, "target", lambda: target), mock.patch.object(calls, "_cache", {}):
         yield
 
 

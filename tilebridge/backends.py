@@ -46,7 +46,7 @@ def _pytorch(device: str, label: str) -> Backend:
 
 def _triton(platform: Any) -> Backend:
     import triton_kernels
-    from triton_kernels.launcher import INTERPRETED
+    from triton_kernels.devices import INTERPRETED
 
     device = "cuda" if torch.cuda.is_available() and not INTERPRETED else "cpu"
 

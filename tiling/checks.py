@@ -20,11 +20,23 @@ _DTYPES_BY_SIZE = {
 ELEMENT_BYTES = {name: size for size, names in _DTYPES_BY_SIZE.items() for name in names.split()}
 
 
+class Refusal(Exception):
+    """A deliberate no to an argument. Any other exception is a fault, and must never pass for one."""
+
+
+class RefusedValueError(Refusal, ValueError):
+    pass
+
+
+class RefusedTypeError(Refusal, TypeError):
+    pass
+
+
 def choice(name: str, value: Any, valid: Collection[str]) -> str:
     if not isinstance(value, str):
-        raise TypeError(f"{name} must be a string, one of {', '.join(valid)}; got {reprlib.repr(value)}")
+        raise RefusedTypeError(f"{name} must be a string, one of {', '.join(valid)}; got {reprlib.repr(value)}")
     if value not in valid:
-        raise ValueError(f"{name} must be one of {', '.join(valid)}; got {reprlib.repr(value)}")
+        raise RefusedValueError(f"{name} must be one of {', '.join(valid)}; got {reprlib.repr(value)}")
     return value
 
 
@@ -34,7 +46,7 @@ def _is_bool(value: Any) -> bool:
 
 def flag(name: str, value: Any) -> bool:
     if not _is_bool(value):
-        raise TypeError(f"{name} must be True or False, got {reprlib.repr(value)}")
+        raise RefusedTypeError(f"{name} must be True or False, got {reprlib.repr(value)}")
     return bool(value)
 
 
@@ -44,7 +56,7 @@ def integer(name: str, value: Any) -> int:
             return operator.index(value)
     except TypeError:
         pass
-    raise TypeError(f"{name} must be an integer, got {reprlib.repr(value)}")
+    raise RefusedTypeError(f"{name} must be an integer, got {reprlib.repr(value)}")
 
 
 def is_sequence(value: Any) -> bool:
@@ -56,16 +68,16 @@ def is_sequence(value: Any) -> bool:
 
 def integers(name: str, values: Any, most: int = MAX_RANK) -> tuple[int, ...]:
     if not is_sequence(values):
-        raise TypeError(f"{name} must be a sequence of integers, got {reprlib.repr(values)}")
+        raise RefusedTypeError(f"{name} must be a sequence of integers, got {reprlib.repr(values)}")
     if len(values) > most:
-        raise ValueError(f"{name} may have at most {most} entries, got {len(values)}")
+        raise RefusedValueError(f"{name} may have at most {most} entries, got {len(values)}")
     return tuple(integer(f"{name}[{at}]", value) for at, value in enumerate(values))
 
 
 def shape(name: str, values: Any, least: int = 0) -> tuple[int, ...]:
     lengths = integers(name, values)
     if not all(least <= length <= MAX_AXIS for length in lengths):
-        raise ValueError(f"{name} must have lengths from {least} to {MAX_AXIS}, got {lengths}")
+        raise RefusedValueError(f"{name} must have lengths from {least} to {MAX_AXIS}, got {lengths}")
     return lengths
 
 
@@ -73,9 +85,9 @@ def scale(name: str, value: Any) -> float | None:
     if value is None:
         return None
     if not isinstance(value, float) and (_is_bool(value) or not isinstance(value, numbers.Real)):
-        raise TypeError(f"{name} must be a number or None, got {reprlib.repr(value)}")
+        raise RefusedTypeError(f"{name} must be a number or None, got {reprlib.repr(value)}")
     if not 0 < value <= sys.float_info.max:  # type: ignore[operator]
-        raise ValueError(f"{name} must be positive and finite, got {reprlib.repr(value)}")
+        raise RefusedValueError(f"{name} must be positive and finite, got {reprlib.repr(value)}")
     return float(value)
 
 
@@ -84,5 +96,5 @@ def per_axis(name: str, values: Any, axes: int) -> tuple[Any, ...]:
     if not is_sequence(values):
         return (values,) * axes
     if len(values) != axes:
-        raise ValueError(f"{name} must have one entry per spatial axis, {axes} here, got {reprlib.repr(values)}")
+        raise RefusedValueError(f"{name} must have one entry per spatial axis, {axes} here, got {reprlib.repr(values)}")
     return tuple(values)

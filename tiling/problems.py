@@ -11,6 +11,7 @@ from typing import Any
 
 from tiling import checks
 from tiling.arithmetic import f32
+from tiling.checks import RefusedValueError
 from tiling.layouts import has_channels_last
 
 Shape = tuple[int, ...]
@@ -132,10 +133,10 @@ def _upsample(
     shape = checks.shape("input_shape", input_shape)
     if len(shape) not in ranks[layout]:
         blocked = "; rank 5 needs layout='nc1hwc0'" if len(shape) == 5 and "nc1hwc0" in ranks else ""
-        raise ValueError(f"input_shape must have rank {_either(ranks[layout])}, got {shape}{blocked}")
+        raise RefusedValueError(f"input_shape must have rank {_either(ranks[layout])}, got {shape}{blocked}")
     axes = 2 if layout == "nc1hwc0" else len(shape) - 2
     if 0 in shape[2 : 2 + axes]:
-        raise ValueError(f"input_shape must have spatial lengths of at least 1, got {shape}")
+        raise RefusedValueError(f"input_shape must have spatial lengths of at least 1, got {shape}")
     size = checks.shape("output_size", checks.per_axis("output_size", output_size, axes), least=1)
     factors = tuple(checks.scale("scales", scale) for scale in checks.per_axis("scales", scales, axes))
     return Upsample(_dtype(dtype), shape, backward, layout, size, factors, checks.flag("exact", exact))
@@ -144,22 +145,24 @@ def _upsample(
 def _pad_entries(pad: Any, entries: tuple[int, ...], shape: Shape) -> tuple[int, ...]:
     amounts = checks.integers("pad", pad)
     if len(amounts) not in entries:
-        raise ValueError(f"pad must have {_either(entries)} entries, got {len(amounts)}: {amounts}")
+        raise RefusedValueError(f"pad must have {_either(entries)} entries, got {len(amounts)}: {amounts}")
     ranks = len(amounts) // 2 + 1, len(amounts) // 2 + 2
     if len(shape) not in ranks:
-        raise ValueError(f"a pad of {len(amounts)} entries needs a tensor of rank {_either(ranks)}, got shape {shape}")
+        raise RefusedValueError(
+            f"a pad of {len(amounts)} entries needs a tensor of rank {_either(ranks)}, got shape {shape}"
+        )
     return amounts
 
 
 def _check_sides(mode: str, axis: int, n: int, left: int, right: int) -> None:
     came = f"got ({left}, {right}) for axis {axis}, of length {n}"
     if mode == "reflect" and max(left, right) >= n:
-        raise ValueError(f"pad must be less than the length that it reflects: {came}")
+        raise RefusedValueError(f"pad must be less than the length that it reflects: {came}")
     kept = n + left + right if mode == "reflect" else n + min(left, 0) + min(right, 0)
     if kept < 0:
-        raise ValueError(f"pad must not crop more than there is: {came}")
+        raise RefusedValueError(f"pad must not crop more than there is: {came}")
     if mode == "circular" and max(left, right) > kept:
-        raise ValueError(f"pad must wrap at most once around the {kept} elements that cropping leaves: {came}")
+        raise RefusedValueError(f"pad must wrap at most once around the {kept} elements that cropping leaves: {came}")
 
 
 def _pad(
@@ -180,7 +183,9 @@ def _pad(
         _check_sides(mode, axis, shape[axis], *problem.sides[axis])
     checks.shape("input_shape plus pad", problem.output_shape)
     if layout == "channels_last" and not has_channels_last(len(shape), len(problem.pad) // 2):
-        raise ValueError(f"layout channels_last needs a batched 2-D or 3-D pad, got shape {shape}, pad {problem.pad}")
+        raise RefusedValueError(
+            f"layout channels_last needs a batched 2-D or 3-D pad, got shape {shape}, pad {problem.pad}"
+        )
     return problem
 
 
@@ -193,12 +198,12 @@ def _unfold(*, dtype: str, input_shape: Any, dim: Any, size: Any, step: Any) -> 
     dim, size, step = checks.integer("dim", dim), checks.integer("size", size), checks.integer("step", step)
     rank = max(len(shape), 1)
     if not -rank <= dim < rank:
-        raise ValueError(f"dim must be from {-rank} to {rank - 1} for input_shape {shape}, got {dim}")
+        raise RefusedValueError(f"dim must be from {-rank} to {rank - 1} for input_shape {shape}, got {dim}")
     if step < 1:
-        raise ValueError(f"step must be at least 1, got {step}")
+        raise RefusedValueError(f"step must be at least 1, got {step}")
     problem = Unfold(_dtype(dtype), shape, True, "contiguous", dim % rank, size, step)
     if not 0 <= size <= problem.length:
-        raise ValueError(f"size must be from 0 to {problem.length}, the length of axis {dim}, got {size}")
+        raise RefusedValueError(f"size must be from 0 to {problem.length}, the length of axis {dim}, got {size}")
     return problem
 
 
@@ -225,5 +230,7 @@ def unpadded_shape(op: str, padded_shape: Shape, pad: Any) -> Shape:
     sides = _sides(amounts, len(padded_shape))
     shape = tuple(n - left - right for n, (left, right) in zip(padded_shape, sides, strict=True))
     if min(shape) < 0:
-        raise ValueError(f"grad must be at least as long as its pads, got shape {padded_shape} and pad {amounts}")
+        raise RefusedValueError(
+            f"grad must be at least as long as its pads, got shape {padded_shape} and pad {amounts}"
+        )
     return shape

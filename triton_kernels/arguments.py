@@ -7,26 +7,40 @@ import torch
 
 from tiling import Platform, checks
 from tiling.ascend import platforms
+from tiling.checks import RefusedTypeError, RefusedValueError
 
 NO_SCALE = 0.0
 
 
 def tensor(name: str, value: Any) -> torch.Tensor:
     if not isinstance(value, torch.Tensor):
-        raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
+        raise RefusedTypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
     if value.layout != torch.strided or value.is_nested:
-        raise TypeError(f"{name} must be a dense tensor, got a {'nested' if value.is_nested else value.layout} one")
+        raise RefusedTypeError(
+            f"{name} must be a dense tensor, got a {'nested' if value.is_nested else value.layout} one"
+        )
     return value
 
 
 def integer(name: str, value: Any) -> Any:
-    return value if type(value) is int or isinstance(value, torch.SymInt) else checks.integer(name, value)
+    if type(value) is int or isinstance(value, torch.SymInt):
+        return value
+    return checks.integer(name, _untraced(name, value))
 
 
 def integers(name: str, values: Any) -> tuple[Any, ...]:
     if isinstance(values, (tuple, list)) and len(values) <= checks.MAX_RANK:
         return tuple([value if type(value) is int else integer(f"each of {name}", value) for value in values])
-    return checks.integers(name, values)
+    return checks.integers(name, _untraced(name, values))
+
+
+def _untraced(name: str, value: Any) -> Any:
+    """`torch.jit.trace` hands out sizes as tensors, and would keep one that we read as a constant."""
+    if isinstance(value, torch.Tensor) and torch.jit.is_tracing():
+        raise RefusedTypeError(
+            f"{name} is computed from a tensor, and torch.jit.trace would freeze it. Give integers, or use torch.export"
+        )
+    return value
 
 
 def scales(name: str, values: Any, axes: int) -> tuple[float, ...]:
@@ -49,7 +63,7 @@ def platform_from_text(text: str) -> Platform:
 
 def block_indices(blocks: Any) -> tuple[int, ...]:
     if not (checks.is_sequence(blocks) or isinstance(blocks, (set, frozenset))):
-        raise TypeError(f"blocks must be a sequence of block indices, got {reprlib.repr(blocks)}")
+        raise RefusedTypeError(f"blocks must be a sequence of block indices, got {reprlib.repr(blocks)}")
     if len(blocks) > platforms.MAX_CORES:
-        raise ValueError(f"blocks may have at most {platforms.MAX_CORES} entries, got {len(blocks)}")
+        raise RefusedValueError(f"blocks may have at most {platforms.MAX_CORES} entries, got {len(blocks)}")
     return tuple(sorted({checks.integer("each of blocks", block) for block in blocks}))

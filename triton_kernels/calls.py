@@ -1,17 +1,17 @@
 """Runs an operator on real tensors. All that follows from shapes and strides is worked out once and cached."""
 
 import math
-import threading
 from typing import Any, NamedTuple
 
 import torch
 
 from tiling import ascend
 from tiling.ascend.plans import Plan
+from tiling.checks import RefusedTypeError, RefusedValueError
 from tiling.gpu.launches import View, plan_launch
 from tiling.layouts import dense_strides
 from tiling.problems import Problem
-from triton_kernels import launcher, overlap
+from triton_kernels import devices, launcher, overlap
 from triton_kernels.arguments import platform_from_text
 from triton_kernels.signatures import Arguments, Signature
 
@@ -25,7 +25,6 @@ class _Call(NamedTuple):
 
 
 _cache: dict[tuple[Any, ...], _Call] = {}
-_cache_lock = threading.Lock()
 
 
 def run(signature: Signature, operand: torch.Tensor, arguments: Arguments, platform: str = "") -> torch.Tensor:
@@ -49,7 +48,7 @@ def run_into(
     call = _prepared(signature, operand, arguments, platform, blocks, out)
     if call.launcher:
         if overlap.overlap(operand, out):
-            raise ValueError(f"out must not share memory with {signature.operand_name}, but the two overlap")
+            raise RefusedValueError(f"out must not share memory with {signature.operand_name}, but the two overlap")
         call.launcher(operand, out)
         torch.autograd.graph.increment_version(out)
     return out
@@ -78,9 +77,8 @@ def _prepared(
     key = signature, arguments, platform, blocks, _facts(operand), None if out is None else _facts(out)
     call = _cache.get(key)
     if call is None:
-        call = _prepare(signature, operand, arguments, platform, blocks, out)
-        with _cache_lock:
-            _cache[key] = call
+        with launcher.LOCK:
+            call = _cache[key] = _prepare(signature, operand, arguments, platform, blocks, out)
             if len(_cache) > CACHE_SIZE:
                 del _cache[next(iter(_cache))]
     return call
@@ -97,10 +95,10 @@ def _prepare(
     problem, plan = planned(signature, operand, arguments, platform)
     shape = problem.result_shape
     if plan and blocks and not 0 <= blocks[0] <= blocks[-1] < len(plan.blocks):
-        raise ValueError(f"blocks must be indices from 0 to {len(plan.blocks) - 1}, got {list(blocks)}")
+        raise RefusedValueError(f"blocks must be indices from 0 to {len(plan.blocks) - 1}, got {list(blocks)}")
     if out is not None:
         _check_out(out, operand, shape)
-    if not (operand.is_meta or launcher.accepts(operand.device)):
+    if not (operand.is_meta or devices.accepts(operand.device)):
         raise RuntimeError(
             f"{signature.operand_name} is on {operand.device}, where Triton has no driver. Move it to a GPU, or set "
             "TRITON_INTERPRET=1 before Triton is imported to run the kernels in its interpreter."
@@ -109,7 +107,7 @@ def _prepare(
     if operand.is_meta or math.prod(shape) == 0 or blocks == ():
         return _Call(shape, result.strides, None)
     source = _view(operand)
-    launch = plan_launch(problem, source, result, launcher.target(), plan, blocks)
+    launch = plan_launch(problem, source, result, devices.target(), plan, blocks)
     ready = launcher.Launcher(launch, operand.dtype, operand.device, (source.aligned, result.aligned))
     return _Call(shape, result.strides, ready)
 
@@ -120,10 +118,10 @@ def _view(tensor: torch.Tensor) -> View:
 
 def _check_out(out: torch.Tensor, operand: torch.Tensor, shape: tuple[int, ...]) -> None:
     if out.dtype != operand.dtype:
-        raise TypeError(f"out must have dtype {operand.dtype}, got {out.dtype}")
+        raise RefusedTypeError(f"out must have dtype {operand.dtype}, got {out.dtype}")
     if out.shape != shape:
-        raise ValueError(f"out must have shape {shape}, got {tuple(out.shape)}")
+        raise RefusedValueError(f"out must have shape {shape}, got {tuple(out.shape)}")
     if out.device != operand.device:
-        raise ValueError(f"out must be on {operand.device}, got {out.device}")
+        raise RefusedValueError(f"out must be on {operand.device}, got {out.device}")
     if not out.is_meta and overlap.overlaps_itself(out):
-        raise ValueError(f"out must not overlap itself, got strides {out.stride()} for shape {shape}")
+        raise RefusedValueError(f"out must not overlap itself, got strides {out.stride()} for shape {shape}")

@@ -1,13 +1,21 @@
 """Sends a call straight to the launcher where nothing is watching it, and through PyTorch's dispatcher otherwise."""
 
+import functools
+import operator
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
+from tiling.checks import RefusedTypeError, RefusedValueError
 from triton_kernels import arguments as normal
 from triton_kernels import calls, library
 from triton_kernels.signatures import Arguments, Signature
+
+_PLAIN = "CPU CUDA Meta AutogradCPU AutocastCPU AutocastCUDA AutocastXPU AutocastPrivateUse1 ADInplaceOrView"
+_PLAIN += " XPU PrivateUse1"
+_KEYS = [torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)).raw_repr() for name in _PLAIN.split()]
+_UNUSUAL_KEYS = ~functools.reduce(operator.or_, _KEYS)
 
 
 def is_traced(tensor: torch.Tensor) -> bool:
@@ -18,6 +26,11 @@ def is_traced(tensor: torch.Tensor) -> bool:
         or torch._C._len_torch_dispatch_stack() > 0
         or torch._C._is_tracing()
     )
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    """Whether its values are what its memory holds: it is not lazily zero or negated, and wraps no other tensor."""
+    return not torch._C._dispatch_keys(tensor).raw_repr() & _UNUSUAL_KEYS
 
 
 def _is_recorded(tensor: torch.Tensor) -> bool:
@@ -39,17 +52,17 @@ def call(
 ) -> torch.Tensor:
     platform = normal.platform_text(platform)
     if blocks is not None and (not platform or out is None):
-        raise ValueError(f"blocks needs both platform and out, got no {'out' if platform else 'platform'}")
+        raise RefusedValueError(f"blocks needs both platform and out, got no {'out' if platform else 'platform'}")
     if out is not None:
         into = torch.compiler.disable(_call_into) if torch.compiler.is_compiling() else _call_into
         return into(normal.tensor("out", out), signature, operand, arguments, platform, blocks)
     if is_traced(operand):
         return library.dispatch(signature, operand, arguments, platform)
-    if _is_recorded(operand) or torch.overrides.has_torch_function_unary(operand):
+    if _is_recorded(operand) or torch.overrides.has_torch_function_unary(operand) or not _is_plain(operand):
         if not _fits_a_schema(arguments):
             signature.problem(operand, arguments)
         return library.dispatch(signature, operand, arguments, platform)
-    return calls.run(signature, operand.resolve_neg() if operand.is_neg() else operand, arguments, platform)
+    return calls.run(signature, operand, arguments, platform)
 
 
 def _fits_a_schema(arguments: Arguments) -> bool:
@@ -61,8 +74,13 @@ def _call_into(
     out: torch.Tensor, signature: Signature, operand: torch.Tensor, arguments: Arguments, platform: str, blocks: Any
 ) -> torch.Tensor:
     if _is_recorded(operand) or _is_recorded(out):
-        raise ValueError("out cannot be used while autograd is recording: leave it out, or call under torch.no_grad()")
-    if out.is_neg() or any(type(t).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for t in (operand, out)):
-        raise TypeError(f"out and {signature.operand_name} must be plain tensors, not lazily negated or wrapped ones")
+        raise RefusedValueError(
+            "out cannot be used while autograd is recording: leave it out, or call under torch.no_grad()"
+        )
+    if torch.jit.is_tracing() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None:
+        raise RefusedValueError("out cannot be used in a trace, which would not record the call: leave it out")
+    operand = torch.zeros_like(operand) if operand._is_zerotensor() else operand.resolve_neg()
+    if not (_is_plain(operand) and _is_plain(out)):
+        raise RefusedTypeError(f"out and {signature.operand_name} must be plain tensors, not lazy or wrapped ones")
     chosen = None if blocks is None else normal.block_indices(blocks)
-    return calls.run_into(out, signature, operand.resolve_neg(), arguments, platform, chosen)
+    return calls.run_into(out, signature, operand, arguments, platform, chosen)

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 import torch
+from torch.nn.functional import interpolate as pytorch_interpolate
+from torch.nn.functional import pad as pytorch_pad
 
 from tiling import checks
+from tiling.checks import RefusedValueError
 from tiling.problems import PAD_MODES
 from triton_kernels import arguments, signatures
 from triton_kernels.entry import call
@@ -21,19 +24,23 @@ def interpolate(
 ) -> torch.Tensor:
     """`torch.nn.functional.interpolate` for the modes "nearest" and "nearest-exact"."""
     exact = checks.choice("mode", mode, ("nearest", "nearest-exact")) == "nearest-exact"
+    if torch.jit.is_tracing():  # which follows sizes only into PyTorch's own operators
+        return pytorch_interpolate(input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)  # type: ignore[arg-type]
     if align_corners is not None or antialias:
-        raise ValueError(f"mode {mode!r} takes no align_corners or antialias, got {align_corners} and {antialias}")
+        raise RefusedValueError(
+            f"mode {mode!r} takes no align_corners or antialias, got {align_corners} and {antialias}"
+        )
     if (size is None) == (scale_factor is None):
-        raise ValueError(f"exactly one of size and scale_factor must be given, got {size} and {scale_factor}")
+        raise RefusedValueError(f"exactly one of size and scale_factor must be given, got {size} and {scale_factor}")
     axes = arguments.tensor("input", input).dim() - 2
     if not 1 <= axes <= 3:
-        raise ValueError(f"input must have rank 3, 4 or 5, got shape {tuple(input.shape)}")
+        raise RefusedValueError(f"input must have rank 3, 4 or 5, got shape {tuple(input.shape)}")
 
     scales = arguments.scales("scale_factor", scale_factor, axes)
     if size is None:
         output_size = tuple([torch.sym_int(input.shape[2 + axis] * scales[axis]) for axis in range(axes)])
     elif recompute_scale_factor:
-        raise ValueError(f"recompute_scale_factor needs a scale_factor, got size {size}")
+        raise RefusedValueError(f"recompute_scale_factor needs a scale_factor, got size {size}")
     else:
         output_size = arguments.integers("size", checks.per_axis("size", size, axes))
     if recompute_scale_factor:
@@ -44,8 +51,10 @@ def interpolate(
 def pad(input: torch.Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> torch.Tensor:
     """`torch.nn.functional.pad` for the modes "circular" and "reflect", on the last one to three axes."""
     checks.choice("mode", mode, PAD_MODES)
+    if torch.jit.is_tracing():
+        return pytorch_pad(input, pad, mode, value)  # type: ignore[arg-type]
     if value:
-        raise ValueError(f"mode {mode!r} takes no value, got {value}")
+        raise RefusedValueError(f"mode {mode!r} takes no value, got {value}")
     return call(signatures.PAD, arguments.tensor("input", input), (arguments.integers("pad", pad), mode, False))
 
 

@@ -2,8 +2,8 @@
 
 import contextlib
 import dataclasses
-import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,14 @@ import triton.language as tl
 from triton.runtime import interpreter
 
 from tiling.gpu.arguments import Constant
-from tiling.gpu.launches import WARPS, Launch, Target
-from triton_kernels.kernels import language
+from tiling.gpu.launches import WARPS, Launch
+from triton_kernels import devices, locks
+from triton_kernels.devices import INTERPRETED
 from triton_kernels.kernels.gather import gather_sum
 
-INTERPRETED = bool(language.INTERPRETED)
+LOCK = locks.fork_safe()  # neither the interpreter nor a first compile is safe to enter twice
 
 _BITS_AS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_LOCK = threading.Lock()  # neither the interpreter nor a first compile is safe to enter twice
 _STAY = contextlib.nullcontext()
 _CAPTURED_TABLES: dict[int, torch.Tensor] = {}
 
@@ -33,20 +33,6 @@ class _StandInPointer:
 
     def data_ptr(self) -> int:
         return self._address
-
-
-def accepts(device: torch.device) -> bool:
-    """Whether the kernels can run on tensors of `device`."""
-    try:
-        return INTERPRETED or device.type == triton.runtime.driver.active.get_active_torch_device().type
-    except RuntimeError:  # Triton finds no GPU driver
-        return False
-
-
-def target() -> Target:
-    if INTERPRETED:
-        return Target(few_programs=True)
-    return Target(warp_size=triton.runtime.driver.active.get_current_target().warp_size)
 
 
 def _for_triton(value: Any, stand_in: int | None = None) -> Any:
@@ -75,16 +61,19 @@ class Launcher:
         self.launch = launch
         self._dtype = dtype if launch.tile.SUMS.value else _BITS_AS[dtype.itemsize]
         self._index_dtype = torch.int64 if launch.tile.INDEX_BITS.value == 64 else torch.int32
-        self._table = torch.tensor(launch.table, dtype=self._index_dtype, device=device) if launch.table else None
+        self._table = _lasting_tensor(launch.table, self._index_dtype, device) if launch.table else None
         self._arguments = self._table, _for_triton(launch.axes), _for_triton(launch.tile)
         self._device_index = None if INTERPRETED else device.index
         self._run: Callable[..., None] = self._interpret
         if not INTERPRETED:
-            with _LOCK, self._on_device():
-                self.kernel = self._compile(aligned)
-                self._run, self._arguments = self.kernel[launch.grid], _unnamed(self._arguments)
+            with LOCK, self._on_device():
+                kernel = self._compile(aligned)
+                with devices.naming_what_is_missing():
+                    self._run, self._arguments = kernel[launch.grid], _unnamed(self._arguments)
 
     def __call__(self, operand: torch.Tensor, result: torch.Tensor) -> None:
+        if not result.data_ptr() or not (operand.data_ptr() or 0 in operand.shape):
+            raise RuntimeError("a tensor has elements but no memory: its storage may have been freed")
         with self._on_device():
             if self._table is not None and self._table.is_cuda:
                 _keep(self._table)
@@ -108,7 +97,7 @@ class Launcher:
 
     def _interpret(self, operand: torch.Tensor, result: torch.Tensor, *arguments: Any) -> None:
         tensors = [tensor.detach().view(self._dtype) for tensor in (operand, result)]
-        with _LOCK, _without_overflow_checks(), np.errstate(over="ignore", invalid="ignore"):
+        with LOCK, _without_overflow_checks(), np.errstate(over="ignore", invalid="ignore"):
             gather_sum[self.launch.grid](*tensors, *arguments)
 
 
@@ -121,6 +110,12 @@ def _without_overflow_checks() -> Iterator[None]:
         yield
     finally:
         builder.options = usual
+
+
+def _lasting_tensor(values: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """Made in another thread: `torch.compile` may have turned this one's allocations to a CUDA graph's own pool."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(torch.tensor, values, dtype=dtype, device=device).result()
 
 
 def _keep(table: torch.Tensor) -> None:

@@ -84,6 +84,10 @@ class TilebridgeLinear(_SingleLevelFunction):
         with _set_fwd_grad_enabled(True):  # for the levels below, in a jvp of a jvp
             return dispatch(ctx.signature, tangent, ctx.arguments)
 
+    @staticmethod
+    def _compiled_autograd_key(ctx: Any) -> tuple[int]:
+        return (ctx._autograd_function_id,)
+
 
 def _autograd(signature: Signature, operand: torch.Tensor, *values: Any) -> torch.Tensor:
     with enable_single_level_autograd_function():

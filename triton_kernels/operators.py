@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import torch
 
 from tiling import Platform, checks
+from tiling.checks import RefusedValueError
 from triton_kernels import arguments, signatures
 from triton_kernels.entry import call
 
@@ -32,7 +33,7 @@ def upsample_nearest(
     """
     axes = arguments.tensor("x", x).dim() - 2
     if not 1 <= axes <= 3:
-        raise ValueError(f"x must have rank 3, 4 or 5, got shape {tuple(x.shape)}")
+        raise RefusedValueError(f"x must have rank 3, 4 or 5, got shape {tuple(x.shape)}")
     size = arguments.integers("output_size", checks.per_axis("output_size", output_size, axes))
     values = size, arguments.scales("scales", scales, axes), checks.flag("exact", exact)
     return call(signatures.UPSAMPLE, x, values, platform, blocks, out)
@@ -120,6 +121,6 @@ def _upsample_grad_arguments(
     shape = arguments.integers("input_shape", input_shape)
     if len(shape) not in ranks:
         hint = "; rank 5 needs layout='nc1hwc0', or upsample_nearest3d_grad" if len(shape) == 5 else ""
-        raise ValueError(f"input_shape must have rank {' or '.join(map(str, ranks))}, got {shape}{hint}")
+        raise RefusedValueError(f"input_shape must have rank {' or '.join(map(str, ranks))}, got {shape}{hint}")
     axes = 2 if blocked else len(shape) - 2
     return shape, arguments.scales("scales", scales, axes), checks.flag("exact", exact), blocked

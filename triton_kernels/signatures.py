@@ -10,6 +10,7 @@ import torch
 from torch._prims_common import suggest_memory_format
 
 from tiling import checks, problems
+from tiling.checks import RefusedTypeError, RefusedValueError
 from tiling.layouts import has_channels_last
 from triton_kernels.arguments import NO_SCALE
 
@@ -46,12 +47,12 @@ class Signature:
         backward = self.operand_name == "grad"
         if dtype not in (checks.GRADIENT_DTYPES if backward else checks.ELEMENT_BYTES):
             expected = "float32, float16, bfloat16 or float64" if backward else "of a real, integer or bool dtype"
-            raise TypeError(f"{self.operand_name} must be {expected}, got {operand.dtype}")
+            raise RefusedTypeError(f"{self.operand_name} must be {expected}, got {operand.dtype}")
         keywords = self.keywords(shape, arguments, self.layout(operand, arguments))
         problem = problems.problem(self.name, dtype=dtype, **keywords)
         if shape != problem.operand_shape:
             expected_for = f"{problem.operand_shape} for input_shape {problem.input_shape}"
-            raise ValueError(f"{self.operand_name} must have shape {expected_for}, got {shape}")
+            raise RefusedValueError(f"{self.operand_name} must have shape {expected_for}, got {shape}")
         return problem
 
 
@@ -77,9 +78,9 @@ class UpsampleGradSignature(Signature):
     def keywords(self, shape: Shape, arguments: Arguments, layout: str) -> dict[str, Any]:
         input_shape, output_size = tuple(arguments[0]), shape[2 : 4 if arguments[3] else None]
         if len(shape) != len(input_shape):
-            raise ValueError(f"grad must have the rank of input_shape {input_shape}, got shape {shape}")
+            raise RefusedValueError(f"grad must have the rank of input_shape {input_shape}, got shape {shape}")
         if 0 in output_size:
-            raise ValueError(f"grad must have spatial lengths of at least 1, got shape {shape}")
+            raise RefusedValueError(f"grad must have spatial lengths of at least 1, got shape {shape}")
         return _upsample_keywords(input_shape, output_size, arguments, layout)
 
 

@@ -1,7 +1,6 @@
 """PyTorch's own operators, restated as calls of ours that give the strides PyTorch would give.
 
-Each function here takes the arguments of an ATen operator, and raises ValueError or TypeError for a call that it
-leaves to PyTorch.
+Each function here takes the arguments of an ATen operator, and raises a `Refusal` for a call that it leaves to PyTorch.
 """
 
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from functools import partial
 
 import torch
 
+from tiling.checks import RefusedValueError
 from tiling.layouts import dense_strides
 from triton_kernels import arguments, calls, entry
 from triton_kernels import signatures as sig
@@ -22,7 +22,7 @@ def _scales(given: tuple[float | None, ...], axes: int) -> tuple[float, ...]:
 
 def _expect(condition: bool) -> None:
     if not condition:
-        raise ValueError("arguments that PyTorch refuses")
+        raise RefusedValueError("arguments that PyTorch refuses")
 
 
 def _run_as(layout: str, signature: sig.Signature, operand: torch.Tensor, values: sig.Arguments) -> torch.Tensor:

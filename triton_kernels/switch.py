@@ -1,7 +1,6 @@
 """The switch that routes PyTorch's own operators to our kernels, in every thread."""
 
 import contextlib
-import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from tiling import checks
-from triton_kernels import entry, launcher, stock
+from triton_kernels import devices, entry, locks, stock
 
 _DTYPES = {getattr(torch, name) for name in checks.GRADIENT_DTYPES}
 
@@ -22,7 +21,7 @@ class Routing(NamedTuple):
     fell_back: Counter[str]
 
 
-_lock = threading.RLock()
+_lock = locks.fork_safe()
 _requests: dict[object, set[str]] = {}  # the families of each enable() still in force, oldest first
 _libraries: dict[str, torch.library.Library] = {}
 _counts = Routing(Counter(), Counter())
@@ -85,23 +84,20 @@ def _override(operators: dict[str, Callable[..., torch.Tensor]]) -> torch.librar
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for name, ours in operators.items():
-            # CPU calls are counted even where they all fall back, so that `routing` shows a model left on the CPU.
-            keys = ["CPU", "CUDA"] + (["AutogradCPU", "AutogradCUDA"] if name == stock.ABOVE_AUTOGRAD else [])
-            kernels = {key: torch.library.get_kernel(f"aten::{name}", key) for key in keys if _has_kernel(name, key)}
-            for key, theirs in kernels.items():
-                library.impl(name, _router(name, ours, theirs), key, with_keyset=True)
+            # Only the kernels that PyTorch has are replaced. One more would change how tracers treat the operator,
+            # and they remember that after the switch is off.
+            for key in ("CompositeImplicitAutograd",) if name == stock.ABOVE_AUTOGRAD else ("CPU", "CUDA"):
+                if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", key):
+                    theirs = torch.library.get_kernel(f"aten::{name}", "CUDA" if key == "CUDA" else "CPU")
+                    library.impl(name, _router(name, ours, theirs), key, with_keyset=True)
     return library
-
-
-def _has_kernel(name: str, key: str) -> bool:
-    return torch._C._dispatch_has_computed_kernel_for_dispatch_key(f"aten::{name}", key)
 
 
 def _router(name: str, ours: Callable[..., torch.Tensor], theirs: Any) -> Callable[..., torch.Tensor]:
     def route(keyset: Any, operand: torch.Tensor, *arguments: Any) -> torch.Tensor:
         result = None
         if _takes(operand, name):
-            with contextlib.suppress(ValueError, TypeError):
+            with contextlib.suppress(checks.Refusal):
                 result = ours(operand, *arguments)
         with _lock:
             (_counts.fell_back if result is None else _counts.routed)[name] += 1
@@ -111,6 +107,10 @@ def _router(name: str, ours: Callable[..., torch.Tensor], theirs: Any) -> Callab
 
 
 def _takes(operand: torch.Tensor, name: str) -> bool:
-    if name == stock.ABOVE_AUTOGRAD and (entry.is_traced(operand) or operand.layout != torch.strided):
+    if name == stock.ABOVE_AUTOGRAD and (
+        entry.is_traced(operand) or operand.layout != torch.strided or operand.is_nested
+    ):
         return False
-    return operand.dtype in _DTYPES and operand.numel() > 0 and launcher.accepts(operand.device)
+    if not (operand.is_cpu or operand.is_cuda):
+        return False
+    return operand.dtype in _DTYPES and operand.numel() > 0 and devices.accepts(operand.device)

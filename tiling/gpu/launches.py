@@ -6,6 +6,7 @@ from typing import Any
 
 from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.ascend.plans import Split
+from tiling.checks import RefusedValueError
 from tiling.gpu import packing
 from tiling.gpu.arguments import AxisArguments, TileArguments
 from tiling.gpu.axes import result_axes
@@ -73,7 +74,7 @@ def plan_launch(
         tile = _enlarged(tile, most)
     programs = ceil_div(most, tile.positions)
     if programs > _MAX_PROGRAMS:
-        raise ValueError(f"a result of shape {problem.result_shape} needs more than {_MAX_PROGRAMS} programs")
+        raise RefusedValueError(f"a result of shape {problem.result_shape} needs more than {_MAX_PROGRAMS} programs")
 
     reach = max(operand.reach(problem.operand_shape), sum(axis.length * axis.operand_stride for axis in axes))
     longest = max(problem.operand_shape + problem.result_shape, default=1)

@@ -1,0 +1,62 @@
+"""Where the kernels can run, by asking Triton's driver; and what a machine lacks if that driver cannot start."""
+
+import contextlib
+import subprocess
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+import triton
+from triton.backends import backends
+from triton.backends.driver import GPUDriver
+
+from tiling.gpu.launches import Target
+from triton_kernels.kernels import language
+
+INTERPRETED = bool(language.INTERPRETED)
+
+
+def accepts(device: torch.device) -> bool:
+    """Whether the kernels can run on tensors of `device`. Raises if they should, but Triton lacks something."""
+    if INTERPRETED:
+        return True
+    if device.type != "cuda" and not _may_run_elsewhere(device):
+        return False
+    with naming_what_is_missing():
+        return bool(device.type == triton.runtime.driver.active.get_active_torch_device().type)
+
+
+def _may_run_elsewhere(device: torch.device) -> bool:
+    """Decided without starting or asking a GPU's driver, either of which initialises CUDA."""
+    if (chosen := triton.runtime.driver._active) is not None:
+        return not isinstance(chosen, GPUDriver)
+    return any(
+        not issubclass(backend.driver, GPUDriver) and backend.driver.is_active() for backend in backends.values()
+    )
+
+
+@contextlib.contextmanager
+def naming_what_is_missing() -> Iterator[None]:
+    """Around the steps in which Triton finds the GPU's libraries, and builds its launcher from C."""
+    try:
+        yield
+    except (RuntimeError, AssertionError, OSError, subprocess.CalledProcessError) as error:
+        header = Path(sysconfig.get_path("include"), "Python.h")
+        if "C compiler" in str(error):
+            cause = "it needs a C compiler. Install gcc or clang, or set CC to one"
+        elif isinstance(error, subprocess.CalledProcessError) and not header.exists():
+            cause = f"it needs {header}. Install Python's development headers, such as the package python3-dev"
+        elif isinstance(error, subprocess.CalledProcessError):
+            cause = f"its launcher, which needs Python.h and libcuda.so.1, did not build. {error}"
+        elif "0 active drivers" in str(error):
+            cause = "it finds no GPU driver. Check that libcuda.so.1 can be loaded, or on ROCm that Triton is ROCm's"
+        else:
+            cause = str(error)
+        raise RuntimeError(f"Triton cannot launch on this GPU: {cause}") from error
+
+
+def target() -> Target:
+    if INTERPRETED:
+        return Target(few_programs=True)
+    return Target(warp_size=triton.runtime.driver.active.get_current_target().warp_size)
