@@ -1,5 +1,6 @@
 """Checks whole results on the device, where the numpy reference would take minutes."""
 
+import itertools
 import math
 
 import numpy as np
@@ -9,6 +10,9 @@ import reference
 from tilebridge.cases import Case
 from tilebridge.tensors import pytorch, pytorch_forward, to_array, to_tensor
 from tiling.problems import Problem
+
+_SCALES = (0.7, 1.2, 1.5, 1.7, 2.0, 2.3, 3.0)
+_PROBED = [("3-D forward", "upsample_nearest", (1, 1, 1, 1)), ("2-D backward", "upsample_nearest2d_grad", (1, 1, 1))]
 
 
 class Checker:
@@ -36,20 +40,20 @@ class Checker:
         return bool(((result.double() - self._exact).abs() <= half_ulp + slack).all())
 
 
-def nearest_disagreements(device: torch.device, longest: int) -> dict[str, list[list[int]]]:
-    """The pairs of lengths at which PyTorch's nearest operators differ from the reference on `device`."""
-    found: dict[str, list[list[int]]] = {}
-    for name, op, lead in [
-        ("3-D forward", "upsample_nearest", (1, 1, 1, 1)),
-        ("2-D backward", "upsample_nearest2d_grad", (1, 1, 1)),
-    ]:
-        found[name] = []
-        for inputs in range(1, longest + 1):
-            for outputs in range(1, longest + 1):
-                case = Case.of(op, dtype="float32", input_shape=(*lead, inputs), output_size=(*lead[2:], outputs))
-                shape = case.problem.operand_shape
-                ramp = np.arange(1, shape[-1] + 1, dtype=np.float32).reshape(shape)
-                theirs = to_array(pytorch(case.problem, to_tensor(ramp, device=device)))
-                if not np.array_equal(theirs, case.call(reference, ramp)):
-                    found[name].append([inputs, outputs])
+def nearest_disagreements(device: torch.device, longest: int) -> dict[str, list[list[float | None]]]:
+    """The lengths and scales at which PyTorch's nearest operators differ from the reference on `device`."""
+    lengths = range(1, longest + 1)
+    resizes: list[tuple[int, int, float | None]] = [(n, m, None) for n in lengths for m in lengths]
+    resizes += [(n, int(n * scale), scale) for n in lengths for scale in _SCALES if n * scale >= 1]
+    found: dict[str, list[list[float | None]]] = {}
+    for (name, op, lead), exact in itertools.product(_PROBED, (False, True)):
+        differing = found[name + ", exact" * exact] = []
+        for inputs, outputs, scale in resizes:
+            resize = {"output_size": (*lead[2:], outputs), "scales": (*(None for _ in lead[2:]), scale)}
+            case = Case.of(op, dtype="float32", input_shape=(*lead, inputs), exact=exact, **resize)
+            shape = case.problem.operand_shape
+            ramp = np.arange(1, shape[-1] + 1, dtype=np.float32).reshape(shape)
+            theirs = to_array(pytorch(case.problem, to_tensor(ramp, device=device)))
+            if not np.array_equal(theirs, case.call(reference, ramp)):
+                differing.append([inputs, outputs, scale])
     return found

@@ -9,27 +9,36 @@ import torch
 from torch import nn
 
 import triton_kernels
+from benchmarks import host
 from benchmarks.checking import Checker
 from benchmarks.timing import Call, Meter
 from benchmarks.workloads import Workload
 from tilebridge.tensors import forward_input, pytorch_forward
-from tiling.problems import Problem, Unfold
+from tiling.problems import Problem
 
 PLATFORM = "ascend910b2"
 
 
-def _pytorch(problem: Problem, operand: torch.Tensor, wrap: Callable[[Any], Any]) -> Call:
+def _eager(problem: Problem, operand: torch.Tensor) -> Call:
     """PyTorch's forward, or only the backward of it, through autograd."""
-
-    def forward(x: torch.Tensor) -> torch.Tensor:
-        y = pytorch_forward(problem, x)
-        return y.clone() if isinstance(problem, Unfold) else y  # torch.compile leaves a view's backward to eager
-
     if not problem.backward:
-        return partial(wrap(forward), operand)
+        return partial(pytorch_forward, problem, operand)
     x = forward_input(problem, operand)
-    y = wrap(forward)(x)
+    y = pytorch_forward(problem, x)
     return lambda: torch.autograd.grad(y, x, operand, retain_graph=True)[0]
+
+
+def _compiled(problem: Problem, operand: torch.Tensor, compiler: str) -> Call:
+    """A backward is compiled as a function of the operand: a compiled model's would first copy a strided one."""
+    function: Callable[[torch.Tensor], torch.Tensor] = partial(pytorch_forward, problem)
+    if problem.backward:
+        forward, x = function, forward_input(problem, operand).detach()
+
+        def function(grad: torch.Tensor) -> torch.Tensor:
+            return torch.func.vjp(forward, x)[1](grad)[0]
+
+    torch.compiler.reset()
+    return partial(torch.compile(function, backend=compiler, dynamic=False, fullgraph=True), operand)
 
 
 def measure(workload: Workload, device: torch.device, meter: Meter, compiler: str | None) -> dict[str, Any]:
@@ -38,13 +47,12 @@ def measure(workload: Workload, device: torch.device, meter: Meter, compiler: st
     operand.copy_(torch.randn(operand.shape, generator=torch.Generator(device).manual_seed(0), device=device))
     calls: dict[str, Call] = {
         "ours": partial(workload.run, operand),
-        "eager": _pytorch(problem, operand, lambda forward: forward),
+        "eager": _eager(problem, operand),
     }
     if "key" in workload.case.plan_summary(PLATFORM):
         calls["ascend_split"] = partial(workload.run, operand, PLATFORM)
     if compiler:
-        torch.compiler.reset()
-        calls["compiled"] = _pytorch(problem, operand, partial(torch.compile, backend=compiler, dynamic=False))
+        calls["compiled"] = _compiled(problem, operand, compiler)
 
     checker, ours = Checker(problem, operand), ("ours", "ascend_split")
     right = {name: checker.is_right(call(), rounds_often=name not in ours) for name, call in calls.items()}
@@ -62,9 +70,7 @@ def measure(workload: Workload, device: torch.device, meter: Meter, compiler: st
         "extra_bytes": {name: meter.extra_bytes(call) for name, call in timed.items()},
     }
     if workload.group == "tiny":
-        recorded = partial(workload.run, operand.detach().requires_grad_())
-        hosts: dict[str, Call] = {"ours": calls["ours"], "ours_autograd": recorded, "eager": calls["eager"]}
-        row["host_us"] = {name: meter.host_us(call) for name, call in hosts.items()}
+        row["host_us"] = host.times(problem, device, meter.host_us)
         row["graph_replays"] = meter.replays(calls["ours"])
     return row
 
@@ -93,5 +99,5 @@ def training_step(device: torch.device, meter: Meter, side: int, channels: int) 
     times = {}
     for name, switch in (("eager", contextlib.nullcontext()), ("ours", triton_kernels.enabled())):
         with switch:
-            times[name] = meter.device_us(step)
+            times[name] = meter.wall_us(step)
     return {"name": "training_step", "group": "model", "right": {"ours": right}, "us": times}

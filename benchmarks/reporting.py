@@ -39,10 +39,11 @@ def summary(rows: list[Row]) -> dict[str, Any]:
 
 
 def table(rows: list[Row]) -> Table:
-    result = Table("workload", "µs", "of copy", "vs eager", "vs compile", "Ascend split", "host µs", "wrong")
+    result = Table("workload", "µs", "of copy", "vs eager", "vs compile", "Ascend split", "host vs eager", "wrong")
     for row in rows:
         numbers = [row["us"].get("ours"), *(ratio(row, *pair) for pair in RATIOS.values())]
-        cells = ("-" if n is None else f"{n:.2f}" for n in (*numbers, row.get("host_us", {}).get("ours")))
+        numbers.append(ratio({"us": row.get("host_us", {})}, "eager_autograd", "switch_autograd"))
+        cells = ("-" if number is None else f"{number:.2f}" for number in numbers)
         result.add_row(row["name"], *cells, ", ".join(name for name, right in row["right"].items() if not right))
     return result
 

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import timeit
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 Call = Callable[[], Any]
 
 _FLUSH_BYTES = 512 << 20  # ten times an H100's L2
+_MOST_FLUSHES = 512
 _REPEATS = 25
 _HOST_BATCH = 100
 
@@ -17,21 +19,46 @@ _HOST_BATCH = 100
 class Meter:
     def __init__(self, device: torch.device) -> None:
         self.on_gpu = device.type == "cuda"
-        self._flush = torch.zeros(_FLUSH_BYTES // 4 if self.on_gpu else 1, device=device)
+        flush = torch.zeros(_FLUSH_BYTES // 4 if self.on_gpu else 4, device=device)
+        self._flush: Call = flush.sum  # reading leaves no writes to pay for
+        self._evict: Call = flush[: len(flush) // 4].sum
 
     def device_us(self, call: Call) -> float | None:
-        """The median time on the device, from a cold L2. Reading the flush buffer leaves no writes to pay for."""
+        """The time on the device, from a cold L2 until the result has left it. No host time is in it."""
         call()
         if not self.on_gpu:
             return None
-        events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(_REPEATS)]
-        for start, stop in events:
-            self._flush.sum()
+        return max(self._queued_us(lambda: (call(), self._evict())) - self._queued_us(self._evict), 0.0)
+
+    def _queued_us(self, call: Call) -> float:
+        """A run counts only if the host queued all of it while the device was still flushing."""
+        flushes, times = 1, list[float]()
+        while len(times) < _REPEATS:
+            start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            for _ in range(flushes):
+                self._flush()
             start.record()
             call()
             stop.record()
-        torch.cuda.synchronize()
-        return 1e3 * statistics.median(start.elapsed_time(stop) for start, stop in events)
+            waited_for_the_host = start.query()
+            torch.cuda.synchronize()
+            if not waited_for_the_host:
+                times.append(1e3 * start.elapsed_time(stop))
+            elif (flushes := 2 * flushes) > _MOST_FLUSHES:
+                raise RuntimeError("the host never got ahead of the device: the call may synchronise")
+        return statistics.median(times)
+
+    def wall_us(self, call: Call) -> float | None:
+        """The median time until the device has finished, host time included."""
+        call()
+        if not self.on_gpu:
+            return None
+
+        def finish() -> None:
+            call()
+            torch.cuda.synchronize()
+
+        return 1e6 * statistics.median(timeit.repeat(finish, number=1, repeat=_REPEATS))
 
     def host_us(self, call: Call) -> float | None:
         """The median time that a repeated call keeps the host, in batches too short to fill the launch queue."""

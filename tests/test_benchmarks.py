@@ -1,11 +1,13 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-from benchmarks import reporting, workloads
+from benchmarks import host, reporting, workloads
 from benchmarks.checking import Checker
-from tests.support import DEVICE, python
+from benchmarks.timing import Meter
+from tests.support import DEVICE, python, recorded_launches
 
 
 def test_without_a_gpu_it_says_so():
@@ -50,3 +52,49 @@ def test_the_summary_counts_losses():
     assert (summary["against_eager"]["geometric_mean"], summary["against_eager"]["least"]) == (pytest.approx(2), 0.5)
     assert summary["ascend_split_share"]["least"] == 0.5
     assert "against_compiled" not in summary
+
+
+class SimulatedGpu:
+    """Two clocks, in microseconds. Work starts when it is queued and the device is free; L2 holds back writes."""
+
+    def __init__(self):
+        self.host = self.device = self.unwritten = 0.0
+
+    def launch(self, host_us, device_us, leaves=0.0):
+        self.host += host_us
+        self.device = max(self.device, self.host) + device_us
+        self.unwritten += leaves
+
+    def read(self, device_us):
+        self.launch(5, device_us + self.unwritten, -self.unwritten)
+
+    def synchronize(self):
+        self.host = max(self.host, self.device)
+
+    def Event(self, enable_timing):
+        event = SimpleNamespace(query=lambda: event.at <= self.host, elapsed_time=lambda end: (end.at - event.at) / 1e3)
+        event.record = lambda: setattr(event, "at", max(self.device, self.host))
+        return event
+
+
+@pytest.mark.parametrize("host_us", [3, 170, 5000])
+def test_device_time_has_the_write_back_and_no_host_time(monkeypatch, host_us):
+    gpu, meter = SimulatedGpu(), Meter(torch.device("cpu"))
+    meter.on_gpu, meter._flush, meter._evict = True, lambda: gpu.read(180), lambda: gpu.read(45)
+    monkeypatch.setattr(torch, "cuda", gpu)
+    assert meter.device_us(lambda: gpu.launch(host_us, 12, leaves=7)) == pytest.approx(19)
+    with pytest.raises(RuntimeError, match="synchronise"):
+        meter.device_us(gpu.synchronize)
+
+
+def test_host_times_compare_like_with_like():
+    def launches(call):
+        with recorded_launches() as recorded:
+            call()
+        return len(recorded)
+
+    for family, problem in host.PROBLEMS.items():
+        forward = int(family != "unfold")
+        ours = {"ours": 1, "ours_autograd": 2} if forward else {}
+        expected = {"eager": 0, "eager_autograd": 0, "switch": forward, "switch_autograd": forward + 1, **ours}
+        assert host.times(problem, torch.device(DEVICE), launches) == expected
