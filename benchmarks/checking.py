@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 import reference
-from tilebridge.cases import Case
-from tilebridge.tensors import pytorch, pytorch_forward, to_array, to_tensor
+from tilebridge.cases.case import Case
+from tilebridge.running.tensors import pytorch, pytorch_forward, to_array, to_tensor
 from tiling.problems import Problem
 
 _SCALES = (0.7, 1.2, 1.5, 1.7, 2.0, 2.3, 3.0)
@@ -19,7 +19,7 @@ class Checker:
     """Sums in float64, by the sources that PyTorch's forward picks out of a ramp."""
 
     def __init__(self, problem: Problem, operand: torch.Tensor) -> None:
-        self._backward, self._info = problem.backward, torch.finfo(operand.dtype)
+        self._sums, self._info = problem.sums, torch.finfo(operand.dtype)
         if not problem.backward:
             self._exact = pytorch_forward(problem, operand)
             return
@@ -33,7 +33,7 @@ class Checker:
 
     def is_right(self, result: torch.Tensor, rounds_often: bool = False) -> bool:
         """By our bound; or, with `rounds_often`, by one that allows a rounding to the dtype at every addition."""
-        if not self._backward:
+        if not self._sums:
             return torch.equal(result, self._exact)
         half_ulp = self._exact.abs().clamp(min=self._info.tiny).log2().floor().exp2() * self._info.eps / 2
         slack = self._terms * self._magnitudes * (self._info.eps / 2 if rounds_often else 2.0**-24)

@@ -16,12 +16,15 @@ import torch.nn.functional as F
 
 import triton_kernels
 from benchmarks.timing import Call
-from tilebridge.tensors import forward_input
-from tiling import problems
-from tiling.problems import Pad, Problem, Unfold, Upsample
+from tilebridge.running.tensors import forward_input
+from tiling import families
+from tiling.families.nearest import Upsample
+from tiling.families.padding import Pad
+from tiling.families.unfold import Unfold
+from tiling.problems import Problem
 
 _ROUNDS = 15
-_small = partial(problems.problem, dtype="float32", input_shape=(1, 2, 4, 4))
+_small = partial(families.problem, dtype="float32", input_shape=(1, 2, 4, 4))
 PROBLEMS = {
     "upsample": _small("upsample_nearest", output_size=(8, 8)),
     "circular_pad": _small("pad", pad=(1, 1, 1, 1), mode="circular"),

@@ -13,7 +13,7 @@ from benchmarks import host
 from benchmarks.checking import Checker
 from benchmarks.timing import Call, Meter
 from benchmarks.workloads import Workload
-from tilebridge.tensors import forward_input, pytorch_forward
+from tilebridge.running.tensors import forward_input, pytorch_forward
 from tiling.problems import Problem
 
 PLATFORM = "ascend910b2"

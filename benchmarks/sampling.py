@@ -14,8 +14,8 @@ from benchmarks import emulating
 from benchmarks.workloads import Workload
 from ptx_emulator import Access, Launch, Observer, run
 from reference.accuracy import Errors, summing_error
-from tilebridge.expectation import Expectation
-from tilebridge.tensors import to_array
+from tilebridge.judging.expectation import Expectation
+from tilebridge.running.tensors import to_array
 from tiling import Plan
 
 _SAMPLED_PROGRAMS = 32
@@ -64,7 +64,7 @@ def _wrong(expectation: Expectation, result: np.ndarray, indices: np.ndarray) ->
     box, inside = tuple(map(slice, low.tolist(), high.tolist())), tuple(indices - low[:, None])
     part, total = expectation.terms(box)
     got, part = result[tuple(indices)], part.astype(np.float64)
-    if not expectation.problem.backward:
+    if not expectation.problem.sums:
         return int(np.count_nonzero(got.astype(np.float64) != total(part)[inside]))
     slack = summing_error(expectation.term_counts(box), total(np.abs(part)), got.dtype)
     return int(np.count_nonzero(Errors(got, total(part)[inside]).wrong(slack[inside])))

@@ -10,10 +10,12 @@ from typing import Any
 import torch
 
 import triton_kernels
-from tilebridge.cases import Case
+from tilebridge.cases.case import Case
+from tiling.families.nearest import Upsample
+from tiling.families.padding import Pad
+from tiling.families.unfold import Unfold
 from tiling.layouts import dense_strides
-from tiling.problems import Pad, Unfold, Upsample
-from triton_kernels.signatures import layout_of
+from triton_kernels.operators.base import layout_of
 
 CHANNELS_LAST = "channels_last"
 GROUPS = ("large", "tiny", "family", "neighbour")

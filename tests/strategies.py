@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tiling
 from tests.support import FLOATS
-from tilebridge.cases import Case
+from tilebridge.cases.case import Case
 
 _ROUND = st.sampled_from([2, 4, 8, 16, 24, 32, 40])
 _LENGTHS = st.one_of(st.integers(1, 9), _ROUND, st.integers(1, 45))

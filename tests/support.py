@@ -16,29 +16,22 @@ import reference
 import triton_kernels
 from reference.accuracy import Errors, summing_error
 from tests.emulating import emulated
-from tilebridge.tensors import to_array, to_tensor
-from triton_kernels import calls, devices, launcher
+from tilebridge.running.tensors import to_array, to_tensor
+from tiling.gpu.tiles import TILES
+from triton_kernels import devices, launch_cache, launcher
 
 ROOT = Path(__file__).parents[1]
-ON_GPU = not launcher.INTERPRETED and torch.cuda.is_available()
-EMULATED = not launcher.INTERPRETED and not ON_GPU
+ON_GPU = not devices.INTERPRETED and torch.cuda.is_available()
+EMULATED = not devices.INTERPRETED and not ON_GPU
 DEVICE = "cuda" if ON_GPU else "cpu"
 FLOATS = ("float32", "float16", "bfloat16", "float64")
 STYLES = {
-    "plain": {"tuned_from": 2**62},
+    **{name: {"tile": name} for name in TILES},
     "tuned": {"tuned_from": 0, "few_programs": False},
     "tuned, few programs": {"tuned_from": 0},
 }
 
 without_a_gpu = pytest.mark.skipif(ON_GPU, reason="minutes of compiling that a GPU adds nothing to")
-
-
-@contextlib.contextmanager
-def launch_style(style):
-    """The style "tuned" gives small tensors the very tiles that large ones get on a GPU."""
-    target = dataclasses.replace(devices.target(), **STYLES[style])
-    with mock.patch.object(devices, "target", lambda: target), mock.patch.object(calls, "_cache", {}):
-        yield
 
 
 @contextlib.contextmanager
@@ -58,8 +51,16 @@ def operand_of(case, seed=0, device=DEVICE):
 
 
 def run(case, operand, style=None, **options):
-    with launch_style(style) if style else contextlib.nullcontext():
+    """Through the public function; or with a style, on that style's tiles. "tuned" has those of large GPU tensors."""
+    if style is None:
         return case.call(triton_kernels, operand, **options)
+    platform, blocks, out = (options.get(name) for name in ("platform", "blocks", "out"))
+    plan, target = platform and case.plan(platform), dataclasses.replace(devices.target(), **STYLES[style])
+    shape, strides, launch = launch_cache.prepare(case.problem, operand, out, plan, blocks and tuple(blocks), target)
+    result = operand.new_empty_strided(shape, strides) if out is None else out
+    if launch:
+        launch(operand, result)
+    return result
 
 
 def unaligned(tensor):
@@ -80,11 +81,11 @@ def here_and_compiled(check, *arguments):
 
 
 def assert_right(case, operand, result):
-    """The forward copies bits; a gradient lies within the documented bound of the reference."""
+    """A copy keeps its bits; a sum lies within the documented bound of the reference."""
     values, got = to_array(operand), to_array(result)
     assert (got.shape, got.dtype) == (case.problem.result_shape, values.dtype)
     expected = case.call(reference, values)
-    if not case.problem.backward:
+    if not case.problem.sums:
         assert got.tobytes() == expected.tobytes()
         return
     terms, magnitudes = case.call(reference, np.ones_like(values)), case.call(reference, np.asarray(np.abs(values)))

@@ -8,8 +8,8 @@ import torch
 
 import triton_kernels as tk
 from tests.support import DEVICE, assert_right, operand_of, python, recorded_launches, run
-from tilebridge.cases import Case
-from triton_kernels import calls
+from tilebridge.cases.case import Case
+from triton_kernels import launch_cache
 
 PAD = (1, 1, 1, 1)
 PART = "ascend910b3"
@@ -174,10 +174,10 @@ def test_the_result_follows_a_channels_last_operand():
 
 
 def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(calls, "_cache", {})
-    for length in range(1, calls.CACHE_SIZE + 50):
+    monkeypatch.setattr(launch_cache, "_cache", {})
+    for length in range(1, launch_cache.CACHE_SIZE + 50):
         tk.upsample_nearest(ones(0, 1, 1), (length,))
-    assert len(calls._cache) == calls.CACHE_SIZE
+    assert len(launch_cache._cache) == launch_cache.CACHE_SIZE
 
 
 def test_threads():

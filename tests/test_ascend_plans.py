@@ -111,5 +111,9 @@ def test_core_counts_are_limited(cores):
 
 
 def test_tiling_imports_neither_torch_nor_triton():
-    code = "import sys, tiling, tiling.gpu; print({'torch', 'triton'} & set(sys.modules))"
+    code = """
+import importlib, pkgutil, sys, tiling
+modules = [importlib.import_module(found.name) for found in pkgutil.walk_packages(tiling.__path__, "tiling.")]
+assert tiling.gpu.launches in modules
+print({'torch', 'triton'} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1], text=True) == "set()\n"

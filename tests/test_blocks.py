@@ -8,9 +8,9 @@ import tilebridge
 import tiling
 from tests.memory_watch import watched
 from tests.support import assert_right, assert_same, here_and_compiled, operand_of, recorded_launches, run
-from tilebridge.cases import Case
-from tilebridge.ownership import owners
-from tilebridge.tensors import to_array
+from tilebridge.cases.case import Case
+from tilebridge.judging.ownership import owners
+from tilebridge.running.tensors import to_array
 
 SMALL_PART = tiling.Platform(vector_cores=4, cube_cores=3, ub_bytes=196352, system_workspace_bytes=0)
 TUNED = "tuned, few programs"

@@ -18,11 +18,11 @@ import triton_kernels
 from tests import strategies
 from tests.support import ROOT, python
 from tests.test_ascend_plans import VECTORS
-from tilebridge import expectation
-from tilebridge.cases import Case
+from tilebridge.cases.case import Case
 from tilebridge.cli import app
-from tilebridge.printing import as_options
-from tilebridge.tensors import to_tensor
+from tilebridge.judging import expectation
+from tilebridge.presenting.printing import as_options
+from tilebridge.running.tensors import to_tensor
 from tiling.ascend import RULES
 
 PAD = "circular_pad_grad --shape 2,3,6,8 --pad 1,1,1,1"

@@ -1,15 +1,16 @@
 """Few compiles serve many shapes, and each is quick."""
 
 import random
+import shutil
 from functools import partial
 
 import pytest
 
 from benchmarks import workloads
-from tests.support import python, without_a_gpu
-from tilebridge.cases import Case
-from tiling.gpu.arguments import Constant
+from tests.support import ROOT, python, without_a_gpu
+from tilebridge.cases.case import Case
 from tiling.gpu.launches import Target, View, plan_launch
+from tiling.gpu.parameters import Constant, Functions
 from tiling.layouts import dense_strides
 
 
@@ -37,6 +38,8 @@ def constants(value):
     """All that a compile depends on."""
     if isinstance(value, Constant):
         return value.value
+    if isinstance(value, Functions):
+        return value.name
     return tuple(map(constants, value)) if isinstance(value, tuple) else None
 
 
@@ -101,3 +104,18 @@ for call in [
     assert kernels == 1
     assert len(list(tmp_path.glob("*/*.cubin"))) == 5
     assert max(seconds) < 10
+
+
+@without_a_gpu
+def test_a_changed_device_function_is_compiled_anew(tmp_path):
+    """It reaches the kernel as an argument, and must still be part of the key of Triton's disk cache."""
+    shutil.copytree(ROOT / "triton_kernels", tmp_path / "triton_kernels")
+    code = f"""
+import sys; sys.path.insert(0, {str(tmp_path)!r})
+import torch, ptx_emulator, triton_kernels
+ptx_emulator.EmulatedDriver()
+print(triton_kernels.upsample_nearest(torch.arange(3).view(1, 1, 3), 4).flatten().tolist())"""
+    assert python("-c", code).stdout == "[0, 0, 1, 2]\n"
+    source = tmp_path / "triton_kernels/kernels/maps/nearest.py"
+    source.write_text(source.read_text().replace("map.inputs - 1, tl.uint32", "map.inputs - 2, tl.uint32"))
+    assert python("-B", "-c", code).stdout == "[0, 0, 1, 1]\n"

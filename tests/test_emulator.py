@@ -12,9 +12,9 @@ from benchmarks import sampling, traffic, workloads
 from ptx_emulator import Fault, ptx
 from tests.emulating import emulated
 from tests.support import assert_right, operand_of, run
-from tilebridge.cases import Case
+from tilebridge.cases.case import Case
 from tiling.gpu.launches import View
-from triton_kernels import calls
+from triton_kernels import launch_cache
 
 BLOCK = 4096
 
@@ -90,7 +90,7 @@ def test_what_nothing_wrote_is_junk():
 def run_as_if_aligned():
     case = Case.of("upsample_nearest", dtype="float32", input_shape=(2, 5, 9, 16), output_size=(18, 32))
     operand = torch.zeros(1 + operand_of(case).numel())[1:].view(case.problem.operand_shape)
-    with mock.patch.object(calls, "_view", lambda tensor: View(tensor.stride(), aligned=True)):
+    with mock.patch.object(launch_cache, "_view", lambda tensor: View(tensor.stride(), aligned=True)):
         assert_right(case, operand, run(case, operand, style="tuned"))
 
 
@@ -132,7 +132,7 @@ def sampled_with(bug, name, platform):
             result[(0,) * result.dim()] *= 1 + 2 * torch.finfo(result.dtype).eps
 
     workload = next(w for w in workloads.models() if w.name == name)
-    with mock.patch.object(sampling, "run", faulty), mock.patch.object(calls, "_cache", {}):
+    with mock.patch.object(sampling, "run", faulty), mock.patch.object(launch_cache, "_cache", {}):
         return sampling.measure(workload, platform)["faults"]
 
 

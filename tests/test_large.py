@@ -18,8 +18,8 @@ from triton.runtime.interpreter import InterpreterBuilder
 import ptx_emulator
 import tiling
 from tests.support import DEVICE, EMULATED, ON_GPU, assert_right, here_and_compiled, operand_of, recorded_launches, run
-from tilebridge.cases import Case
-from tiling.gpu.arguments import Divisor
+from tilebridge.cases.case import Case
+from tiling.gpu.parameters import Divisor
 from tiling.layouts import dense_strides
 from triton_kernels import launcher
 

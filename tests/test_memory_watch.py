@@ -4,8 +4,8 @@ import pytest
 import triton.language as tl
 
 from tests.memory_watch import MemoryFault, watched
-from tests.support import ON_GPU, assert_right, launch_style, operand_of, run
-from tilebridge.cases import Case
+from tests.support import ON_GPU, assert_right, operand_of, run
+from tilebridge.cases.case import Case
 from triton_kernels.kernels import gather, terms
 
 pytestmark = pytest.mark.skipif(ON_GPU, reason="it hooks the interpreter")
@@ -59,8 +59,8 @@ def sliced_operand():
 )
 def test_a_bad_access_is_caught(monkeypatch, module, name, bug, message, style):
     monkeypatch.setattr(module, name, bug)
-    with launch_style(style), watched(), pytest.raises(MemoryFault, match=message):
-        run(CASE, sliced_operand())
+    with watched(), pytest.raises(MemoryFault, match=message):
+        run(CASE, sliced_operand(), style)
 
 
 def test_a_used_masked_off_value_is_caught(monkeypatch):

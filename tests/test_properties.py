@@ -21,15 +21,14 @@ from tests.support import (
     assert_same,
     here,
     here_and_compiled,
-    launch_style,
     operand_of,
     run,
 )
-from tilebridge.cases import Case
-from tilebridge.ownership import owners
-from tilebridge.tensors import pytorch_forward, to_array, to_tensor
+from tilebridge.cases.case import Case
+from tilebridge.judging.ownership import owners
+from tilebridge.running.tensors import pytorch_forward, to_array, to_tensor
 from tiling.ascend import RULES
-from triton_kernels.signatures import layout_of
+from triton_kernels.operators.base import layout_of
 
 GRADIENTS = [op for op in strategies.OPS if op.endswith("_grad")]
 TUNED = "tuned, few programs"
@@ -81,7 +80,7 @@ def empty_result(case, operand):
 def test_every_tiling_and_layout_gives_the_reference(op, draw, execute):
     case = draw(strategies.cases(op))
     operand = draw(strategies.views(operand_of(case)))
-    optional = {} if op.startswith("pad") else {"out": strategies.like(empty_result(case, operand))}
+    optional = {"out": strategies.like(empty_result(case, operand))}
     execute(check_tilings, case, operand, draw(st.fixed_dictionaries({}, optional=optional)))
 
 
@@ -125,9 +124,8 @@ def check_adjoint(case):
         torch.randint(-99, 100, shape, generator=generator).to(DEVICE, torch.float64)
         for shape in (case.problem.input_shape, case.problem.output_shape)
     )
-    with launch_style(TUNED):
-        gradient = run(case, y.requires_grad_())
-        (forward,) = torch.autograd.grad(gradient, y, x)  # our forward kernel
+    gradient = run(case, y, TUNED)
+    (forward,) = torch.autograd.grad(run(case, y.requires_grad_()), y, x)  # our forward kernel
     assert (forward * y).sum() == (x * gradient).sum()
     if case.op == "unfold_grad":
         assert torch.equal(forward, pytorch_forward(case.problem, x))

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import reference
 from reference.accuracy import Errors
 from tests import strategies
-from tilebridge.cases import Case
-from tilebridge.tensors import pytorch, pytorch_forward, to_array, to_tensor
-from tiling.problems import Upsample
+from tilebridge.cases.case import Case
+from tilebridge.running.tensors import pytorch, pytorch_forward, to_array, to_tensor
+from tiling.families.nearest import Upsample
 
 
 def pytorch_has_one_rule(problem):

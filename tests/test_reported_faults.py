@@ -11,7 +11,7 @@ import pytest
 import reference
 import triton_kernels
 from tests.support import DEVICE
-from tilebridge.tensors import to_array, to_tensor
+from tilebridge.running.tensors import to_array, to_tensor
 
 FAULTS = [json.loads(line) for line in (Path(__file__).parent / "data/reported-faults.jsonl").read_text().splitlines()]
 

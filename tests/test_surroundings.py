@@ -18,7 +18,7 @@ from triton.backends.driver import GPUDriver
 import triton_kernels as tk
 from tests.support import DEVICE, ON_GPU, python, recorded_launches
 from tests.test_pytorch import each_example, gradient, random
-from triton_kernels import calls, devices, launcher
+from triton_kernels import devices, launch_cache, launcher
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.trace.*deprecated")
 
@@ -162,9 +162,13 @@ def test_a_fork_beside_a_busy_thread(mode):
 @pytest.mark.parametrize("error", [ValueError, TypeError])
 @pytest.mark.parametrize("where", ["planner", "launch"])
 def test_a_fault_of_ours_is_no_fallback(error, where):
-    target = (calls, "plan_launch") if where == "planner" else (launcher.Launcher, "__call__")
+    target = (launch_cache, "plan_launch") if where == "planner" else (launcher.Launcher, "__call__")
     x = random(1, 2, 4)
-    with tk.enabled(), mock.patch.object(calls, "_cache", {}), mock.patch.object(*target, side_effect=error("ours")):
+    with (
+        tk.enabled(),
+        mock.patch.object(launch_cache, "_cache", {}),
+        mock.patch.object(*target, side_effect=error("ours")),
+    ):
         for call in (partial(F.interpolate, x, 8), partial(F.pad, x, (1, 1), "circular")):
             with pytest.raises(error, match="ours"):
                 call()
@@ -218,7 +222,7 @@ def test_the_table_of_a_platform_is_not_allocated_by_the_calling_thread():
         threads.append(threading.current_thread())
         return tensor(*arguments, **keywords)
 
-    with mock.patch.object(calls, "_cache", {}), mock.patch.object(torch, "tensor", recorded):
+    with mock.patch.object(launch_cache, "_cache", {}), mock.patch.object(torch, "tensor", recorded):
         tk.circular_pad_grad(random(2, 4, 4).float(), (1,) * 4, platform="ascend910b3")
     assert len(threads) == 1
     assert threads[0] is not threading.current_thread()

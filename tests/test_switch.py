@@ -10,9 +10,9 @@ import torch.nn.functional as F
 
 import triton_kernels as tk
 from tests.support import DEVICE, recorded_launches
-from triton_kernels import stock
+from triton_kernels.operators import ROUTES
 
-OPERATORS = [name for family in stock.FAMILIES.values() for name in family]
+OPERATORS = [name for family in ROUTES.values() for name in family]
 
 
 @pytest.fixture(autouse=True)

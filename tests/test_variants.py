@@ -1,14 +1,10 @@
 """Every specialisation of the kernel runs with the GPU's own tiles, interpreted and compiled."""
 
-import ast
-import re
-
 import pytest
 import torch
 
 from tests.memory_watch import watched
 from tests.support import (
-    ROOT,
     assert_right,
     here_and_compiled,
     operand_of,
@@ -17,9 +13,11 @@ from tests.support import (
     unaligned,
     without_a_gpu,
 )
+from tests.test_maps import every_kind_of_map
 from tests.variants import VARIANTS
-from tiling.gpu.launches import Target, View, plan_launch
-from tiling.layouts import dense_strides
+from tiling.families.nearest_maps import NearestGradMap
+from tiling.families.pad_maps import PadGradMap
+from tiling.gpu.launches import Target, plan_dense_launch
 
 
 def check_variant(variant):
@@ -35,7 +33,7 @@ def check_unaligned(variant):
     operand = unaligned(operand_of(variant.case))
     out = unaligned(torch.zeros_like(variant.run(operand_of(variant.case))))
     with watched():
-        result = variant.run(operand, **({} if variant.case.op.startswith("pad") else {"out": out}))
+        result = variant.run(operand, out=out)
     assert_right(variant.case, operand, result)
     return result
 
@@ -47,27 +45,25 @@ def test_variant(variant, check):
 
 
 def planned(variant):
-    problem, plan = variant.case.problem, variant.platform and variant.case.plan(variant.platform)
-    views = (View(dense_strides(shape, problem.layout)) for shape in (problem.operand_shape, problem.result_shape))
-    return plan_launch(problem, *views, Target(tuned_from=2**62 if variant.tile == "plain" else 0), plan)
+    target = Target(tuned_from=0, tile="plain" if variant.tile == "plain" else None)
+    return plan_dense_launch(variant.case.problem, target, variant.platform and variant.case.plan(variant.platform))
 
 
 def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
     launches = [planned(variant) for variant in VARIANTS]
     axes = [axis for launch in launches for axis in launch.axes]
-    maps = "".join(path.read_text() for path in (ROOT / "tiling/gpu").glob("*maps.py"))
-    assert {axis.KIND.value for axis in axes} == set(map(ast.literal_eval, re.findall(r"kind: .* = (.*)", maps)))
+    assert {axis.FUNCTIONS.name for axis in axes} == {kind.functions for kind in every_kind_of_map()}
     for records, switches in [
-        (axes, "OVERLAPS LOAD_HOPS LOAD_WIDTH LOOP BORDER_BIT COLUMN"),
+        (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP BORDER_BIT BORDER_SLOTS COLUMN"),
         ([launch.tile for launch in launches], "SUMS TRANSPOSED BORDERS ROW"),
-        ([axis.map for axis in axes if axis.KIND.value == "pad_grad"], "CROPS"),
-        ([axis.map for axis in axes if axis.KIND.value == "nearest_grad"], "GAPS"),
+        ([axis.map for axis in axes if axis.FUNCTIONS.name == PadGradMap.functions], "CROPS"),
+        ([axis.map for axis in axes if axis.FUNCTIONS.name == NearestGradMap.functions], "GAPS"),
     ]:
         for switch in switches.split():
             assert {bool(getattr(record, switch).value) for record in records} == {False, True}, switch
     assert {axis.STEP_DIM.value for axis in axes if axis.STEPS.value > 1} == {0, 2, 3}
     assert any(axis.STEPS.value < axis.STEP_SLOTS.value for axis in axes)
-    assert min(max(getattr(launch.tile, name).value for launch in launches) for name in ("REPEAT", "FOLD")) > 1
+    assert min(max(getattr(launch.tile, name).value for launch in launches) for name in ("REPEAT", "GROUP")) > 1
 
 
 @pytest.mark.slow

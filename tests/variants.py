@@ -9,7 +9,7 @@ from typing import NamedTuple
 import tiling
 from ptx_emulator import CompilingDriver
 from tests.support import operand_of, run
-from tilebridge.cases import Case
+from tilebridge.cases.case import Case
 
 TWO_CORES = tiling.Platform(2, 2, 196352, 0)
 
@@ -50,7 +50,7 @@ VARIANTS = [
     _up("walk along periods", "elements", "float64", (1, 3, 64, 5), (96, 7), layout=LAST),
     _up("walk along a mapped axis", "elements", "float32", (1, 1, 50, 21), (67, 35), exact=True),
     _up_grad("plain ranges", "plain", "float16", (2, 3, 5, 7), (9, 8)),
-    _up_grad("fold in registers", "vectors", "float16", (2, 5, 9, 16), (18, 64)),
+    _up_grad("groups in registers", "vectors", "float16", (2, 5, 9, 16), (18, 64)),
     _up_grad("whole factors", "elements", "bfloat16", (3, 3, 7, 33), (21, 99)),
     _up_grad("ranges", "elements", "float32", (1, 11, 9, 33), (17, 60), platform=TWO_CORES),
     _up_grad("ranges with gaps", "vectors", "float16", (2, 8, 5, 9, 6), (3, 14, 7), layout=LAST),
@@ -63,12 +63,13 @@ VARIANTS = [
     _unfold("transposed vectors", "transposed", "bfloat16", (2, 80, 72), 16, 8),
     _unfold("transposed elements", "transposed", "float32", (3, 37, 45), 9, 7, platform=TWO_CORES),
     _unfold("loop over windows", "long sums", "float32", (2, 170), 80, 1),
-    _variant("plain folds", "plain", "reflection_pad3d_grad", "bfloat16", (2, 3, 3, 4), pad=(2, 3, 1, 1, -1, 2)),
-    _variant("folds in slots", "gathered vectors", "circular_pad_grad", "float16", (1, 8, 70, 32), pad=(1, 2, 1, 1)),
-    _variant("folds of elements", "elements", "pad_grad", "float32", (3, 9, 9, 33), pad=(1,) * 6, mode="reflect"),
-    _variant("folds of vectors", "vectors", "circular_pad_grad", "float32", (3, 9, 32), pad=(4, -8, 0, 0)),
+    _variant("plain borders", "plain", "reflection_pad3d_grad", "bfloat16", (2, 3, 3, 4), pad=(2, 3, 1, 1, -1, 2)),
+    _variant("border slots", "gathered vectors", "circular_pad_grad", "float16", (1, 8, 70, 32), pad=(1, 2, 1, 1)),
+    _variant("border elements", "elements", "pad_grad", "float32", (3, 9, 9, 33), pad=(1,) * 6, mode="reflect"),
+    _variant("border vectors", "vectors", "circular_pad_grad", "float32", (3, 9, 32), pad=(4, -8, 0, 0)),
     _variant("channels", "vectors", "circular_pad_grad", "float32", (2, 32, 9, 40), pad=(1,) * 4, layout=LAST),
-    _variant("chained", "elements", "circular_pad_grad", "float32", (3, 3, 9, 7), TWO_CORES, pad=(1,) * 4, layout=LAST),
+    _variant("flat", "elements", "circular_pad_grad", "float32", (3, 3, 9, 7), TWO_CORES, pad=(1,) * 4, layout=LAST),
+    _variant("no terms", "plain", "pad_grad", "float32", (3, 5), pad=(-2, -3), mode="reflect"),
     _variant("pad", "gathered vectors", "pad", "int16", (3, 4, 9, 30), pad=(1, 1, 2, -1), mode="reflect"),
 ]
 

@@ -1,6 +1,8 @@
 """The `tilebridge` command."""
 
 import contextlib
+import functools
+import inspect
 import json
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
@@ -10,10 +12,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 import tilebridge
-from tilebridge import comparison, printing, spelling
-from tilebridge.cases import DEFAULT_PLATFORM
-from tilebridge.judging import TOLERANCES
-from tiling.ascend import RULES
+from tilebridge.cases.case import DEFAULT_PLATFORM
+from tilebridge.commands import comparison
+from tilebridge.families import OPERATORS
+from tilebridge.judging.verdicts import TOLERANCES
+from tilebridge.presenting import printing, spelling
 
 app = typer.Typer(
     help="Says which backend is wrong, where, and on which Ascend AI core.",
@@ -24,30 +27,33 @@ app = typer.Typer(
 )
 
 
-def _problem_option(help: str, *names: str) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel="Problem", show_default=False)
-
-
-_OP_HELP = f"One of {', '.join(RULES)}."
+_OP_HELP = f"One of {', '.join(OPERATORS)}."
 Op = Annotated[str, typer.Argument(help=_OP_HELP)]
 OptionalOp = Annotated[str | None, typer.Argument(help=_OP_HELP, show_default=False)]
-Shape = Annotated[str | None, _problem_option("Of the forward input, in PyTorch's order: 2,3,8,8 or 2x3x8x8.")]
-Dtype = Annotated[str | None, _problem_option("float32 (the default), float16, bfloat16, ...")]
-Pad = Annotated[str | None, _problem_option("In F.pad order, last axis first: 1,1,2,2.")]
-OutputSize = Annotated[str | None, _problem_option("The forward output's spatial size: 16,16.")]
-Scales = Annotated[str | None, _problem_option("Output over input: 2 or 1.5,2.")]
-Exact = Annotated[bool | None, _problem_option("Nearest-exact instead of nearest.", "--exact")]
-Layout = Annotated[str | None, _problem_option("contiguous (the default), channels_last or nc1hwc0.")]
-Dim = Annotated[int | None, _problem_option("The axis that is unfolded.")]
-Size = Annotated[int | None, _problem_option("The length of a window.")]
-Step = Annotated[int | None, _problem_option("The distance between windows.")]
 PlatformName = Annotated[
     str | None, typer.Option(help=f"An Ascend part ({DEFAULT_PLATFORM} by default), or the four fields of one.")
 ]
 Seed = Annotated[int, typer.Option(min=0, help="Of the random operand.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-_PROBLEM_OPTIONS = ("shape", "dtype", "layout", "pad", "output_size", "scales", "exact", "dim", "size", "step")
+_PROBLEM_OPTIONS = {
+    "shape": (str, "Of the forward input, in PyTorch's order: 2,3,8,8 or 2x3x8x8."),
+    "dtype": (str, "float32 (the default), float16, bfloat16, ..."),
+    "layout": (str, "contiguous (the default), channels_last or nc1hwc0."),
+    **{name: option for family in OPERATORS.values() for name, option in family.options.items()},
+}
+
+
+def _with_problem_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds them to the signature that typer reads. The command finds them in its context."""
+    own = inspect.signature(command).parameters
+    parameters = list(own.values())
+    for name, (kind, help) in _PROBLEM_OPTIONS.items():
+        option = typer.Option(None, spelling.flag(name), help=help, rich_help_panel="Problem", show_default=False)
+        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind))
+    wrapper: Any = functools.wraps(command)(lambda **given: command(**{name: given[name] for name in own}))
+    wrapper.__signature__ = inspect.Signature(parameters)
+    return wrapper
 
 
 @contextlib.contextmanager
@@ -66,10 +72,10 @@ def _stated(context: typer.Context) -> dict[str, Any]:
     keywords = {"platform": spelling.platform(given["platform"])} if given["platform"] is not None else {}
     if given["op"] is None:
         if any(value is not None for value in options.values()):
-            raise ValueError(f"the options of a problem need an operator, and no --case: one of {', '.join(RULES)}")
+            raise ValueError(f"the options of a problem need an operator, and no --case: one of {', '.join(OPERATORS)}")
         return keywords
-    op = spelling.operator(given["op"])
-    return {"op": op, **keywords, **(spelling.problem(op, **options) if "shape" in given else {})}
+    op = spelling.name("operator", given["op"], {op: op for op in OPERATORS})
+    return {"op": op, **keywords, **(spelling.problem(op, OPERATORS[op], **options) if "shape" in given else {})}
 
 
 def _show(report: dict[str, Any], as_json: bool, as_text: Callable[[dict[str, Any]], None]) -> None:
@@ -97,19 +103,10 @@ def _progress() -> Iterator[comparison.Progress]:
 
 
 @app.command(epilog="Example: tilebridge explain unfold_grad --shape 64,16000 --dim 1 --size 400 --step 160")
+@_with_problem_options
 def explain(
     context: typer.Context,
     op: Op,
-    shape: Shape = None,
-    dtype: Dtype = None,
-    pad: Pad = None,
-    output_size: OutputSize = None,
-    scales: Scales = None,
-    exact: Exact = None,
-    layout: Layout = None,
-    dim: Dim = None,
-    size: Size = None,
-    step: Step = None,
     platform: PlatformName = None,
     plot: Annotated[str | None, typer.Option(metavar="FILE", help="Draw which block owns what.")] = None,
     as_json: Json = False,
@@ -131,20 +128,11 @@ def keys(context: typer.Context, op: OptionalOp = None, platform: PlatformName =
 
 
 @app.command(epilog="Example: tilebridge export circular_pad_grad --shape 4,24,16,16 --pad 1,1,1,1 --to case")
+@_with_problem_options
 def export(
     context: typer.Context,
     op: Op,
     to: Annotated[str, typer.Option(metavar="DIR", help="The folder to write.")],
-    shape: Shape = None,
-    dtype: Dtype = None,
-    pad: Pad = None,
-    output_size: OutputSize = None,
-    scales: Scales = None,
-    exact: Exact = None,
-    layout: Layout = None,
-    dim: Dim = None,
-    size: Size = None,
-    step: Step = None,
     platform: PlatformName = None,
     seed: Seed = 0,
     force: Annotated[bool, typer.Option("--force", help="Replace the files of an earlier export.")] = False,
@@ -157,19 +145,10 @@ def export(
 
 
 @app.command(epilog="Example: tilebridge compare --case case --dump npu_output.bin")
+@_with_problem_options
 def compare(
     context: typer.Context,
     op: OptionalOp = None,
-    shape: Shape = None,
-    dtype: Dtype = None,
-    pad: Pad = None,
-    output_size: OutputSize = None,
-    scales: Scales = None,
-    exact: Exact = None,
-    layout: Layout = None,
-    dim: Dim = None,
-    size: Size = None,
-    step: Step = None,
     platform: PlatformName = None,
     case: Annotated[str | None, typer.Option(metavar="DIR", help="A folder that export wrote.")] = None,
     input: Annotated[str | None, typer.Option(metavar="FILE", help="The operand: .npy, .pt or .bin.")] = None,
@@ -193,7 +172,7 @@ def compare(
             names = [spelling.name("backend", name, valid) for name in backends.replace(",", " ").split()]
             names = [name for name in names if name != "none"]
         if names != []:
-            from tilebridge.backends import interpret_without_a_gpu
+            from tilebridge.running.backends import interpret_without_a_gpu
 
             interpret_without_a_gpu()
         tolerance = spelling.name("tolerance", tolerance, {name: name for name in TOLERANCES})

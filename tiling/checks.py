@@ -10,7 +10,7 @@ from typing import Any
 MAX_AXIS = 2**31 - 1
 MAX_RANK = 32
 
-GRADIENT_DTYPES = ("float32", "float16", "bfloat16", "float64")
+SUMMED_DTYPES = ("float32", "float16", "bfloat16", "float64")
 _DTYPES_BY_SIZE = {
     1: "bool int8 uint8 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu",
     2: "float16 bfloat16 int16 uint16",
@@ -38,6 +38,14 @@ def choice(name: str, value: Any, valid: Collection[str]) -> str:
     if value not in valid:
         raise RefusedValueError(f"{name} must be one of {', '.join(valid)}; got {reprlib.repr(value)}")
     return value
+
+
+def dtype(value: Any) -> str:
+    return choice("dtype", value, ELEMENT_BYTES)
+
+
+def either(values: tuple[int, ...]) -> str:
+    return " or ".join(map(str, values))
 
 
 def _is_bool(value: Any) -> bool:

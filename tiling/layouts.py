@@ -2,6 +2,8 @@
 
 import math
 
+LAYOUTS = ("contiguous", "channels_last")
+
 
 def has_channels_last(rank: int, spatial_axes: int) -> bool:
     """Whether a tensor can count as channels-last: only batched 2-D and 3-D ones do."""

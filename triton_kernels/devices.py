@@ -12,6 +12,7 @@ from triton.backends import backends
 from triton.backends.driver import GPUDriver
 
 from tiling.gpu.launches import Target
+from triton_kernels import internals
 from triton_kernels.kernels import language
 
 INTERPRETED = bool(language.INTERPRETED)
@@ -29,7 +30,7 @@ def accepts(device: torch.device) -> bool:
 
 def _may_run_elsewhere(device: torch.device) -> bool:
     """Decided without starting or asking a GPU's driver, either of which initialises CUDA."""
-    if (chosen := triton.runtime.driver._active) is not None:
+    if (chosen := internals.started_driver()) is not None:
         return not isinstance(chosen, GPUDriver)
     return any(
         not issubclass(backend.driver, GPUDriver) and backend.driver.is_active() for backend in backends.values()

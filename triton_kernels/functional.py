@@ -8,9 +8,10 @@ from torch.nn.functional import pad as pytorch_pad
 
 from tiling import checks
 from tiling.checks import RefusedValueError
-from tiling.problems import PAD_MODES
-from triton_kernels import arguments, signatures
-from triton_kernels.entry import call
+from tiling.families.pad_maps import MODES
+from triton_kernels import normalising
+from triton_kernels.operators.nearest import UPSAMPLE
+from triton_kernels.operators.padding import PAD, PAD_GRAD
 
 
 def interpolate(
@@ -32,32 +33,32 @@ def interpolate(
         )
     if (size is None) == (scale_factor is None):
         raise RefusedValueError(f"exactly one of size and scale_factor must be given, got {size} and {scale_factor}")
-    axes = arguments.tensor("input", input).dim() - 2
+    axes = normalising.tensor("input", input).dim() - 2
     if not 1 <= axes <= 3:
         raise RefusedValueError(f"input must have rank 3, 4 or 5, got shape {tuple(input.shape)}")
 
-    scales = arguments.scales("scale_factor", scale_factor, axes)
+    scales = normalising.scales("scale_factor", scale_factor, axes)
     if size is None:
         output_size = tuple([torch.sym_int(input.shape[2 + axis] * scales[axis]) for axis in range(axes)])
     elif recompute_scale_factor:
         raise RefusedValueError(f"recompute_scale_factor needs a scale_factor, got size {size}")
     else:
-        output_size = arguments.integers("size", checks.per_axis("size", size, axes))
+        output_size = normalising.integers("size", checks.per_axis("size", size, axes))
     if recompute_scale_factor:
-        scales = (arguments.NO_SCALE,) * axes
-    return call(signatures.UPSAMPLE, input, (output_size, scales, exact))
+        scales = (normalising.NO_SCALE,) * axes
+    return UPSAMPLE(input, output_size, scales, exact)
 
 
 def pad(input: torch.Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> torch.Tensor:
     """`torch.nn.functional.pad` for the modes "circular" and "reflect", on the last one to three axes."""
-    checks.choice("mode", mode, PAD_MODES)
+    checks.choice("mode", mode, MODES)
     if torch.jit.is_tracing():
         return pytorch_pad(input, pad, mode, value)  # type: ignore[arg-type]
     if value:
         raise RefusedValueError(f"mode {mode!r} takes no value, got {value}")
-    return call(signatures.PAD, arguments.tensor("input", input), (arguments.integers("pad", pad), mode, False))
+    return PAD(normalising.tensor("input", input), normalising.integers("pad", pad), mode, False)
 
 
 def pad_grad(grad: torch.Tensor, pad: Sequence[int], mode: str) -> torch.Tensor:
     """The gradient of `pad`, for tests and benchmarks. Models reach it through autograd."""
-    return call(signatures.PAD_GRAD, arguments.tensor("grad", grad), (arguments.integers("pad", pad), mode, False))
+    return PAD_GRAD(normalising.tensor("grad", grad), normalising.integers("pad", pad), mode, False)

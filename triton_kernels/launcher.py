@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
+import pkgutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -10,11 +12,10 @@ import numpy as np
 import torch
 import triton
 import triton.language as tl
-from triton.runtime import interpreter
 
-from tiling.gpu.arguments import Constant
 from tiling.gpu.launches import WARPS, Launch
-from triton_kernels import devices, locks
+from tiling.gpu.parameters import Constant, Functions
+from triton_kernels import devices, internals, locks
 from triton_kernels.devices import INTERPRETED
 from triton_kernels.kernels.gather import gather_sum
 
@@ -35,6 +36,12 @@ class _StandInPointer:
         return self._address
 
 
+@functools.cache
+def _device_functions(name: str) -> Any:
+    """Passed bare: inside a `tl.constexpr`, their source would not be part of the key of Triton's disk cache."""
+    return pkgutil.resolve_name(f"triton_kernels.kernels.maps.{name}")
+
+
 def _for_triton(value: Any, stand_in: int | None = None) -> Any:
     """Marks constants as Triton does. With `stand_in`, that replaces every other integer.
 
@@ -43,6 +50,8 @@ def _for_triton(value: Any, stand_in: int | None = None) -> Any:
     """
     if isinstance(value, Constant):
         return tl.constexpr(value.value)
+    if isinstance(value, Functions):
+        return _device_functions(value.name)
     if isinstance(value, tuple):
         items = [_for_triton(item, stand_in) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
@@ -90,7 +99,7 @@ class Launcher:
         table = None if self._table is None else _StandInPointer(self._index_dtype, True)
         stand_in = 2**40 + 3 if self._index_dtype == torch.int64 else 3
         options = {"num_warps": WARPS, "enable_fp_fusion": False, "sanitize_overflow": False}
-        if not self.launch.frugal and triton.runtime.driver.active.get_current_target().backend == "cuda":
+        if not self.launch.may_spill and triton.runtime.driver.active.get_current_target().backend == "cuda":
             options["maxnreg"] = 255  # without a limit of its own, ptxas spills to reach a round number
         values = _for_triton((self.launch.axes, self.launch.tile), stand_in)
         return gather_sum.warmup(*pointers, table, *values, grid=self.launch.grid, **options)
@@ -104,7 +113,7 @@ class Launcher:
 @contextlib.contextmanager
 def _without_overflow_checks() -> Iterator[None]:
     """The interpreter spends most of its time on integer overflow checks that it never reports."""
-    builder = interpreter.interpreter_builder
+    builder = internals.interpreter_builder
     usual, builder.options = builder.options, dataclasses.replace(builder.options, sanitize_overflow=False)
     try:
         yield

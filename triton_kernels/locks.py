@@ -4,6 +4,8 @@ import contextlib
 import os
 import threading
 
+from triton_kernels import internals
+
 _PATIENCE = 10  # seconds. The holder could be waiting for the thread that forks
 
 
@@ -18,6 +20,6 @@ def fork_safe() -> threading.RLock:
     os.register_at_fork(
         before=lambda: lock.acquire(timeout=_PATIENCE),
         after_in_parent=release,
-        after_in_child=lock._at_fork_reinit,  # type: ignore[attr-defined]
+        after_in_child=lambda: internals.reset_after_fork(lock),
     )
     return lock

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 import torch
 
 from tiling import checks
-from triton_kernels import devices, entry, locks, stock
+from triton_kernels import devices, dispatching, internals, locks
+from triton_kernels.operators import ROUTES
 
-_DTYPES = {getattr(torch, name) for name in checks.GRADIENT_DTYPES}
+_DTYPES = {getattr(torch, name) for name in checks.SUMMED_DTYPES}
+_CPU = torch.device("cpu")
+_COMPOSITE = "CompositeImplicitAutograd"  # such an operator has no backward of its own, so it is taken above autograd
 
 
 class Routing(NamedTuple):
@@ -63,12 +66,12 @@ def routing(*, reset: bool = False) -> Routing:
 
 
 def _request(only: str | Iterable[str] | None) -> object:
-    names = stock.FAMILIES if only is None else [only] if isinstance(only, str) else only
-    families, token = {checks.choice("only", name, stock.FAMILIES) for name in names}, object()
+    names = ROUTES if only is None else [only] if isinstance(only, str) else only
+    families, token = {checks.choice("only", name, ROUTES) for name in names}, object()
     with _lock:
         _requests[token] = families
         for family in families - _libraries.keys():
-            _libraries[family] = _override(stock.FAMILIES[family])
+            _libraries[family] = _override(ROUTES[family])
     return token
 
 
@@ -76,7 +79,7 @@ def _release(token: object) -> None:
     with _lock:
         _requests.pop(token, None)
         for family in _libraries.keys() - set().union(*_requests.values()):
-            _libraries.pop(family)._destroy()
+            internals.destroy_library(_libraries.pop(family))
 
 
 def _override(operators: dict[str, Callable[..., torch.Tensor]]) -> torch.library.Library:
@@ -86,31 +89,29 @@ def _override(operators: dict[str, Callable[..., torch.Tensor]]) -> torch.librar
         for name, ours in operators.items():
             # Only the kernels that PyTorch has are replaced. One more would change how tracers treat the operator,
             # and they remember that after the switch is off.
-            for key in ("CompositeImplicitAutograd",) if name == stock.ABOVE_AUTOGRAD else ("CPU", "CUDA"):
-                if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", key):
-                    theirs = torch.library.get_kernel(f"aten::{name}", "CUDA" if key == "CUDA" else "CPU")
-                    library.impl(name, _router(name, ours, theirs), key, with_keyset=True)
+            for key in ("CPU", "CUDA", _COMPOSITE):
+                if internals.has_own_kernel(f"aten::{name}", key):
+                    theirs = torch.library.get_kernel(f"aten::{name}", "CPU" if key == _COMPOSITE else key)
+                    library.impl(name, _router(name, ours, theirs, key == _COMPOSITE), key, with_keyset=True)
     return library
 
 
-def _router(name: str, ours: Callable[..., torch.Tensor], theirs: Any) -> Callable[..., torch.Tensor]:
+def _router(name: str, ours: Callable[..., torch.Tensor], theirs: Any, composite: bool) -> Callable[..., torch.Tensor]:
+    @internals.never_compiled
     def route(keyset: Any, operand: torch.Tensor, *arguments: Any) -> torch.Tensor:
-        result = None
-        if _takes(operand, name):
-            with contextlib.suppress(checks.Refusal):
-                result = ours(operand, *arguments)
+        try:
+            result = ours(operand, *arguments) if _takes(operand, composite) else None
+        except checks.Refusal:
+            result = None
         with _lock:
             (_counts.fell_back if result is None else _counts.routed)[name] += 1
         return theirs.call_boxed(keyset, operand, *arguments) if result is None else result
 
-    return torch.compiler.disable(route)
+    return route
 
 
-def _takes(operand: torch.Tensor, name: str) -> bool:
-    if name == stock.ABOVE_AUTOGRAD and (
-        entry.is_traced(operand) or operand.layout != torch.strided or operand.is_nested
-    ):
+def _takes(operand: torch.Tensor, composite: bool) -> bool:
+    if composite and (dispatching.is_traced(operand) or operand.layout != torch.strided or operand.is_nested):
         return False
-    if not (operand.is_cpu or operand.is_cuda):
-        return False
-    return operand.dtype in _DTYPES and operand.numel() > 0 and devices.accepts(operand.device)
+    on_our_device = operand.is_cuda or (operand.is_cpu and devices.accepts(_CPU))
+    return on_our_device and operand.dtype in _DTYPES and operand.numel() > 0

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tiling import checks, problems
+from tiling import checks, families
 from tiling.ascend import (
     circular_pad_grad,
     platforms,
@@ -15,6 +15,8 @@ from tiling.ascend import (
 )
 from tiling.ascend.plans import DTYPE_DIGIT, Plan, Unsupported
 from tiling.ascend.platforms import Platform, Platform310P
+from tiling.families.nearest import Upsample
+from tiling.problems import Problem
 
 RULES: dict[str, Callable[[Any, Platform], Plan]] = {
     "upsample_nearest": upsample_nearest.plan,
@@ -32,10 +34,10 @@ def plan(op: str, platform: str | Platform, **problem: Any) -> Plan:
     The keywords are `dtype`, `input_shape` (the forward operator's input) and the operator's own arguments.
     Raises `Unsupported` for what the platform refuses, and ValueError or TypeError for what is wrong everywhere.
     """
-    return plan_problem(op, platforms.resolve(platform), problems.problem(checks.choice("op", op, RULES), **problem))
+    return plan_problem(op, platforms.resolve(platform), families.problem(checks.choice("op", op, RULES), **problem))
 
 
-def plan_problem(op: str, platform: Platform, problem: problems.Problem) -> Plan:
+def plan_problem(op: str, platform: Platform, problem: Problem) -> Plan:
     """As `plan`, for a problem that is already checked."""
     if op not in RULES:
         raise Unsupported("no_kernel", f"Ascend's tiling is modelled only for {', '.join(RULES)}")
@@ -46,6 +48,6 @@ def plan_problem(op: str, platform: Platform, problem: problems.Problem) -> Plan
     if math.prod(problem.operand_shape) == 0 or math.prod(problem.result_shape) == 0:
         raise Unsupported("empty", f"operand {problem.operand_shape} or result {problem.result_shape} has no elements")
     cores = max(platform.vector_cores, platform.cube_cores)
-    if isinstance(problem, problems.Upsample) and cores > _CORE_TABLE_ENTRIES:
+    if isinstance(problem, Upsample) and cores > _CORE_TABLE_ENTRIES:
         raise Unsupported("too_many_cores", f"upsampling takes at most {_CORE_TABLE_ENTRIES} cores, got {cores}")
     return RULES[op](problem, platform)

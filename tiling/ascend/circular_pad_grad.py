@@ -5,7 +5,7 @@ import math
 from tiling.arithmetic import round_up
 from tiling.ascend.plans import DTYPE_DIGIT, Plan, Trace, even, one_span_each
 from tiling.ascend.platforms import Platform
-from tiling.problems import Pad
+from tiling.families.padding import Pad
 
 
 def plan(problem: Pad, platform: Platform) -> Plan:

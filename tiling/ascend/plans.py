@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-Span = tuple[int, int]
-Box = tuple[Span, ...]
-Blocks = tuple[tuple[Box, ...], ...]
+from tiling.splits import Blocks, Span, Split
 
 DTYPE_DIGIT = {"float32": 1, "float16": 2, "bfloat16": 3}
 _RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
@@ -60,18 +58,6 @@ class Trace:
 
     def refusal(self, reason: str, detail: str) -> Unsupported:
         return Unsupported(reason, detail, self.decisions)
-
-
-@dataclass(frozen=True)
-class Split:
-    """Who writes what: each block's boxes of a tensor reshaped to `(*view, -1)`."""
-
-    view: tuple[int, ...]
-    blocks: Blocks
-
-    def to_dict(self) -> dict[str, Any]:
-        blocks = [[[list(span) for span in box] for box in block] for block in self.blocks]
-        return {"view": list(self.view), "blocks": blocks}
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import math
 from tiling.arithmetic import ceil_div, round_down, round_up
 from tiling.ascend.plans import DTYPE_DIGIT, Plan, Trace, Unsupported, one_span_each, runs
 from tiling.ascend.platforms import Platform
-from tiling.problems import Unfold
+from tiling.families.unfold import Unfold
 
 
 def plan(problem: Unfold, platform: Platform) -> Plan:

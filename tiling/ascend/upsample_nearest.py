@@ -3,9 +3,10 @@
 import math
 
 from tiling.arithmetic import ceil_div
-from tiling.ascend.plans import Plan, Span, Trace, Unsupported, even, runs
+from tiling.ascend.plans import Plan, Trace, Unsupported, even, runs
 from tiling.ascend.platforms import Platform, Platform310P
-from tiling.problems import Upsample
+from tiling.families.nearest import Upsample
+from tiling.splits import Span
 
 _VARIANTS = {1000: "common", 1001: "small C×W", 1002: "small C", 1003: "NCHW"}
 

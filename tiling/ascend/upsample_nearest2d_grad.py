@@ -4,9 +4,10 @@ import math
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, f32, round_down, round_up
-from tiling.ascend.plans import Box, Plan, Split, Trace, runs
+from tiling.ascend.plans import Plan, Trace, runs
 from tiling.ascend.platforms import Platform
-from tiling.problems import Upsample
+from tiling.families.nearest import Upsample
+from tiling.splits import Box, Split
 
 _CLOSE = f32(1e-6)
 

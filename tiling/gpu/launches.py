@@ -5,16 +5,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.ascend.plans import Split
 from tiling.checks import RefusedValueError
-from tiling.gpu import packing
-from tiling.gpu.arguments import AxisArguments, TileArguments
+from tiling.gpu import packing, tiles
 from tiling.gpu.axes import result_axes
-from tiling.gpu.tiles import Memory, Tile, plain_tile, tuned_tile
+from tiling.gpu.parameters import AxisParameters, TileParameters
+from tiling.gpu.tiles import Memory, Tile
+from tiling.layouts import dense_strides
 from tiling.problems import Problem, Shape
+from tiling.splits import Split
 
 WARPS = 4
 _MAX_PROGRAMS = 2**31 - 1
+_LARGEST_TILE, _INTERPRETED_TILE = 2**20, 2**17  # elements
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Target:
     warp_size: int = 32
     tuned_from: int = 2**17  # elements read and written; a smaller call costs its launch, whatever the tile
     few_programs: bool = False  # for the interpreter, where a program costs about the same whatever its size
+    tile: str | None = None  # forces one of `tiles.TILES`, for tests and timings
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,11 @@ class View:
 class Launch:
     variant: str
     grid: tuple[int, int, int]  # tiles, blocks, boxes
-    axes: tuple[AxisArguments, ...]
-    tile: TileArguments
+    axes: tuple[AxisParameters, ...]
+    tile: TileParameters
     table: tuple[int, ...]  # a row for each box of each block: first position, count, and the ranges that vary
     tile_shape: dict[str, int]
-    frugal: bool  # whether the compiler may spill registers to fit more threads
+    may_spill: bool  # registers, to fit more threads
 
     def to_dict(self) -> dict[str, Any]:
         bits = self.tile.INDEX_BITS.value
@@ -65,10 +68,9 @@ def plan_launch(
     owned = split.blocks if split else (((),),)
     boxes = [box for block in owned for box in block]
     threads, elements = WARPS * target.warp_size, math.prod(problem.result_shape)
-    if elements + math.prod(problem.operand_shape) < target.tuned_from:
-        tile = plain_tile(axes, threads)
-    else:
-        tile = tuned_tile(axes, boxes, Memory(problem.element_bytes, operand.aligned, result.aligned), threads)
+    small = elements + math.prod(problem.operand_shape) < target.tuned_from
+    memory = Memory(problem.element_bytes, operand.aligned, result.aligned)
+    tile = tiles.choose(target.tile or ("plain" if small else None), axes, boxes, memory, threads)
     most = max(tile.positions_of(box)[1] for box in boxes)
     if target.few_programs:
         tile = _enlarged(tile, most)
@@ -78,7 +80,7 @@ def plan_launch(
 
     reach = max(operand.reach(problem.operand_shape), sum(axis.length * axis.operand_stride for axis in axes))
     longest = max(problem.operand_shape + problem.result_shape, default=1)
-    bits = 32 if max(reach, result.reach(problem.result_shape), elements + 2**20, 4 * longest) < 2**31 else 64
+    bits = 32 if max(reach, result.reach(problem.result_shape), elements + _LARGEST_TILE, 4 * longest) < 2**31 else 64
     depth, chosen = max(map(len, owned)), set(range(len(owned)) if blocks is None else blocks)
     table: list[int] = []
     for index, block in enumerate(split.blocks if split else ()):
@@ -89,16 +91,22 @@ def plan_launch(
     return Launch(
         variant=tile.variant,
         grid=(programs, len(owned), depth),
-        axes=tuple(packing.axis_arguments(tile, share, boxes, bits) for share in tile.shares),
-        tile=packing.tile_arguments(tile, problem.backward, most, bits, depth if split else None),
+        axes=tuple(packing.axis_parameters(tile, share, boxes, bits) for share in tile.shares),
+        tile=packing.tile_parameters(tile, problem.sums, most, bits, depth if split else None),
         table=tuple(table),
         tile_shape={"positions": tile.positions, "steps": steps, "vector": tile.fast.width},
-        frugal=tile.frugal,
+        may_spill=tile.may_spill,
     )
+
+
+def plan_dense_launch(problem: Problem, target: Target, split: Split | None = None) -> Launch:
+    """For tensors that are aligned, and dense in the problem's layout."""
+    operand, result = (View(dense_strides(s, problem.layout)) for s in (problem.operand_shape, problem.result_shape))
+    return plan_launch(problem, operand, result, target, split)
 
 
 def _enlarged(tile: Tile, positions: int) -> Tile:
     each = math.prod(next_power_of_2(share.steps) * max(share.width, share.load_width) for share in tile.shares)
-    while positions > tile.positions and tile.positions * each < 2**17:
+    while positions > tile.positions and tile.positions * each < _INTERPRETED_TILE:
         tile = replace(tile, positions=2 * tile.positions)
     return tile

@@ -1,174 +1,105 @@
-"""Index maps: where, along one axis, an element of the result finds its terms in the operand.
+"""What the planner may ask of an index map: where, along one axis, an element of the result finds its terms."""
 
-Each operator is one map for each axis of its result. The kernel has a counterpart of each map, named by `kind`.
-"""
-
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from tiling.arithmetic import ceil_div
-from tiling.gpu.arguments import Constant, Divisor, Stride
+from tiling.gpu.parameters import Constant
+from tiling.splits import Span
 
 
-class Packing(NamedTuple):
-    """What a map must know of the launch to state its arguments."""
+class Usage(NamedTuple):
+    """What a map must know of the launch to state its parameters."""
 
     bits: int  # of an index
     unit: int  # elements that every operand stride is a multiple of
-    width: int  # result elements in a thread's vector, if each looks for its own terms; else 1
-    loop: bool
+    loop: bool  # whether its terms are added in a loop
+
+
+class Vectors(NamedTuple):
+    map: "Map"  # from vectors of the result to vectors of the operand
+    load_width: int  # elements in a vector of the operand
+
+
+class Period(NamedTuple):
+    map: "Map"
+    length: int
+    operand_length: int
 
 
 @dataclass(frozen=True)
-class Map:
-    """The identity, and the base of the other maps."""
+class Map(ABC):
+    """A map must state `functions`, `terms` and `parameters`. Each other default is safe, and at worst slow."""
 
-    kind: ClassVar[str] = "copy"
-    cost: ClassVar[int] = 0  # rough instructions to evaluate it once
-    evenly_spaced: ClassVar[bool] = True  # whether tap 0 of neighbouring elements is always one distance apart
+    functions: ClassVar[str]  # its device functions, as module and name in `triton_kernels.kernels.maps`
+    cost: ClassVar[int] = 10  # rough instructions to find an element's first term
+    loops: ClassVar[bool] = False  # whether its `term` takes a run-time number; then its parameters hold `terms`
+    most_unrolled: ClassVar[int] = 64  # terms; more make a loop
 
     @property
-    def taps(self) -> int:
+    @abstractmethod
+    def terms(self) -> int:
         """No element has more terms along this axis."""
-        return 1
+
+    @abstractmethod
+    def parameters(self, usage: Usage) -> Any:
+        """The tuple that its device functions get."""
+
+    @property
+    def spacing(self) -> int | None:
+        """The distance between the first terms of neighbouring elements, if it is always the same."""
+        return None
 
     @property
     def origin(self) -> int:
-        """The operand index that the kernel counts from."""
+        """The operand index that its device functions count from."""
         return 0
 
-    def in_vectors(self, width: int) -> "tuple[Map, int] | None":
-        """This map between aligned vectors of `width` results, and the operand elements in each, if it has one."""
-        return (self, width) if self == COPY else None
+    @property
+    def border(self) -> tuple[Span, Span] | None:
+        """Two spans outside which no element has a second term, if there are such."""
+        return None
 
-    def arguments(self, packing: Packing) -> Any:
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The operand strides that it uses besides its axis's own."""
+        return ()
+
+    def unbroken(self, length: int) -> int:
+        """About how many of `length` neighbours have terms that are neighbours too."""
+        return length
+
+    def in_vectors(self, width: int) -> Vectors | None:
+        """This map between aligned vectors of `width` results, if it keeps them whole."""
+        return None
+
+    def period(self) -> Period | None:
+        """The short map of which this one is a row of copies, if there is one."""
+        return None
+
+
+@dataclass(frozen=True)
+class CopyMap(Map):
+    functions = "trivial.COPY"
+    cost = 0
+    terms = spacing = 1
+
+    def parameters(self, usage: Usage) -> Constant:
+        return Constant(0)
+
+    def in_vectors(self, width: int) -> Vectors:
+        return Vectors(self, width)
+
+
+@dataclass(frozen=True)
+class EmptyMap(Map):
+    """No element has a term, as when the operand is empty."""
+
+    functions = "trivial.EMPTY"
+    terms = 1
+
+    def parameters(self, usage: Usage) -> Constant:
         return Constant(0)
 
 
-COPY = Map()
-
-
-class Piece(NamedTuple):
-    """Indices `i` from `start` to `stop`, which map to `base + sign * i`."""
-
-    start: int
-    stop: int
-    base: int
-
-
-class PadArguments(NamedTuple):
-    body: Piece
-    left: Piece
-    right: Piece
-    SIGN: Constant
-    CROPS: Constant
-    SLOTS: Constant  # a bit for each place in a vector that can lie in `left` or `right`
-
-
-@dataclass(frozen=True)
-class PadMap(Map):
-    """Padding as three straight pieces. The body has sign +1; the sides +1 if they wrap and -1 if they reflect."""
-
-    kind: ClassVar[str] = "pad"
-    cost: ClassVar[int] = 4
-    evenly_spaced: ClassVar[bool] = False
-    length: int
-    body: Piece
-    left: Piece
-    right: Piece
-    sign: int
-
-    @staticmethod
-    def of(mode: str, n: int, left: int, right: int) -> "PadMap":
-        length = n + left + right
-        if mode == "reflect":
-            edges, bases, sign = (left, left + n), (left, 2 * (n - 1) + left), -1
-        else:
-            kept = n + min(left, 0) + min(right, 0)
-            edges, bases, sign = (max(left, 0), max(left, 0) + kept), (kept - left, -kept - left), 1
-        low, high = (min(max(edge, 0), length) for edge in edges)
-        return PadMap(length, Piece(low, high, -left), Piece(0, low, bases[0]), Piece(high, length, bases[1]), sign)
-
-    def adjoint(self, n: int) -> "PadGradMap":
-        def inverse(piece: Piece, sign: int) -> Piece:
-            if piece.start == piece.stop:
-                return Piece(0, 0, 0)
-            ends = piece.base + sign * piece.start, piece.base + sign * (piece.stop - 1)
-            return Piece(min(ends), max(ends) + 1, -sign * piece.base)
-
-        pieces = inverse(self.body, 1), inverse(self.left, self.sign), inverse(self.right, self.sign)
-        return PadGradMap(n, *pieces, self.sign)
-
-    def in_vectors(self, width: int) -> tuple[Map, int] | None:
-        pieces = self.body, self.left, self.right
-        if self.sign < 0 or any(value % width for piece in pieces for value in piece):
-            return None
-        body, left, right = (Piece(*(value // width for value in piece)) for piece in pieces)
-        return replace(self, length=self.length // width, body=body, left=left, right=right), width
-
-    def arguments(self, packing: Packing) -> PadArguments:
-        body, left, right = (
-            piece._replace(base=piece.base - self.origin) for piece in (self.body, self.left, self.right)
-        )
-        width = packing.width
-        slots = {index % width for piece in (left, right) for index in range(piece.start, piece.stop)[:width]}
-        crops = body.stop - body.start < self.length and self.kind == "pad_grad"
-        return PadArguments(
-            body, left, right, Constant(self.sign), Constant(crops), Constant(sum(1 << slot for slot in slots))
-        )
-
-
-@dataclass(frozen=True)
-class PadGradMap(PadMap):
-    """The pieces may overlap: an element has a term for each that it lies in."""
-
-    kind: ClassVar[str] = "pad_grad"
-    cost: ClassVar[int] = 0
-    evenly_spaced: ClassVar[bool] = True
-
-    @property
-    def taps(self) -> int:
-        overlap = max(self.left.start, self.right.start) < min(self.left.stop, self.right.stop)
-        return 3 if overlap else 2 if self.left.stop or self.right.stop else 1
-
-    @property
-    def origin(self) -> int:
-        return self.body.base
-
-
-class UnfoldArguments(NamedTuple):
-    size: int
-    step: Divisor
-    windows: int
-    window_stride: Stride
-    taps: int
-    ALIGN: Constant  # neighbours start their sums at a multiple of this window, so that they read the same one
-
-
-@dataclass(frozen=True)
-class UnfoldGradMap(Map):
-    """The axis's operand stride leads along a window, and `window_stride` from one window to the next."""
-
-    kind: ClassVar[str] = "unfold_grad"
-    cost: ClassVar[int] = 12
-    evenly_spaced: ClassVar[bool] = False
-    length: int
-    size: int
-    step: int
-    windows: int
-    window_stride: int
-
-    @property
-    def taps(self) -> int:
-        return min(ceil_div(self.size, self.step), self.windows)
-
-    def in_vectors(self, width: int) -> tuple[Map, int] | None:
-        if self.size % width or self.step % width or self.window_stride % width:
-            return None
-        return replace(self, length=self.length // width, size=self.size // width, step=self.step // width), width
-
-    def arguments(self, packing: Packing) -> UnfoldArguments:
-        align = 32 if packing.loop and self.taps >= 32 else 1
-        step, stride = Divisor.of(self.step, packing.bits), Stride.of(self.window_stride, packing.unit)
-        taps = self.taps + align - 1
-        return UnfoldArguments(self.size, step, self.windows, stride, taps, Constant(align))
+COPY = CopyMap()

@@ -1,13 +1,14 @@
-"""Writes a tile down as the kernel's arguments, and decides which of them are compiled in."""
+"""Writes a tile down as the kernel's parameters, and decides which of them are compiled in."""
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.ascend.plans import Box
-from tiling.gpu.arguments import AxisArguments, Constant, Divisor, Stride, TileArguments
-from tiling.gpu.maps import COPY, Packing, PadGradMap
+from tiling.gpu import parameters
+from tiling.gpu.maps import COPY, Usage
+from tiling.gpu.parameters import AxisParameters, Constant, Divisor, Functions, Stride, TileParameters
 from tiling.gpu.tiles import Share, Tile
+from tiling.splits import Box
 
 _ONE = Constant(1)
-_LOOPING_KINDS = ("nearest_grad", "repeat_grad", "unfold_grad")
+_FEW = 8  # channels in a narrow pixel, in elements or in vectors
 _BOX_COLUMNS, _RANGE_COLUMNS = 2, 5
 
 
@@ -21,48 +22,53 @@ def table_row(tile: Tile, box: Box, bits: int) -> list[int]:
     return [*tile.positions_of(box), *(entry for entries in ranges for entry in entries)]
 
 
-def axis_arguments(tile: Tile, share: Share, boxes: list[Box], bits: int) -> AxisArguments:
+def axis_parameters(tile: Tile, share: Share, boxes: list[Box], bits: int) -> AxisParameters:
     axis, fast, cut, bordered = share.axis, share is tile.fast, _cut(tile), _bordered(tile)
-    looped = [other for other in tile.shares if tile.loop_terms and other.map.kind in _LOOPING_KINDS]
+    looped = [other for other in tile.shares if tile.loop_terms and other.map.loops]
     innermost = max(looped, key=lambda other: other.axis.logical, default=None)
     walked = [other for other in tile.shares if other.steps > 1 and other is not tile.fast]
     extents = [stop - start for start, stop in map(share.extent, boxes)]
     overlaps, most_early = 1 < share.steps <= min(extents), share.steps - 1
     if tile.variant == "elements" and axis.is_planes:  # where a test for each step is a real part of the cost
         most_early = next_power_of_2(max(-extent % share.steps for extent in extents) + 1) - 1
-    packing = Packing(bits, _load_unit(tile), 1 if share.vectors else share.width, share in looped)
-    return AxisArguments(
-        KIND=Constant(share.map.kind),
-        map=share.map.arguments(packing),
+    border, single_loads = share.map.border or (), fast and not share.vectors and not tile.transposed
+    slots = {index % share.width for span in border for index in range(*span)[: share.width]}
+    step_dim = parameters.SLOW_VECTOR if share in walked[1:] else parameters.SLOW_STEPS
+    return AxisParameters(
+        FUNCTIONS=Functions(share.map.functions),
+        map=share.map.parameters(Usage(bits, _load_unit(tile), share in looped)),
         stop=axis.length // share.width,
         shares=_divisor(share, boxes[0], bits),
         operand_stride=_operand_stride(tile, share),
         result_stride=Stride(_ONE, _ONE)
         if fast and share.width > 1
         else Stride.of(axis.result_stride, tile.fast.width),
+        border=sum(border, ()) if share in bordered else (),
         STEPS=Constant(share.steps),
         STEP_SLOTS=Constant(next_power_of_2(share.steps)),
         STEP_BITS=Constant((share.steps - 1).bit_length()),
-        STEP_DIM=Constant(0 if fast else 3 if share in walked[1:] else 2),
+        STEP_DIM=Constant(parameters.FAST_STEPS if fast else step_dim),
         OVERLAPS=Constant(overlaps),
         MOST_EARLY=Constant(most_early),
-        LOAD_HOPS=Constant(overlaps and share.map.evenly_spaced and fast == tile.transposed),
+        SPACING=Constant(share.map.spacing or 0 if overlaps and fast == tile.transposed else 0),
         WIDTH=Constant(share.width),
         LOAD_WIDTH=Constant(share.load_width),
         FAST=Constant(fast),
-        TAPS=Constant(tile.loop_terms if share is innermost else 1 if share in looped else share.map.taps),
+        TERMS=Constant(tile.loop_terms if share is innermost else 1 if share in looped else share.map.terms),
         LOOP=Constant(share in looped),
+        HAS_BORDER=Constant(bool(border)),
         BORDER_BIT=Constant(1 << bordered.index(share) if share in bordered else 0),
+        BORDER_SLOTS=Constant(sum(1 << slot for slot in slots) if single_loads and share.width > 1 else 0),
         COLUMN=Constant(_BOX_COLUMNS + _RANGE_COLUMNS * cut.index(share) if share in cut else 0),
     )
 
 
-def tile_arguments(tile: Tile, sums: bool, count: int, bits: int, boxes_per_block: int | None) -> TileArguments:
+def tile_parameters(tile: Tile, sums: bool, count: int, bits: int, boxes_per_block: int | None) -> TileParameters:
     """`boxes_per_block` is None for a launch without a table."""
-    summed = [at for at, share in enumerate(tile.shares) if share.map.kind.endswith("_grad")]
+    summed = [at for at, share in enumerate(tile.shares) if sums and share.map != COPY]
     origin = sum(share.map.origin * (share.load_width or share.axis.operand_stride) for share in tile.shares)
     width, load_width = tile.fast.width, tile.fast.load_width or tile.fast.width
-    return TileArguments(
+    return TileParameters(
         total=count,
         origin=Stride.of(origin, _load_unit(tile)),
         AXES=Constant(len(tile.shares)),
@@ -71,7 +77,7 @@ def tile_arguments(tile: Tile, sums: bool, count: int, bits: int, boxes_per_bloc
         SUMS=Constant(sums),
         TRANSPOSED=Constant(tile.transposed),
         REPEAT=Constant(max(width // load_width, 1)),
-        FOLD=Constant(max(load_width // width, 1)),
+        GROUP=Constant(max(load_width // width, 1)),
         BORDERS=Constant(len(_bordered(tile))),
         INDEX_BITS=Constant(bits),
         ROW=Constant(row_length(tile) if boxes_per_block else 0),
@@ -80,7 +86,7 @@ def tile_arguments(tile: Tile, sums: bool, count: int, bits: int, boxes_per_bloc
 
 
 def _cut(tile: Tile) -> list[Share]:
-    return [share for share in tile.shares if share.axis.cut is not None and not share.axis.chained]
+    return [share for share in tile.shares if share.axis.cut is not None and not share.axis.flattened]
 
 
 def _divisor(share: Share, box: Box, bits: int) -> Divisor:
@@ -93,19 +99,20 @@ def _load_unit(tile: Tile) -> int:
 
 
 def _operand_stride(tile: Tile, share: Share) -> Stride:
-    """A constant where taps or a vector's elements lie a few apart, since the compiler then adds it for free."""
+    """A constant where terms or a vector's elements lie a few apart, since the compiler then adds it for free."""
     if share.vectors:
         return Stride(_ONE, Constant(share.load_width))
     stride, fast = share.axis.operand_stride, tile.fast
-    to_next_pixel = fast.map == COPY and share.map.taps > 1 and stride == fast.axis.length < 8
+    to_next_pixel = fast.map == COPY and share.map.terms > 1 and stride == fast.axis.length < _FEW
     if tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel):
         return Stride(_ONE, Constant(stride))
     return Stride.of(stride, _load_unit(tile))
 
 
 def _bordered(tile: Tile) -> list[Share]:
-    """The padded axes on which a tile first looks for folds. Along a row of narrow pixels, most tiles have one."""
-    if tile.variant == "plain" or tile.transposed:
-        return []
-    narrow_pixels = tile.fast.map == COPY and tile.fast.axis.length < 8 * tile.fast.width
-    return [s for s in tile.shares[2 if narrow_pixels else 1 :] if isinstance(s.map, PadGradMap) and s.map.taps > 1]
+    """The axes on which a tile first looks whether it touches the border. Along a row, or one of narrow pixels, most
+    tiles do, so only a loop is worth the look."""
+    narrow_pixels = tile.fast.map == COPY and tile.fast.axis.length < _FEW * tile.fast.width
+    slower = [] if tile.variant == "plain" or tile.transposed else tile.shares[2 if narrow_pixels else 1 :]
+    worth_it = (share for share in tile.shares if share in slower or (tile.loop_terms and share.map.loops))
+    return [share for share in worth_it if share.map.border and share.map.terms > 1]

@@ -9,13 +9,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
-from tiling.ascend.plans import Box
 from tiling.gpu.axes import Axis, in_periods
-from tiling.gpu.maps import COPY, PadGradMap
+from tiling.gpu.maps import COPY
+from tiling.splits import Box
 
 _SETUP_COST = 120  # for a thread to find its position
 _ELEMENT_COST = 10
 _CACHE_LINE = 128
+# Factors on a walk's cost.
+_OVERLAP = 1.03  # for the steps that the last share of a long axis repeats, whatever its exact length
+_HALVED = 1.08  # for each halving of the steps
+_UNUSUAL = 1.05  # for steps that are no power of two, and for steps along a mapped axis
+_SHORT_RUNS = 2  # where a warp's accesses would not fill a cache line
+_BORDER = 2  # more, for the two end shares, which pay for a border's terms at every step
 
 
 class _Leg(NamedTuple):
@@ -24,7 +30,7 @@ class _Leg(NamedTuple):
     at: int
     parts: tuple[Axis, ...]  # the axis, or its period and its row of periods; the steps are along the last
     steps: int
-    penalty: float  # for steps that are not stored, for folds, and for being unusual
+    penalty: float  # for steps that are not stored, for borders, and for being unusual
 
 
 def cheapest_walk(axes: list[Axis], boxes: list[Box], most: int, width: int, row_bytes: int) -> list[tuple[Axis, int]]:
@@ -52,7 +58,7 @@ def cheapest_walk(axes: list[Axis], boxes: list[Box], most: int, width: int, row
 
 def _legs(axes: list[Axis], boxes: list[Box], most: int, row_bytes: int) -> Iterator[_Leg]:
     for at, axis in enumerate(axes):
-        if axis.chained:
+        if axis.flattened:
             continue
         short_runs = row_bytes * math.prod(inner.length for inner in axes[:at]) < _CACHE_LINE
         periods = in_periods(axis)
@@ -64,8 +70,8 @@ def _legs(axes: list[Axis], boxes: list[Box], most: int, row_bytes: int) -> Iter
                 for steps in (room, fitted) if axis.is_planes and fitted > 1 else (room,):
                     penalty = sum(round_up(extent, steps) for extent in extents) / sum(extents)
                     if not axis.is_planes and min(extents) >= 2 * steps:
-                        penalty = 1.03  # whatever the exact length
-                    if isinstance(axis.map, PadGradMap):  # the end shares hold folds, and pay for them at every step
-                        penalty *= 1 + 2 * min(2 * steps / axis.length, 1)
-                    unusual = 1.08**halvings * (1 if steps == room else 1.05) * (1 if axis.map == COPY else 1.05)
-                    yield _Leg(at, parts, steps, penalty * unusual * (2 if short_runs else 1))
+                        penalty = _OVERLAP
+                    if axis.map.border:
+                        penalty *= 1 + _BORDER * min(2 * steps / axis.length, 1)
+                    unusual = _HALVED**halvings * _UNUSUAL ** ((steps != room) + (axis.map != COPY))
+                    yield _Leg(at, parts, steps, penalty * unusual * (_SHORT_RUNS if short_runs else 1))

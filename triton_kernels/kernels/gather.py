@@ -1,19 +1,55 @@
-"""The kernel of every operator.
+"""The kernel of every operator. Plainly written, with one element for each thread, it would be:
 
-A program owns `tile.POSITIONS` consecutive positions of one box of one block. A position is a share of each axis:
-one index, or a few steps of a few elements. Each element of the result reads the terms that its axes' index maps
-name, adds them and is stored once. `axes` and `tile` are the tuples of `tiling.gpu.arguments`.
+    position = tl.program_id(0) * POSITIONS + tl.arange(0, POSITIONS)
+    inside = position < count
+    for axis in axes:                                   # the fastest first
+        position, index = divmod(position, axis.length)
+        offset, axis.present, axis.found = axis.first_term(axis.map, index, axis.operand_stride)
+        operand, result = operand + offset, result + index * axis.result_stride
 
-Triton turns constants into run-time values when a tuple is assigned, so `axes[a]` is passed on and never named.
+    def total(pointer, mask, axis, *inner):             # over the axes that have sums, the outermost first
+        add = total if inner else tl.load
+        value = add(pointer, mask & axis.present, *inner)
+        for number in range(1, axis.terms):
+            distance, present = axis.term(axis.map, axis.found, number)
+            value += add(pointer + distance, mask & present, *inner)
+        return value
+
+    tl.store(result, total(operand, inside, *summed_axes), inside)
+
+Each step away from that saves instructions or traffic, and none changes the order of additions:
+
+1. Finding an index costs more than moving an element. So a position is a *share* of each axis: a few steps, each of
+   one vector of elements (`tile.py`).
+2. Where the map keeps vectors whole, it is asked about vectors, and they are loaded in one access (`locate`).
+3. Where the operand is dense along another axis than the result, the tile is loaded along one and stored along the
+   other (`transpose`).
+4. Where only a border has more than one term, a tile that does not touch it skips the rest (`touched_borders`).
+5. With a platform, program ids 1 and 2 choose a box of a block from `table`, and positions count within it.
+
+`axes` and `tile` are the tuples of `tiling.gpu.parameters`. Triton turns constants into run-time values when a tuple
+is assigned, so `axes[a]` is passed on and never named.
 """
 
 import triton
 import triton.language as tl
 
-from triton_kernels.kernels import pad
-from triton_kernels.kernels.language import device_function, elements, everywhere, narrow, place, spread, turn, union
-from triton_kernels.kernels.terms import add_terms, first_term, spacing
-from triton_kernels.kernels.tile import address, hop, hops, shares, step_numbers, steps, vector_elements
+from triton_kernels.kernels.language import device_function, elements, everywhere, narrow, union
+from triton_kernels.kernels.terms import add_terms
+from triton_kernels.kernels.tile import (
+    FAST_VECTOR,
+    POSITIONS,
+    address,
+    advance,
+    place,
+    shares,
+    spread,
+    step_numbers,
+    step_offsets,
+    steps,
+    transpose,
+    vector_elements,
+)
 
 
 @triton.jit
@@ -45,51 +81,55 @@ def run_tile(
     starts, stops = shares(begin + tl.minimum(position, count - 1), box, axes, tile.AXES)
     values = gather(operand, axes, tile, starts, stops)
     if tile.TRANSPOSED:
-        values = turn(values)
-    store(result, values, place(position < count, 1), axes, tile, starts, stops)
+        values = transpose(values)
+    store(result, values, place(position < count, POSITIONS, False), axes, tile, starts, stops)
 
 
 @device_function
 def gather(operand: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple) -> tl.tensor:
-    offsets, taps, walk, used = (), (), (), everywhere()
+    offsets, firsts, walk, used = (), (), (), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, _ = steps(axes[a], starts[a], stops[a], tile.TRANSPOSED)
-        offset, own = locate(axes[a], index, tile.TRANSPOSED)
-        if axes[a].LOAD_HOPS:
+        offset, present, found = locate(axes[a], index, tile.TRANSPOSED)
+        if axes[a].SPACING:
             offset = locate(axes[a], first, tile.TRANSPOSED)[0]
-            walk = walk + hops(axes[a], spacing(axes[a], index), tile.TRANSPOSED)
+            distance = elements(axes[a].operand_stride, index) * axes[a].WIDTH * axes[a].SPACING
+            walk = walk + step_offsets(axes[a], distance, tile.TRANSPOSED)
         if axes[a].STEPS < axes[a].STEP_SLOTS:  # a constant mask: the compiler drops the spare steps
             used &= step_numbers(axes[a], False) < axes[a].STEPS
-        offsets, taps = offsets + (offset,), taps + (own,)
+        offsets, firsts = offsets + (offset,), firsts + ((present, found),)
     pointer = address(operand, elements(tile.origin, starts[0]), offsets, axes, tile.AXES)
 
     DTYPE: tl.constexpr = operand.dtype.element_ty
     borders = touched_borders(axes, tile, starts) if tile.BORDERS else 0
     if tile.BORDERS == 0 or borders == 0:  # on its own, the interior's sum of two terms is one 16-bit addition
-        values = narrow(add_terms(pointer, used, axes, tile, (taps, walk, tl.constexpr(0)), 0), DTYPE)
+        values = narrow(add_terms(pointer, used, walk, firsts, tl.constexpr(0), axes, tile, 0), DTYPE)
     else:
-        values = narrow(add_terms(pointer, used, axes, tile, (taps, walk, borders), 0), DTYPE)
+        values = narrow(add_terms(pointer, used, walk, firsts, borders, axes, tile, 0), DTYPE)
     return values
 
 
 @device_function
-def locate(axis: tl.tuple, index: tl.tensor, TURNED: tl.constexpr) -> tl.tuple:
-    """`first_term` for the vectors `index`: of each vector as a whole if it is loaded so, else of its elements."""
+def locate(axis: tl.tuple, index: tl.tensor, TRANSPOSING: tl.constexpr) -> tl.tuple:
+    """The first term of the vectors `index`: of each vector as a whole if it is loaded so, else of its elements."""
+    stride = elements(axis.operand_stride, index)
     if axis.LOAD_WIDTH:
-        offset, taps = first_term(axis, index)
-        offset += spread(axis.LOAD_WIDTH, 4)
+        offset, present, found = axis.FUNCTIONS.first_term(axis.map, index, stride)
+        offset += spread(axis.LOAD_WIDTH, FAST_VECTOR, False)
     else:
-        offset, taps = first_term(axis, vector_elements(axis, index, TURNED))
-    return offset, taps
+        offset, present, found = axis.FUNCTIONS.first_term(axis.map, vector_elements(axis, index, TRANSPOSING), stride)
+    return offset, present, found
 
 
 @device_function
 def touched_borders(axes: tl.tuple, tile: tl.tuple, starts: tl.tuple) -> tl.tensor:
-    """The bits of the padded axes on which some element of this tile has more than one term."""
+    """The bits of the axes on which some element of this tile lies in the border."""
     bits = tl.full(starts[0].shape, 0, tl.int32)
     for a in tl.static_range(tile.AXES):
         if axes[a].BORDER_BIT:
-            bits |= tl.where(pad.has_folds(axes[a].map, starts[a], starts[a] + axes[a].STEPS), axes[a].BORDER_BIT, 0)
+            start, stop, edges = starts[a], starts[a] + axes[a].STEPS, axes[a].border
+            touches = ((start < edges[1]) & (stop > edges[0])) | ((start < edges[3]) & (stop > edges[2]))
+            bits |= tl.where(touches, axes[a].BORDER_BIT, 0)
     return union(bits, tile.BORDERS)
 
 
@@ -108,11 +148,11 @@ def store(
         first, index, owned_steps = steps(axes[a], starts[a], stops[a], False)
         stride = elements(axes[a].result_stride, index)
         if axes[a].OVERLAPS and not axes[a].FAST:
-            index, walk = first, walk + hops(axes[a], stride * axes[a].WIDTH, False)
+            index, walk = first, walk + step_offsets(axes[a], stride * axes[a].WIDTH, False)
         offsets = offsets + (vector_elements(axes[a], index, False) * stride,)
         if axes[a].FAST:
             owned &= owned_steps
         else:
             walked &= owned_steps
-    pointer = hop(address(result, 0, offsets, axes, tile.AXES), walk)
+    pointer = advance(address(result, 0, offsets, axes, tile.AXES), walk)
     tl.store(pointer, values, owned & walked)  # joined last, the masks cost one test for each step

@@ -19,26 +19,6 @@ def device_function(function: Callable[..., Any]) -> Any:
 
 
 @device_function
-def spread(COUNT: tl.constexpr, DIM: tl.constexpr) -> tl.tensor:
-    """0 to COUNT along one dimension of the five that a tile has."""
-    return place(tl.arange(0, COUNT), DIM)
-
-
-@device_function
-def place(values: tl.tensor, DIM: tl.constexpr) -> tl.tensor:
-    for dim in tl.static_range(5):
-        if dim != (3 - DIM if MIRRORED and DIM < 4 else DIM):
-            values = tl.expand_dims(values, dim)
-    return values
-
-
-@device_function
-def turn(values: tl.tensor) -> tl.tensor:
-    """From the order in which a transposition loads to the order in which it stores."""
-    return tl.permute(values, (4, 3, 0, 1, 2)) if MIRRORED else tl.permute(values, (2, 3, 0, 4, 1))
-
-
-@device_function
 def everywhere() -> tl.tensor:
     """A mask that the compiler removes."""
     return tl.full((1, 1, 1, 1, 1), 1, tl.int1)

@@ -1,16 +1,40 @@
-"""From positions to the indices and addresses of a tile. `axis` is a `tiling.gpu.arguments.AxisArguments`.
+"""From positions to the indices and addresses of a tile.
 
 A tile has five dimensions, most of them of size 1. Their order decides where a warp's lanes run:
 
-    dimension                 0            1            2            3            4
-    stores and usual loads    fast steps   positions    other steps  other vector fast vector
-                                                                     or more steps
-    turned (transposed) loads other steps  fast vector  fast steps   positions    other vector
+    stores and usual loads   FAST_STEPS  POSITIONS    SLOW_STEPS  SLOW_VECTOR  FAST_VECTOR
+    loads while transposing  SLOW_STEPS  FAST_VECTOR  FAST_STEPS  POSITIONS    SLOW_VECTOR
 """
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, divide, everywhere, place, spread
+from tiling.gpu import parameters
+from triton_kernels.kernels.language import MIRRORED, device_function, divide, everywhere
+
+POSITIONS = tl.constexpr(parameters.POSITIONS)
+SLOW_VECTOR = tl.constexpr(parameters.SLOW_VECTOR)
+FAST_VECTOR = tl.constexpr(parameters.FAST_VECTOR)
+
+
+@device_function
+def place(values: tl.tensor, DIM: tl.constexpr, TRANSPOSING: tl.constexpr) -> tl.tensor:
+    """A row of `values` along one dimension of a tile."""
+    AT: tl.constexpr = (2, 3, 0, 4, 1)[DIM] if TRANSPOSING else DIM
+    for dim in tl.static_range(5):
+        if dim != (3 - AT if MIRRORED and AT < 4 else AT):
+            values = tl.expand_dims(values, dim)
+    return values
+
+
+@device_function
+def spread(COUNT: tl.constexpr, DIM: tl.constexpr, TRANSPOSING: tl.constexpr) -> tl.tensor:
+    return place(tl.arange(0, COUNT), DIM, TRANSPOSING)
+
+
+@device_function
+def transpose(values: tl.tensor) -> tl.tensor:
+    """From the order of the loads to that of the stores."""
+    return tl.permute(values, (4, 3, 0, 1, 2)) if MIRRORED else tl.permute(values, (2, 3, 0, 4, 1))
 
 
 @device_function
@@ -40,12 +64,12 @@ def box_range(axis: tl.tuple, box: tl.tensor, INDEX: tl.constexpr) -> tl.tuple:
 
 
 @device_function
-def steps(axis: tl.tuple, start: tl.tensor, stop: tl.tensor, TURNED: tl.constexpr) -> tl.tuple:
+def steps(axis: tl.tuple, start: tl.tensor, stop: tl.tensor, TRANSPOSING: tl.constexpr) -> tl.tuple:
     """Each share's first vector, all its vectors, and those that it owns. All lie in the box, so loads need no mask."""
-    first, owned = place(start, 3 if TURNED else 1), everywhere()
+    first, owned = place(start, POSITIONS, TRANSPOSING), everywhere()
     index = first
     if axis.STEPS > 1:
-        step = step_numbers(axis, TURNED)
+        step = step_numbers(axis, TRANSPOSING)
         if axis.OVERLAPS:  # the last share starts early, and leaves the steps that it repeats to their owner
             early = tl.maximum(first + axis.STEPS - stop, 0)
             first -= early
@@ -60,32 +84,32 @@ def steps(axis: tl.tuple, start: tl.tensor, stop: tl.tensor, TURNED: tl.constexp
 
 
 @device_function
-def step_numbers(axis: tl.tuple, TURNED: tl.constexpr) -> tl.tensor:
-    return spread(axis.STEP_SLOTS, 2 - axis.STEP_DIM if TURNED else axis.STEP_DIM)
+def step_numbers(axis: tl.tuple, TRANSPOSING: tl.constexpr) -> tl.tensor:
+    return spread(axis.STEP_SLOTS, axis.STEP_DIM, TRANSPOSING)
 
 
 @device_function
-def vector_elements(axis: tl.tuple, index: tl.tensor, TURNED: tl.constexpr) -> tl.tensor:
+def vector_elements(axis: tl.tuple, index: tl.tensor, TRANSPOSING: tl.constexpr) -> tl.tensor:
     if axis.WIDTH > 1:
-        index = index * axis.WIDTH + spread(axis.WIDTH, (1 if axis.FAST else 4) if TURNED else (4 if axis.FAST else 3))
+        index = index * axis.WIDTH + spread(axis.WIDTH, FAST_VECTOR if axis.FAST else SLOW_VECTOR, TRANSPOSING)
     return index
 
 
 @device_function
-def hops(axis: tl.tuple, stride: tl.tensor, TURNED: tl.constexpr) -> tl.tuple:
+def step_offsets(axis: tl.tuple, stride: tl.tensor, TRANSPOSING: tl.constexpr) -> tl.tuple:
     """Offsets, one for each bit of the step number, that add up to `step * stride`.
 
     Added to a pointer one by one, they put each address a single instruction away from an earlier one. The plain
     product costs three.
     """
-    step, offsets = step_numbers(axis, TURNED), ()
+    step, offsets = step_numbers(axis, TRANSPOSING), ()
     for bit in tl.static_range(axis.STEP_BITS):
         offsets = offsets + ((step & (1 << bit)) * stride,)
     return offsets
 
 
 @device_function
-def hop(pointer: tl.tensor, offsets: tl.tuple) -> tl.tensor:
+def advance(pointer: tl.tensor, offsets: tl.tuple) -> tl.tensor:
     for at in tl.static_range(len(offsets)):
         pointer += offsets[at]
     return pointer

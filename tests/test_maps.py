@@ -1,0 +1,145 @@
+"""The contract of an index map: on any axis and in any tile, it gives its reference, and its adjoint is one."""
+
+import dataclasses
+import itertools
+
+import pytest
+import torch
+
+from tests.memory_watch import watched
+from tests.support import DEVICE, assert_right, assert_same, here, here_and_compiled, operand_of, run
+from tilebridge.cases.case import Case
+from tilebridge.running.tensors import pytorch_forward
+from tiling.families.pad_maps import MODES
+from tiling.gpu.axes import result_axes
+from tiling.gpu.maps import CopyMap, Map
+from tiling.gpu.parameters import Stride
+from tiling.gpu.tiles import TILES
+
+LENGTH = 40
+
+
+def resize(outputs, **keywords):
+    def along(op):
+        return lambda axis: (op, {"output_size": (outputs, LENGTH)[:: 1 if axis == 2 else -1], **keywords})
+
+    return [along("upsample_nearest"), along("upsample_nearest2d_grad")]
+
+
+def padding(mode, *sides):
+    def along(op):
+        return lambda axis: (op, {"pad": (0, 0, *sides) if axis == 2 else (*sides, 0, 0), "mode": mode})
+
+    return [along("pad"), along("pad_grad")]
+
+
+def windows(size, step):
+    return [lambda axis: ("unfold_grad", {"dim": axis, "size": size, "step": step})]
+
+
+# Each gives an operator that maps one chosen axis of a (2, 3, LENGTH, LENGTH) input.
+SAMPLES = [
+    *(sample for outputs in (80, 120, 60, 33, 290) for sample in resize(outputs)),
+    *resize(67, exact=True),
+    *(sample for mode in MODES for sides in [(1, 2), (8, -16), (30, 25)] for sample in padding(mode, *sides)),
+    padding("reflect", -LENGTH, 0)[1],
+    *(sample for window in [(8, 8), (16, 8), (9, 2), (3, 5), (33, 1)] for sample in windows(*window)),
+]
+
+
+def case_of(sample, axis):
+    op, keywords = sample(axis)
+    return Case.of(op, dtype="float32", input_shape=(2, 3, LENGTH, LENGTH), **keywords)
+
+
+def every_kind_of_map(base=Map):
+    ours = [kind for kind in base.__subclasses__() if kind.__module__.startswith("tiling")]
+    return {found for kind in ours for found in (kind, *every_kind_of_map(kind))}
+
+
+def test_the_samples_reach_every_kind_of_map():
+    problems = [case_of(sample, 3).problem for sample in SAMPLES]
+    strides = [torch.empty(problem.operand_shape).stride() for problem in problems]
+    axes = [axis for pair in zip(problems, strides, strict=True) for axis in result_axes(*pair, (4, 3, 2, 1), None)]
+    assert {type(axis.map) for axis in axes} == every_kind_of_map()
+
+
+def transposed(tensor):
+    """The same values, dense along another axis than the last."""
+    return tensor.transpose(2, -1).contiguous().transpose(2, -1)
+
+
+def check_every_tile(case, compiled_tile):
+    results, operand = {}, operand_of(case)
+    for tile, view in itertools.product([compiled_tile] if compiled_tile else TILES, (operand, transposed(operand))):
+        try:
+            with watched():
+                results[tile] = run(case, view, tile)
+        except NotImplementedError as error:
+            assert "does not fit" in str(error)
+            continue
+        assert_right(case, operand, results[tile])
+        assert_same(results[tile], next(iter(results.values())))
+    assert compiled_tile or results.keys() >= {"plain", "long sums", "walking"} | (
+        {"transposed"} if operand.numel() and case.op != "unfold_grad" else set()
+    )
+    return next(iter(results.values()), operand)
+
+
+def describe(sample):
+    op, keywords = sample(3)
+    return " ".join(map(str, (op, *keywords.values())))
+
+
+@pytest.mark.parametrize("axis", [2, 3])
+@pytest.mark.parametrize("sample", SAMPLES, ids=describe)
+def test_a_map_in_every_tile(sample, axis):
+    case = case_of(sample, axis)
+    here(check_every_tile, case, None)
+    if case.problem.backward and case.problem.operand_shape.count(0) == 0:
+        x, y = (torch.randint(-9, 9, shape).to(DEVICE, torch.float32) for shape in shapes(case))
+        assert (run(case, y, "tuned") * x).sum() == (y * pytorch_forward(case.problem, x)).sum()
+
+
+def shapes(case):
+    return case.problem.input_shape, case.problem.output_shape
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("sample", "tile", "axis"), zip(SAMPLES, itertools.cycle(TILES), itertools.cycle([2, 3, 3])))
+def test_a_map_as_compiled_code(sample, tile, axis):
+    here_and_compiled(check_every_tile, case_of(sample, axis), tile)
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=describe)
+def test_what_a_map_claims_of_itself(sample):
+    """By the reference's own count of each element's terms."""
+    case = case_of(sample, 3)
+    box = tuple(slice(0, length) for length in case.problem.result_shape)
+    for axis, map in case.problem.maps(torch.empty(case.problem.operand_shape).stride()).items():
+        counts = case.family.counts(box).get(axis, [1])
+        assert max(counts) <= map.terms
+        if map.border:
+            inside = {index for span in map.border for index in range(*span)}
+            assert {index for index, count in enumerate(counts) if count > 1} <= inside
+
+
+def test_what_is_unknown_raises():
+    @dataclasses.dataclass(frozen=True)
+    class Unfinished(Map):
+        pass
+
+    @dataclasses.dataclass(frozen=True)
+    class Misnamed(CopyMap):
+        functions = "trivial.MISSING"
+
+    case = case_of(SAMPLES[0], 3)
+    misnamed = type("Problem", (type(case.problem),), {"maps": lambda self, strides: {3: Misnamed()}})
+    with pytest.raises(TypeError, match="terms"):
+        Unfinished()
+    with pytest.raises(AttributeError, match="MISSING"):
+        run(Case(case.op, misnamed(**vars(case.problem))), operand_of(case), "plain")
+    with pytest.raises(KeyError, match="mirror"):
+        dataclasses.replace(case_of(padding("reflect", 1, 1)[0], 3).problem, mode="mirror").maps((1,) * 4)
+    with pytest.raises(AssertionError, match="no multiple"):
+        Stride.of(13, 8)

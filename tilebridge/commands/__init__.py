@@ -1,0 +1,1 @@
+"""What `compare`, `explain` and `keys` report."""

@@ -1,0 +1,10 @@
+"""What the commands know of each family of operators."""
+
+from tilebridge.families.base import Family
+from tilebridge.families.nearest import NearestFamily
+from tilebridge.families.padding import PadFamily
+from tilebridge.families.unfold import UnfoldFamily
+
+_ALL = NearestFamily, UnfoldFamily, PadFamily
+BY_PROBLEM: dict[type, type[Family]] = {family.problem_type: family for family in _ALL}
+OPERATORS: dict[str, type[Family]] = {op: family for family in _ALL for op in family.operators}

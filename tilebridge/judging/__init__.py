@@ -1,0 +1,1 @@
+"""What a result should be, where it is not, and whose block that is."""

@@ -1,0 +1,1 @@
+"""Options as people type them, and reports as they read them."""

@@ -1,0 +1,72 @@
+"""Nearest and nearest-exact upsampling, and their gradients."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from tiling import checks
+from tiling.arithmetic import f32
+from tiling.checks import RefusedValueError
+from tiling.families.nearest_maps import NearestMap, cheapest_maps
+from tiling.gpu.maps import Map
+from tiling.layouts import LAYOUTS
+from tiling.problems import Problem, Shape
+
+
+@dataclass(frozen=True)
+class Upsample(Problem):
+    output_size: Shape
+    scales: tuple[float | None, ...]
+    exact: bool
+
+    @property
+    def input_size(self) -> Shape:
+        return self.input_shape[2 : 2 + len(self.output_size)]
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.input_shape[:2] + self.output_size + self.input_shape[2 + len(self.output_size) :]
+
+    def step(self, axis: int) -> float:
+        """How far the source moves, in single precision, for each output along spatial `axis`."""
+        inputs, outputs, scale = self.input_size[axis], self.output_size[axis], self.scales[axis]
+        if len(self.output_size) == 2 and inputs == outputs:
+            return 1.0
+        return f32(f32(inputs) / f32(outputs) if scale is None else 1 / scale)
+
+    def maps(self, operand_strides: Shape) -> dict[int, Map]:
+        sizes = enumerate(zip(self.input_size, self.output_size, strict=True))
+        forward = [NearestMap.of(*size, self.step(axis), self.exact) for axis, size in sizes]
+        return dict(enumerate(cheapest_maps(forward, self.backward), 2))
+
+
+def _upsample(
+    ranks: dict[str, tuple[int, ...]],
+    backward: bool,
+    /,
+    *,
+    dtype: str,
+    input_shape: Any,
+    output_size: Any,
+    scales: Any = None,
+    exact: bool = False,
+    layout: str | None = None,
+) -> Upsample:
+    layout = checks.choice("layout", "contiguous" if layout is None else layout, ranks)
+    shape = checks.shape("input_shape", input_shape)
+    if len(shape) not in ranks[layout]:
+        blocked = "; rank 5 needs layout='nc1hwc0'" if len(shape) == 5 and "nc1hwc0" in ranks else ""
+        raise RefusedValueError(f"input_shape must have rank {checks.either(ranks[layout])}, got {shape}{blocked}")
+    axes = 2 if layout == "nc1hwc0" else len(shape) - 2
+    if 0 in shape[2 : 2 + axes]:
+        raise RefusedValueError(f"input_shape must have spatial lengths of at least 1, got {shape}")
+    size = checks.shape("output_size", checks.per_axis("output_size", output_size, axes), least=1)
+    factors = tuple(checks.scale("scales", scale) for scale in checks.per_axis("scales", scales, axes))
+    return Upsample(checks.dtype(dtype), shape, backward, layout, size, factors, checks.flag("exact", exact))
+
+
+OPERATORS = {
+    "upsample_nearest": partial(_upsample, dict.fromkeys(LAYOUTS, (3, 4, 5)), False),
+    "upsample_nearest2d_grad": partial(_upsample, dict.fromkeys(LAYOUTS, (3, 4)) | {"nc1hwc0": (5,)}, True),
+    "upsample_nearest3d_grad": partial(_upsample, dict.fromkeys(LAYOUTS, (5,)), True),
+}

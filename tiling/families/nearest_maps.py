@@ -1,0 +1,175 @@
+"""The index maps of nearest upsampling, and the proofs that let a launch use a simpler one."""
+
+import bisect
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiling.arithmetic import f32
+from tiling.gpu.maps import COPY, Map, Period, Usage, Vectors
+from tiling.gpu.parameters import Constant
+
+_SHARED_TERMS = 4  # up to so many terms on an axis with an uneven factor are unrolled
+_LONGEST_PERIOD = 8
+_EXACT_OUTPUTS = 2**23  # below this, an index plus a half is exact in single precision
+_CHECKED_OUTPUTS = 2**21  # longer axes are not compared index by index
+_SHORT_OUTPUTS = 2**20  # below this, inverting the map in single precision misses by less than a half
+
+
+class NearestParameters(NamedTuple):
+    step: float
+    half: float
+    inputs: int
+
+
+class NearestGradParameters(NamedTuple):
+    forward: NearestParameters
+    inverse_step: float
+    outputs: int
+    terms: int
+    GAPS: Constant  # whether some inputs may be the source of no output
+    SEARCH_BITS: Constant  # the inverse is one of 2 ** SEARCH_BITS indices,
+    SEARCH_BEFORE: Constant  # of which so many lie before its estimate
+
+
+@dataclass(frozen=True)
+class NearestMap(Map):
+    """`source(o) = min(floor((o + half) * step), inputs - 1)` in single precision."""
+
+    functions = "nearest.FORWARD"
+    cost = 6
+    inputs: int
+    outputs: int
+    step: float
+    half: float
+
+    @staticmethod
+    def of(inputs: int, outputs: int, step: float, exact: bool) -> "NearestMap":
+        bounded = min(max(step, 2.0**-40), 2.0**40)  # steps beyond these give the same map, and could overflow
+        return NearestMap(inputs, outputs, bounded, 0.5 if exact else 0.0)
+
+    @property
+    def terms(self) -> int:
+        return 1
+
+    def source(self, output: int) -> int:
+        return min(int(f32(f32(f32(output) + self.half) * self.step)), self.inputs - 1)
+
+    def repeats_after(self, inputs: int, outputs: int) -> bool:
+        """Whether moving on by `outputs` always moves the source on by `inputs`. False where that is not known."""
+        if self.inputs * outputs != self.outputs * inputs:
+            return False
+        if self.step * outputs == inputs and outputs.bit_count() == 1 and self.outputs * inputs <= _EXACT_OUTPUTS:
+            return True  # nothing is rounded
+        if self.outputs > _CHECKED_OUTPUTS:
+            return False
+        positions = (np.arange(self.outputs, dtype=np.float32) + np.float32(self.half)) * np.float32(self.step)
+        sources = np.minimum(positions.astype(np.float64), self.inputs - 1).astype(np.int32)
+        return bool(np.all(sources[outputs:] - sources[:-outputs] == inputs))
+
+    @cached_property
+    def factor(self) -> int | None:
+        """The `k` for which `source(o) == o // k` everywhere, if there is one."""
+        factor = self.outputs // self.inputs
+        return factor if factor and self.repeats_after(1, factor) else None
+
+    def period(self) -> Period | None:
+        copies = math.gcd(self.inputs, self.outputs)
+        inputs, outputs = self.inputs // copies, self.outputs // copies
+        periodic = max(inputs, outputs) <= _LONGEST_PERIOD and self.repeats_after(inputs, outputs)
+        return Period(replace(self, inputs=inputs, outputs=outputs), outputs, inputs) if periodic else None
+
+    def in_vectors(self, width: int) -> Vectors | None:
+        return Vectors(COPY, width // self.factor) if self.factor and width % self.factor == 0 else None
+
+    def most_outputs(self) -> int:
+        """A bound on the outputs that share one source."""
+        if factor := self.factor:
+            return factor
+        rounding = self.outputs * 2.0**-21
+        beyond_the_end = self.outputs - bisect.bisect_left(range(self.outputs), self.inputs - 1, key=self.source)
+        return min(max(math.ceil(1 / self.step + rounding), beyond_the_end), self.outputs)
+
+    def parameters(self, usage: Usage) -> Any:
+        return NearestParameters(self.step, self.half, self.inputs)
+
+
+@dataclass(frozen=True)
+class NearestGradMap(NearestMap):
+    functions = "nearest.GRADIENT"
+    cost = 20
+    loops = True
+    most_unrolled = _SHARED_TERMS
+    most_terms: int
+
+    @property
+    def terms(self) -> int:
+        return self.most_terms
+
+    def in_vectors(self, width: int) -> None:
+        return None
+
+    def period(self) -> Period | None:
+        period = super().period()
+        return period and Period(period.map, period.operand_length, period.length)
+
+    def parameters(self, usage: Usage) -> NearestGradParameters:
+        gaps = usage.loop or self.terms != 2 or not self._reaches_every_input()
+        bits = 12 if self.outputs > _SHORT_OUTPUTS else 1
+        fields = super().parameters(usage), f32(1 / self.step), self.outputs, self.most_outputs()
+        return NearestGradParameters(*fields, Constant(gaps), Constant(bits), Constant(2 ** (bits - 1) - 1))
+
+    def _reaches_every_input(self) -> bool:
+        skips_none = self.step == 1 or self.step + self.inputs * 2.0**-21 <= 1
+        return skips_none and self.outputs <= _EXACT_OUTPUTS and self.source(self.outputs - 1) == self.inputs - 1
+
+
+class RepeatParameters(NamedTuple):
+    terms: int | Constant
+    LOOP: Constant
+
+
+@dataclass(frozen=True)
+class RepeatGradMap(Map):
+    """Element `i` is the sum of the `factor` elements from `i * factor` on."""
+
+    functions = "nearest.REPEAT_GRADIENT"
+    cost = 0
+    loops = True
+    factor: int
+
+    @property
+    def terms(self) -> int:
+        return self.factor
+
+    @property
+    def spacing(self) -> int:
+        return self.factor
+
+    def in_vectors(self, width: int) -> Vectors | None:
+        return Vectors(COPY, width * self.factor) if self.factor.bit_count() == 1 else None
+
+    def parameters(self, usage: Usage) -> RepeatParameters:
+        return RepeatParameters(self.factor if usage.loop else Constant(self.factor), Constant(usage.loop))
+
+
+def cheapest_maps(forward: list[NearestMap], backward: bool) -> list[Map]:
+    """The cheapest maps that equal `forward`, or its adjoint.
+
+    Unless all factors are whole, every resized axis gets the general map with one tap count: each combination of
+    kinds and counts is a compile, and image sizes would otherwise reach dozens.
+    """
+    pairs = [(axis, axis.factor) for axis in forward]
+    if not backward:
+        return [COPY if factor == 1 else axis for axis, factor in pairs]
+    if all(factor for _, factor in pairs):
+        return [RepeatGradMap(factor) if factor and factor > 1 else COPY for _, factor in pairs]
+    bounds = [axis.most_outputs() for axis in forward]
+    shared = max(bounds) if max(bounds) <= _SHARED_TERMS else 0
+    return [
+        COPY if factor == 1 else NearestGradMap(axis.inputs, axis.outputs, axis.step, axis.half, shared or bound)
+        for (axis, factor), bound in zip(pairs, bounds, strict=True)
+    ]

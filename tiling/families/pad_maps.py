@@ -1,0 +1,120 @@
+"""The index maps of each mode of padding, along an axis of length `n`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from tiling.checks import RefusedValueError
+from tiling.gpu.maps import Map, Usage, Vectors
+from tiling.gpu.parameters import Constant
+from tiling.splits import Span
+
+
+class Piece(NamedTuple):
+    """Indices `i` from `start` to `stop`, which map to `base + sign * i`."""
+
+    start: int
+    stop: int
+    base: int
+
+
+class PadParameters(NamedTuple):
+    body: Piece
+    left: Piece
+    right: Piece
+    SIGN: Constant
+    TERMS: Constant
+    CROPS: Constant  # whether some elements of a gradient have no place in the body
+
+
+@dataclass(frozen=True)
+class PadMap(Map):
+    """Padding as three straight pieces. The body has sign +1; the sides +1 if they wrap and -1 if they reflect."""
+
+    functions = "pad.FORWARD"
+    cost = 4
+    length: int
+    body: Piece
+    left: Piece
+    right: Piece
+    sign: int
+
+    @classmethod
+    def around(cls, body: Span, length: int, left: int, bases: tuple[int, int], sign: int) -> Self:
+        low, high = (min(max(edge, 0), length) for edge in body)
+        return cls(length, Piece(low, high, -left), Piece(0, low, bases[0]), Piece(high, length, bases[1]), sign)
+
+    @property
+    def terms(self) -> int:
+        return 1
+
+    def adjoint(self, n: int) -> Map:
+        def inverse(piece: Piece, sign: int) -> Piece:
+            if piece.start == piece.stop:
+                return Piece(0, 0, 0)
+            ends = piece.base + sign * piece.start, piece.base + sign * (piece.stop - 1)
+            return Piece(min(ends), max(ends) + 1, -sign * piece.base)
+
+        assert abs(self.sign) == 1, "only a piece that moves has an inverse"
+        pieces = inverse(self.body, 1), inverse(self.left, self.sign), inverse(self.right, self.sign)
+        return PadGradMap(n, *pieces, self.sign)
+
+    def in_vectors(self, width: int) -> Vectors | None:
+        pieces = self.body, self.left, self.right
+        if self.sign != 1 or any(value % width for piece in pieces for value in piece):
+            return None
+        body, left, right = (Piece(*(value // width for value in piece)) for piece in pieces)
+        return Vectors(replace(self, length=self.length // width, body=body, left=left, right=right), width)
+
+    def parameters(self, usage: Usage) -> PadParameters:
+        pieces = self.body, self.left, self.right
+        body, left, right = (Piece(start, stop, base - self.origin) for start, stop, base in pieces)
+        crops = self.border is not None and body.stop - body.start < self.length
+        return PadParameters(body, left, right, Constant(self.sign), Constant(self.terms), Constant(crops))
+
+
+@dataclass(frozen=True)
+class PadGradMap(PadMap):
+    """The pieces may overlap: an element has a term for each that it lies in."""
+
+    functions = "pad.GRADIENT"
+    cost = 0
+
+    @property
+    def terms(self) -> int:
+        overlap = max(self.left.start, self.right.start) < min(self.left.stop, self.right.stop)
+        return 3 if overlap else 2 if self.left.stop or self.right.stop else 1
+
+    @property
+    def spacing(self) -> int:
+        return 1
+
+    @property
+    def origin(self) -> int:
+        return self.body.base
+
+    @property
+    def border(self) -> tuple[Span, Span]:
+        return self.left[:2], self.right[:2]
+
+
+def _require(condition: bool, rule: str) -> None:
+    if not condition:
+        raise RefusedValueError(f"pad must {rule}")
+
+
+def _circular(n: int, left: int, right: int) -> PadMap:
+    kept, start = n + min(left, 0) + min(right, 0), max(left, 0)
+    _require(kept >= 0, "not crop more than there is")
+    _require(max(left, right) <= kept, f"wrap at most once around the {kept} elements that cropping leaves")
+    return PadMap.around((start, start + kept), n + left + right, left, (kept - left, -kept - left), 1)
+
+
+def _reflect(n: int, left: int, right: int) -> PadMap:
+    _require(max(left, right) < n, "be less than the length that it reflects")
+    _require(n + left + right >= 0, "not crop more than there is")
+    return PadMap.around((left, left + n), n + left + right, left, (left, 2 * (n - 1) + left), -1)
+
+
+# Each gives the forward map, or refuses the pads.
+MODES: dict[str, Callable[[int, int, int], PadMap]] = {"circular": _circular, "reflect": _reflect}

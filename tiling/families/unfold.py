@@ -1,0 +1,102 @@
+"""The gradient of `Tensor.unfold`."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from tiling import checks
+from tiling.arithmetic import ceil_div
+from tiling.checks import RefusedValueError
+from tiling.gpu.maps import Map, Usage, Vectors
+from tiling.gpu.parameters import Constant, Divisor, Stride
+from tiling.problems import Problem, Shape
+
+_WARP = 32
+
+
+@dataclass(frozen=True)
+class Unfold(Problem):
+    dim: int
+    size: int
+    step: int
+
+    @property
+    def length(self) -> int:
+        """Of the unfolded axis. A 0-dimensional input counts as one element."""
+        return self.input_shape[self.dim] if self.input_shape else 1
+
+    @property
+    def windows(self) -> int:
+        return (self.length - self.size) // self.step + 1
+
+    @property
+    def output_shape(self) -> Shape:
+        if not self.input_shape:
+            return (self.size,)
+        return (*self.input_shape[: self.dim], self.windows, *self.input_shape[self.dim + 1 :], self.size)
+
+    def maps(self, operand_strides: Shape) -> dict[int, Map]:
+        step, stride = (self.step, operand_strides[self.dim]) if self.windows > 1 else (self.size, 0)
+        return {self.dim: UnfoldGradMap(self.size, step, self.windows, stride)} if self.input_shape else {}
+
+    def axis_strides(self, operand_strides: Shape) -> Shape:
+        return (*operand_strides[: self.dim], operand_strides[-1], *operand_strides[self.dim + 1 : -1])
+
+
+def _unfold(*, dtype: str, input_shape: Any, dim: Any, size: Any, step: Any) -> Unfold:
+    shape = checks.shape("input_shape", input_shape)
+    dim, size, step = checks.integer("dim", dim), checks.integer("size", size), checks.integer("step", step)
+    rank = max(len(shape), 1)
+    if not -rank <= dim < rank:
+        raise RefusedValueError(f"dim must be from {-rank} to {rank - 1} for input_shape {shape}, got {dim}")
+    if step < 1:
+        raise RefusedValueError(f"step must be at least 1, got {step}")
+    problem = Unfold(checks.dtype(dtype), shape, True, "contiguous", dim % rank, size, step)
+    if not 0 <= size <= problem.length:
+        raise RefusedValueError(f"size must be from 0 to {problem.length}, the length of axis {dim}, got {size}")
+    return problem
+
+
+OPERATORS = {"unfold_grad": _unfold}
+
+
+class UnfoldParameters(NamedTuple):
+    size: int
+    step: Divisor
+    windows: int
+    window_stride: Stride
+    terms: int
+    ALIGN: Constant  # neighbours start their sums at a multiple of this window, so that they read the same one
+
+
+@dataclass(frozen=True)
+class UnfoldGradMap(Map):
+    """The axis's operand stride leads along a window, and `window_stride` from one window to the next."""
+
+    functions = "unfold.GRADIENT"
+    cost = 12
+    loops = True
+    size: int
+    step: int
+    windows: int
+    window_stride: int
+
+    @property
+    def terms(self) -> int:
+        return min(ceil_div(self.size, self.step), self.windows)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return (self.window_stride,)
+
+    def unbroken(self, length: int) -> int:
+        return self.size if self.window_stride > self.size else length
+
+    def in_vectors(self, width: int) -> Vectors | None:
+        if self.size % width or self.step % width or self.window_stride % width:
+            return None
+        return Vectors(replace(self, size=self.size // width, step=self.step // width), width)
+
+    def parameters(self, usage: Usage) -> UnfoldParameters:
+        align = _WARP if usage.loop and self.terms >= _WARP else 1
+        step, stride = Divisor.of(self.step, usage.bits), Stride.of(self.window_stride, usage.unit)
+        return UnfoldParameters(self.size, step, self.windows, stride, self.terms + align - 1, Constant(align))

@@ -1,0 +1,12 @@
+"""The device functions of each index map. A map names its own in `Map.functions`; nothing else knows of them."""
+
+from typing import Any, NamedTuple
+
+
+class MapFunctions(NamedTuple):
+    """`map` is the tuple from `Map.parameters`. Offsets are in operand elements, of which `stride` make one index."""
+
+    # (map, index, stride) -> the offset of each element's term 0, whether it has one, and a tuple for `term`
+    first_term: Any
+    # (map, that tuple, number) -> the offset from term 0 to a later term, and whether the element has it
+    term: Any = None

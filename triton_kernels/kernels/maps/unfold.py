@@ -1,0 +1,26 @@
+"""The gradient of unfold along its axis, for `tiling.families.unfold.UnfoldGradMap`."""
+
+import triton.language as tl
+
+from triton_kernels.kernels.language import device_function, divide, elements
+from triton_kernels.kernels.maps import MapFunctions
+
+
+@device_function
+def first_window(map: tl.tuple, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
+    """Term 0 lies `early` windows before the first one that holds the element."""
+    first = divide(tl.maximum(index - map.size + map.step.value, 0), map.step.magic, map.step.shift)
+    count = tl.minimum(divide(index, map.step.magic, map.step.shift) + 1, map.windows) - first
+    early = first & (map.ALIGN - 1)
+    to_next_window = elements(map.window_stride, index) - map.step.value * stride
+    found = early, count, to_next_window
+    return index * stride + (first - early) * to_next_window, later_window(map, found, 0)[1], found
+
+
+@device_function
+def later_window(map: tl.tuple, found: tl.tuple, number: tl.tensor) -> tl.tuple:
+    early, count, to_next_window = found
+    return number * to_next_window, (early <= number) & (early + count > number)
+
+
+GRADIENT = MapFunctions(first_window, later_window)

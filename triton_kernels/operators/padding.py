@@ -1,0 +1,127 @@
+"""Padding and its gradients."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from tiling import Platform
+from tiling.families.padding import unpadded_shape
+from triton_kernels import launch_cache, normalising
+from triton_kernels.dispatching import call_with_options
+from triton_kernels.operators.base import Operator, Routes, Shape, expect, layout_of
+
+
+def _grown(shape: Shape, pad: Sequence[int], sign: int) -> Shape:
+    lengths = list(shape)
+    for axis in range(min(len(pad) // 2, len(shape))):
+        lengths[-1 - axis] += sign * (pad[2 * axis] + pad[2 * axis + 1])
+    return tuple(lengths)
+
+
+class Pad(Operator):
+    """With `contiguous`, so is the result, even for a channels-last operand."""
+
+    schema = "SymInt[] pad, str mode, bool contiguous"
+    sums = False
+
+    def result_shape(self, shape: Shape, pad: Shape, *_: Any) -> Shape:
+        return _grown(shape, pad, 1)
+
+    def layout(self, operand: torch.Tensor, pad: Shape, mode: str = "", contiguous: bool = False) -> str:
+        return "contiguous" if contiguous else layout_of(operand, len(pad) // 2)
+
+    def keywords(self, shape: Shape, layout: str, pad: Shape, mode: str, contiguous: bool) -> dict[str, Any]:
+        return dict(input_shape=shape, pad=pad, mode=mode, layout=layout)
+
+    def adjoint(self, grad: torch.Tensor, shape: Shape, *arguments: Any) -> torch.Tensor:
+        return PAD_GRAD(grad, *arguments)
+
+
+class PadGrad(Pad):
+    sums = True
+
+    def result_shape(self, shape: Shape, pad: Shape, *_: Any) -> Shape:
+        return _grown(shape, pad, -1)
+
+    def keywords(self, shape: Shape, layout: str, pad: Shape, mode: str, contiguous: bool) -> dict[str, Any]:
+        return super().keywords(unpadded_shape(self.name, shape, pad), layout, pad, mode, contiguous)
+
+    def adjoint(self, x: torch.Tensor, shape: Shape, *arguments: Any) -> torch.Tensor:
+        return PAD(x, *arguments)
+
+
+class OneModeGrad(PadGrad):
+    schema = "SymInt[] pad"
+
+    def __init__(self, name: str, mode: str) -> None:
+        super().__init__(name)
+        self.mode = mode
+
+    def keywords(self, shape: Shape, layout: str, pad: Shape, *_: Any) -> dict[str, Any]:  # type: ignore[override]
+        return dict(input_shape=unpadded_shape(self.name, shape, pad), pad=pad, layout=layout)
+
+    def adjoint(self, x: torch.Tensor, shape: Shape, *arguments: Any) -> torch.Tensor:
+        return PAD(x, *arguments, self.mode, False)
+
+
+PAD, PAD_GRAD = Pad("pad"), PadGrad("pad_grad")
+CIRCULAR_GRAD = OneModeGrad("circular_pad_grad", "circular")
+REFLECTION_3D_GRAD = OneModeGrad("reflection_pad3d_grad", "reflect")
+OPERATORS = PAD, PAD_GRAD, CIRCULAR_GRAD, REFLECTION_3D_GRAD
+
+
+def circular_pad_grad(
+    grad: torch.Tensor,
+    pad: Sequence[int],
+    *,
+    platform: str | Platform | None = None,
+    blocks: Sequence[int] | None = None,
+    out: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """The gradient of `F.pad(x, pad, mode="circular")`, for 4 or 6 pad entries."""
+    values = (normalising.integers("pad", pad),)
+    return call_with_options(CIRCULAR_GRAD, normalising.tensor("grad", grad), values, platform, blocks, out)
+
+
+def reflection_pad3d_grad(
+    grad: torch.Tensor,
+    pad: Sequence[int],
+    *,
+    platform: str | Platform | None = None,
+    blocks: Sequence[int] | None = None,
+    out: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """The gradient of `F.pad(x, pad, mode="reflect")`, for 6 pad entries."""
+    values = (normalising.integers("pad", pad),)
+    return call_with_options(REFLECTION_3D_GRAD, normalising.tensor("grad", grad), values, platform, blocks, out)
+
+
+def _aten_circular(x: torch.Tensor, pad: list[int]) -> torch.Tensor:
+    expect(0 not in _grown(x.shape, pad, 1))
+    return PAD(x, tuple(pad), "circular", True)
+
+
+def _aten_forward(mode: str, axes: int, x: torch.Tensor, pad: list[int]) -> torch.Tensor:
+    """PyTorch keeps channels-last only on the CPU."""
+    expect(len(pad) == 2 * axes and 0 not in _grown(x.shape, pad, 1))
+    return launch_cache.run(PAD, x, (tuple(pad), mode, not x.is_cpu))
+
+
+def _aten_backward(mode: str, axes: int, grad: torch.Tensor, x: torch.Tensor, pad: list[int]) -> torch.Tensor:
+    expect(len(pad) == 2 * axes and grad.shape == _grown(x.shape, pad, 1))
+    expect(grad.dtype == x.dtype and grad.device == x.device)
+    layout = layout_of(x, axes) if x.is_cpu else "contiguous"
+    return PAD_GRAD.run_as(layout, grad, tuple(pad), mode, layout == "contiguous")
+
+
+def _aten_pads(name: str, mode: str) -> dict[str, Callable[..., torch.Tensor]]:
+    forward = {f"{name}{axes}d": partial(_aten_forward, mode, axes) for axes in (1, 2, 3)}
+    return {**forward, **{f"{name}{axes}d_backward": partial(_aten_backward, mode, axes) for axes in (1, 2, 3)}}
+
+
+ROUTES: Routes = {
+    "circular_pad": {"_pad_circular": _aten_circular},
+    "reflection_pad": _aten_pads("reflection_pad", "reflect"),
+}
