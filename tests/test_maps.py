@@ -1,7 +1,7 @@
 """The contract of an index map: on any axis and in any tile, it gives its reference, and its adjoint is one."""
 
 import dataclasses
-import itertools
+from itertools import cycle, product
 
 import pytest
 import torch
@@ -71,7 +71,7 @@ def transposed(tensor):
 
 def check_every_tile(case, compiled_tile):
     results, operand = {}, operand_of(case)
-    for tile, view in itertools.product([compiled_tile] if compiled_tile else TILES, (operand, transposed(operand))):
+    for tile, view in product([compiled_tile] if compiled_tile else TILES, (operand, transposed(operand))):
         try:
             with watched():
                 results[tile] = run(case, view, tile)
@@ -106,7 +106,7 @@ def shapes(case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("sample", "tile", "axis"), zip(SAMPLES, itertools.cycle(TILES), itertools.cycle([2, 3, 3])))
+@pytest.mark.parametrize(("sample", "tile", "axis"), [*zip(SAMPLES, cycle(TILES), cycle([2, 3, 3]))])
 def test_a_map_as_compiled_code(sample, tile, axis):
     here_and_compiled(check_every_tile, case_of(sample, axis), tile)
 

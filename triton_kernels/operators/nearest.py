@@ -59,7 +59,8 @@ class UpsampleGrad(Operator):
     ) -> torch.Tensor:
         if not nc1hwc0:
             return UPSAMPLE(x, shape[2:], scales, exact)
-        images = x.flatten(0, 1).permute(0, 3, 1, 2)  # NC1HWC0 is channels-last, with N * C1 images of C0 channels
+        # NC1HWC0 is channels-last, with N * C1 images of C0 channels.
+        images = x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]).permute(0, 3, 1, 2)
         return UPSAMPLE(images, shape[2:4], scales, exact).permute(0, 2, 3, 1).reshape(shape)
 
     def batched(self, grads: torch.Tensor, shape: Shape, platform: str, input_shape: Shape, *rest: Any) -> torch.Tensor:
