@@ -1,4 +1,4 @@
-"""Circular and reflection padding. `pad` is in the order of `torch.nn.functional.pad`: last axis first."""
+"""Circular, reflection and replication padding. `pad` is in the order of `torch.nn.functional.pad`: last axis first."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from reference import arrays
 
 
 def pad(x: np.ndarray, pad: Sequence[int], mode: str) -> np.ndarray:
-    """Pads the last one, two or three axes; `mode` is "circular" or "reflect"."""
+    """Pads the last one, two or three axes; `mode` is "circular", "reflect" or "replicate"."""
     x = arrays.operand(x)
     sides = _sides(pad, x.shape, (2, 4, 6))
     return arrays.copy(x, {axis: source(mode, x.shape[axis], *sides[axis]) for axis in sides})
@@ -56,6 +56,9 @@ def source(mode: str, n: int, left: int, right: int) -> np.ndarray:
         if left < n and right < n and n + left + right >= 0:
             distance = np.abs(np.arange(n + left + right) - left)
             return np.where(distance < n, distance, 2 * (n - 1) - distance)
+    elif mode == "replicate":
+        if n >= 1 and n + left + right >= 1:
+            return np.clip(np.arange(n + left + right) - left, 0, n - 1)
     else:
-        raise ValueError(f"mode must be 'circular' or 'reflect', got {mode!r}")
+        raise ValueError(f"mode must be 'circular', 'reflect' or 'replicate', got {mode!r}")
     raise ValueError(f"pad ({left}, {right}) is too large for {mode} padding of an axis of length {n}")

@@ -11,7 +11,7 @@ from tests.support import DEVICE
 
 class EveryFamily(torch.nn.Module):
     def forward(self, x):
-        parts = [F.pad(x, (1, 2), mode) for mode in ("circular", "reflect")]
+        parts = [F.pad(x, (1, 2), mode) for mode in ("circular", "reflect", "replicate")]
         parts += [F.interpolate(x, scale_factor=2, mode=mode) for mode in ("nearest", "nearest-exact")]
         return sum(part.square().sum() for part in [*parts, x.unfold(2, 2, 1)]) + 10 * x.sum()
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import tiling
 from tests.support import FLOATS
 from tilebridge.cases.case import Case
+from tiling.families.pad_maps import MODES
 
 _ROUND = st.sampled_from([2, 4, 8, 16, 24, 32, 40])
 _LENGTHS = st.one_of(st.integers(1, 9), _ROUND, st.integers(1, 45))
@@ -47,6 +48,9 @@ def _sides(draw, mode, n):
     if n > 1 and draw(st.booleans()):
         common = [0, 1, 1] + [amount for amount in (2, 4, 8) if amount < n]
         return [draw(st.sampled_from(common)), draw(st.sampled_from(common))]
+    if mode == "replicate":
+        left = draw(st.integers(-n - 2, n + 9))
+        return [left, draw(st.integers(1 - n - left, max(n + 9, 1 - n - left)))]
     left = draw(st.integers(-n, n - (mode == "reflect")))
     if mode == "reflect":
         return [left, draw(st.integers(-n - left, n - 1))]
@@ -55,7 +59,7 @@ def _sides(draw, mode, n):
 
 @st.composite
 def pad_cases(draw, op):
-    modes = {"circular_pad_grad": ["circular"], "reflection_pad3d_grad": ["reflect"]}.get(op, ["circular", "reflect"])
+    modes = {"circular_pad_grad": ["circular"], "reflection_pad3d_grad": ["reflect"]}.get(op, list(MODES))
     axes = draw(st.sampled_from({"circular_pad_grad": [2, 3], "reflection_pad3d_grad": [3]}.get(op, [1, 2, 3])))
     mode, batched = draw(st.sampled_from(modes)), draw(st.booleans())
     shape = _shape(draw, axes + 1 + batched, 5000)

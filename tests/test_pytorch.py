@@ -23,6 +23,7 @@ EXAMPLES = {
     "interpolate 3-D": Example((2, 1, 2, 2, 3), lambda x: tk.interpolate(x, size=(3, 2, 2))),
     "pad circular": Example((2, 2, 3, 3), lambda x: tk.pad(x, (1, 2, -1, 1), "circular")),
     "pad reflect": Example((2, 4), lambda x: tk.pad(x, (2, 1), "reflect")),
+    "pad replicate": Example((2, 2, 3), lambda x: tk.pad(x, (4, 1, -1, 2), "replicate")),
     "upsample_nearest": Example((2, 2, 2, 3), lambda x: tk.upsample_nearest(x, (3, 5))),
     "upsample 2-D grad": Example((2, 2, 3, 4), lambda g: tk.upsample_nearest2d_grad(g, (*g.shape[:2], 2, 3))),
     "upsample NC1HWC0 grad": Example(

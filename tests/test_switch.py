@@ -36,6 +36,7 @@ def stock_calls(axes):
     yield partial(F.interpolate, scale_factor=3, mode="nearest-exact")
     yield partial(F.pad, pad=(1, 2) * axes, mode="circular")
     yield partial(F.pad, pad=(2, 1) * axes, mode="reflect")
+    yield partial(F.pad, pad=(5, -1) * axes, mode="replicate")
     yield lambda x: x.unfold(2, 2, 1)
 
 

@@ -69,6 +69,9 @@ VARIANTS = [
     _variant("border vectors", "vectors", "circular_pad_grad", "float32", (3, 9, 32), pad=(4, -8, 0, 0)),
     _variant("channels", "vectors", "circular_pad_grad", "float32", (2, 32, 9, 40), pad=(1,) * 4, layout=LAST),
     _variant("flat", "elements", "circular_pad_grad", "float32", (3, 3, 9, 7), TWO_CORES, pad=(1,) * 4, layout=LAST),
+    _variant("edges", "gathered vectors", "pad_grad", "float16", (3, 9, 32), pad=(2, 1, 1, 0), mode="replicate"),
+    _variant("loop over a pad", "long sums", "pad_grad", "float32", (2, 300), pad=(70, -3), mode="replicate"),
+    _variant("replicate", "elements", "pad", "float32", (3, 9, 32), pad=(9, -2, -11, 4), mode="replicate"),
     _variant("no terms", "plain", "pad_grad", "float32", (3, 5), pad=(-2, -3), mode="reflect"),
     _variant("pad", "gathered vectors", "pad", "int16", (3, 4, 9, 30), pad=(1, 1, 2, -1), mode="reflect"),
 ]

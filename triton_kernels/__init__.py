@@ -1,4 +1,4 @@
-"""Nearest upsampling, circular and reflection padding and the gradient of unfold, as Triton kernels for PyTorch."""
+"""Nearest upsampling, padding and the gradient of unfold, as Triton kernels for PyTorch."""
 
 from triton_kernels.functional import interpolate, pad
 from triton_kernels.operators import (

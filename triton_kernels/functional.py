@@ -50,7 +50,7 @@ def interpolate(
 
 
 def pad(input: torch.Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> torch.Tensor:
-    """`torch.nn.functional.pad` for the modes "circular" and "reflect", on the last one to three axes."""
+    """`torch.nn.functional.pad` for the modes "circular", "reflect" and "replicate", on 1 to 3 axes."""
     checks.choice("mode", mode, MODES)
     if torch.jit.is_tracing():
         return pytorch_pad(input, pad, mode, value)  # type: ignore[arg-type]

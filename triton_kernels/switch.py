@@ -33,8 +33,8 @@ _counts = Routing(Counter(), Counter())
 def enable(only: str | Iterable[str] | None = None) -> None:
     """Routes PyTorch's operators to our kernels until the matching `disable()`.
 
-    `only` chooses among "upsample", "circular_pad", "reflection_pad" and "unfold". Calls nest: a family is routed
-    while any call that chose it is in force.
+    `only` chooses among "upsample", "circular_pad", "reflection_pad", "replication_pad" and "unfold". Calls nest: a
+    family is routed while any call that chose it is in force.
     """
     _request(only)
 

@@ -98,6 +98,58 @@ class PadGradMap(PadMap):
         return self.left[:2], self.right[:2]
 
 
+@dataclass(frozen=True)
+class ReplicateMap(PadMap):
+    """The sides have sign 0: they stay on the first and the last input."""
+
+    def adjoint(self, n: int) -> Map:
+        start, stop, base = self.body
+        body = Piece(start + base, stop + base, -base)
+        return ReplicateGradMap(n, body, self.left.stop, self.length - self.right.start, self.right.start)
+
+
+class ReplicateParameters(NamedTuple):
+    body: Piece
+    left: int
+    right: int
+    right_start: int
+    last: int
+    terms: int
+    CROPS: Constant
+
+
+@dataclass(frozen=True)
+class ReplicateGradMap(Map):
+    functions = "replicate.GRADIENT"
+    cost = 0
+    loops = True
+    most_unrolled = 4
+    spacing = 1
+    length: int
+    body: Piece
+    left: int  # outputs in the left pad
+    right: int
+    right_start: int
+
+    @property
+    def terms(self) -> int:
+        return 1 + (max(self.left, self.right) if self.length > 1 else self.left + self.right)
+
+    @property
+    def origin(self) -> int:
+        return self.body.base
+
+    @property
+    def border(self) -> tuple[Span, Span]:
+        return (0, min(self.left, 1)), (self.length - min(self.right, 1), self.length)
+
+    def parameters(self, usage: Usage) -> ReplicateParameters:
+        crops = Constant(self.body.stop - self.body.start < self.length)
+        return ReplicateParameters(
+            self.body, self.left, self.right, self.right_start, self.length - 1, self.terms, crops
+        )
+
+
 def _require(condition: bool, rule: str) -> None:
     if not condition:
         raise RefusedValueError(f"pad must {rule}")
@@ -116,5 +168,16 @@ def _reflect(n: int, left: int, right: int) -> PadMap:
     return PadMap.around((left, left + n), n + left + right, left, (left, 2 * (n - 1) + left), -1)
 
 
+def _replicate(n: int, left: int, right: int) -> PadMap:
+    _require(n >= 1, "have an element to replicate")
+    _require(n + left + right >= 1, "leave at least one element")
+    start = min(max(left, -n), n + left + right)  # of the body; further out, it is cropped just the same
+    return ReplicateMap.around((start, start + n), n + left + right, start, (0, n - 1), 0)
+
+
 # Each gives the forward map, or refuses the pads.
-MODES: dict[str, Callable[[int, int, int], PadMap]] = {"circular": _circular, "reflect": _reflect}
+MODES: dict[str, Callable[[int, int, int], PadMap]] = {
+    "circular": _circular,
+    "reflect": _reflect,
+    "replicate": _replicate,
+}

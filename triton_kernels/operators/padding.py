@@ -124,4 +124,5 @@ def _aten_pads(name: str, mode: str) -> dict[str, Callable[..., torch.Tensor]]:
 ROUTES: Routes = {
     "circular_pad": {"_pad_circular": _aten_circular},
     "reflection_pad": _aten_pads("reflection_pad", "reflect"),
+    "replication_pad": _aten_pads("replication_pad", "replicate"),
 }
