@@ -38,7 +38,8 @@ def main() -> int:
 
     from benchmarks import checking, measuring, reporting, timing, workloads
 
-    chosen = workloads.neighbours(("float16",)) if options.neighbours else [*workloads.models(), *workloads.family()]
+    usual = *workloads.models(), *workloads.cliffs(), *workloads.family()
+    chosen = workloads.neighbours(("float16",)) if options.neighbours else usual
     device = torch.device("cpu" if options.smoke else "cuda")
     meter, console = timing.Meter(device), Console(markup=False, highlight=False)
     compiler = "aot_eager" if options.smoke else "inductor" if options.compile else None

@@ -1,4 +1,4 @@
-"""What is measured: the model workloads of `workloads.jsonl`, the rest of the family, and awkward neighbours."""
+"""What is measured: the model workloads of `workloads.jsonl`, the cliffs, the rest of the family, and neighbours."""
 
 import json
 import math
@@ -18,7 +18,7 @@ from tiling.layouts import dense_strides
 from triton_kernels.operators.base import layout_of
 
 CHANNELS_LAST = "channels_last"
-GROUPS = ("large", "tiny", "family", "neighbour")
+GROUPS = ("large", "tiny", "cliff", "family", "neighbour")
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,22 @@ def _dense(name: str, group: str, op: str, dtype: str, shape: tuple[int, ...], *
 
 
 def models() -> Iterator[Workload]:
-    for line in Path(__file__).with_name("workloads.jsonl").read_text().splitlines():
+    return _listed("workloads.jsonl", "large")
+
+
+def cliffs() -> Iterator[Workload]:
+    """Long sums and small planes. These shapes are typical, not traced."""
+    return _listed("cliffs.jsonl", "cliff")
+
+
+def _listed(file: str, usual_group: str) -> Iterator[Workload]:
+    for line in Path(__file__).with_name(file).read_text().splitlines():
         entry = json.loads(line)
         op, problem, operand = entry["op"], entry["problem"], entry["operand"]
         if op != "unfold_grad":
             view = torch.empty_strided(operand["shape"], operand["strides"], device="meta")
             problem["layout"] = layout_of(view, len(problem["pad"]) // 2 if "pad" in problem else view.dim() - 2)
-        group = "tiny" if entry["launch_bound"] else "large"
+        group = "tiny" if entry["launch_bound"] else usual_group
         yield Workload(entry["name"], group, Case.of(op, **problem), tuple(operand["strides"]), operand["offset"])
 
 
@@ -156,7 +165,7 @@ def neighbours(dtypes: tuple[str, ...] = ("float32", "float16", "bfloat16")) -> 
 
 
 def group(name: str) -> list[Workload]:
-    return [workload for source in (models, family, neighbours) for workload in source() if workload.group == name]
+    return [workload for workload in (*models(), *cliffs(), *family(), *neighbours()) if workload.group == name]
 
 
 def shrunk(workload: Workload) -> Workload:

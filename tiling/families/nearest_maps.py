@@ -101,7 +101,7 @@ class NearestMap(Map):
 class NearestGradMap(NearestMap):
     functions = "nearest.GRADIENT"
     cost = 20
-    loops = True
+    loops = consecutive = True
     most_unrolled = _SHARED_TERMS
     most_terms: int
 
@@ -138,7 +138,7 @@ class RepeatGradMap(Map):
 
     functions = "nearest.REPEAT_GRADIENT"
     cost = 0
-    loops = True
+    loops = consecutive = True
     factor: int
 
     @property

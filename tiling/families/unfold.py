@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 from tiling import checks
 from tiling.arithmetic import ceil_div
 from tiling.checks import RefusedValueError
-from tiling.gpu.maps import Map, Usage, Vectors
+from tiling.gpu.maps import Load, Lockstep, Map, Usage, Vectors
 from tiling.gpu.parameters import Constant, Divisor, Stride
+from tiling.gpu.strain import WARP, lines_touched, strain
 from tiling.problems import Problem, Shape
 
-_WARP = 32
+_LOCKSTEP_GAIN = 1.1  # at the least
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,11 @@ OPERATORS = {"unfold_grad": _unfold}
 class UnfoldParameters(NamedTuple):
     size: int
     step: Divisor
+    shift: int | Constant  # the step again
     windows: int
     window_stride: Stride
     terms: int
-    ALIGN: Constant  # neighbours start their sums at a multiple of this window, so that they read the same one
+    LANES: Constant
 
 
 @dataclass(frozen=True)
@@ -79,10 +81,11 @@ class UnfoldGradMap(Map):
     step: int
     windows: int
     window_stride: int
+    lanes: int = 1  # so many neighbours all count their terms from the first window of any of them
 
     @property
     def terms(self) -> int:
-        return min(ceil_div(self.size, self.step), self.windows)
+        return min(ceil_div(self.size + self.lanes - 1, self.step), self.windows)
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -96,7 +99,24 @@ class UnfoldGradMap(Map):
             return None
         return Vectors(replace(self, size=self.size // width, step=self.step // width), width)
 
+    def in_lockstep(self, load: Load) -> Lockstep | None:
+        def forecast(lanes: int) -> float:
+            terms, together = replace(self, lanes=lanes).terms, min(max(lanes, self.step), WARP)
+            piece, apart = min(together, self.size) * load.bytes, together / self.step * self.window_stride * load.bytes
+            if load.beside and lanes > 1:
+                lines = lines_touched(WARP / lanes, min(lanes, self.size) * load.bytes, load.beside)
+            else:
+                lines = min(lines_touched(WARP / together, piece, apart), lines_touched(WARP, 0, load.beside or apart))
+            return strain(
+                terms * load.cost + load.setup * (lanes > 1), terms * lines, (self.size / self.step + 1) * load.bytes
+            )
+
+        lanes = min((4, 8, 16, WARP), key=forecast)
+        return Lockstep(replace(self, lanes=lanes), lanes) if forecast(lanes) * _LOCKSTEP_GAIN < forecast(1) else None
+
     def parameters(self, usage: Usage) -> UnfoldParameters:
-        align = _WARP if usage.loop and self.terms >= _WARP else 1
         step, stride = Divisor.of(self.step, usage.bits), Stride.of(self.window_stride, usage.unit)
-        return UnfoldParameters(self.size, step, self.windows, stride, self.terms + align - 1, Constant(align))
+        compiled_in = self.lanes > 1 and self.window_stride == self.size * usage.unit  # then addresses cost nothing
+        shift = Constant(self.step) if compiled_in else self.step
+        stride = Stride(Constant(1), Constant(self.window_stride)) if compiled_in else stride
+        return UnfoldParameters(self.size, step, shift, self.windows, stride, self.terms, Constant(self.lanes))

@@ -9,7 +9,7 @@ from tiling.checks import RefusedValueError
 from tiling.gpu import packing, tiles
 from tiling.gpu.axes import result_axes
 from tiling.gpu.parameters import AxisParameters, TileParameters
-from tiling.gpu.tiles import Memory, Tile
+from tiling.gpu.shares import Memory, Tile
 from tiling.layouts import dense_strides
 from tiling.problems import Problem, Shape
 from tiling.splits import Split
@@ -35,6 +35,15 @@ class View:
 
     strides: Shape
     aligned: bool = True  # whether its first element's address is a multiple of 16
+
+    def block(self, shape: Shape) -> tuple[int, bool]:
+        """How many elements lie together without a gap, and whether those are all."""
+        length = 1
+        for stride, count in sorted(pair for pair in zip(self.strides, shape, strict=True) if pair[0] and pair[1] > 1):
+            if stride != length:
+                return length, False
+            length *= count
+        return length, True
 
     def reach(self, shape: Shape) -> int:
         return sum(length * stride for length, stride in zip(shape, self.strides, strict=True))
@@ -69,7 +78,7 @@ def plan_launch(
     boxes = [box for block in owned for box in block]
     threads, elements = WARPS * target.warp_size, math.prod(problem.result_shape)
     small = elements + math.prod(problem.operand_shape) < target.tuned_from
-    memory = Memory(problem.element_bytes, operand.aligned, result.aligned)
+    memory = Memory(problem.element_bytes, operand.aligned, result.aligned, operand.block(problem.operand_shape))
     tile = tiles.choose(target.tile or ("plain" if small else None), axes, boxes, memory, threads)
     most = max(tile.positions_of(box)[1] for box in boxes)
     if target.few_programs:
@@ -107,6 +116,9 @@ def plan_dense_launch(problem: Problem, target: Target, split: Split | None = No
 
 def _enlarged(tile: Tile, positions: int) -> Tile:
     each = math.prod(next_power_of_2(share.steps) * max(share.width, share.load_width) for share in tile.shares)
+    each *= max(share.trip if share.side_by_side else 1 for share in tile.shares) * max(
+        tile.run.pieces if tile.run else (1,)
+    )
     while positions > tile.positions and tile.positions * each < _INTERPRETED_TILE:
         tile = replace(tile, positions=2 * tile.positions)
     return tile

@@ -21,6 +21,20 @@ class Vectors(NamedTuple):
     load_width: int  # elements in a vector of the operand
 
 
+class Load(NamedTuple):
+    """How a tile would load along an axis on which the operand is dense."""
+
+    bytes: int
+    cost: float  # instructions to load and add them
+    setup: float  # further instructions for each element, in lockstep
+    beside: int  # bytes from one index of the result's fastest axis to the next, if that is another axis; else 0
+
+
+class Lockstep(NamedTuple):
+    map: "Map"
+    lanes: int  # each aligned group of so many neighbours reads neighbours for each term
+
+
 class Period(NamedTuple):
     map: "Map"
     length: int
@@ -33,7 +47,8 @@ class Map(ABC):
 
     functions: ClassVar[str]  # its device functions, as module and name in `triton_kernels.kernels.maps`
     cost: ClassVar[int] = 10  # rough instructions to find an element's first term
-    loops: ClassVar[bool] = False  # whether its `term` takes a run-time number; then its parameters hold `terms`
+    loops: ClassVar[bool] = False  # see `MapFunctions.term`
+    consecutive: ClassVar[bool] = False  # whether terms are neighbours; then `first_term` finds their count first
     most_unrolled: ClassVar[int] = 64  # terms; more make a loop
 
     @property
@@ -71,6 +86,10 @@ class Map(ABC):
 
     def in_vectors(self, width: int) -> Vectors | None:
         """This map between aligned vectors of `width` results, if it keeps them whole."""
+        return None
+
+    def in_lockstep(self, load: Load) -> Lockstep | None:
+        """An equal map that spares a warp scattered loads, if that is worth the absent terms that it adds."""
         return None
 
     def period(self) -> Period | None:

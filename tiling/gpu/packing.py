@@ -3,11 +3,13 @@
 from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import parameters
 from tiling.gpu.maps import COPY, Usage
-from tiling.gpu.parameters import AxisParameters, Constant, Divisor, Functions, Stride, TileParameters
-from tiling.gpu.tiles import Share, Tile
+from tiling.gpu.parameters import AxisParameters, Constant, Divisor, Functions, RunParameters, Stride, TileParameters
+from tiling.gpu.runs import Run
+from tiling.gpu.shares import Share, Tile
 from tiling.splits import Box
 
 _ONE = Constant(1)
+_WINDOW = 1024  # a stride this short is a window's size, which does not change with the input
 _FEW = 8  # channels in a narrow pixel, in elements or in vectors
 _BOX_COLUMNS, _RANGE_COLUMNS = 2, 5
 
@@ -24,8 +26,6 @@ def table_row(tile: Tile, box: Box, bits: int) -> list[int]:
 
 def axis_parameters(tile: Tile, share: Share, boxes: list[Box], bits: int) -> AxisParameters:
     axis, fast, cut, bordered = share.axis, share is tile.fast, _cut(tile), _bordered(tile)
-    looped = [other for other in tile.shares if tile.loop_terms and other.map.loops]
-    innermost = max(looped, key=lambda other: other.axis.logical, default=None)
     walked = [other for other in tile.shares if other.steps > 1 and other is not tile.fast]
     extents = [stop - start for start, stop in map(share.extent, boxes)]
     overlaps, most_early = 1 < share.steps <= min(extents), share.steps - 1
@@ -33,17 +33,23 @@ def axis_parameters(tile: Tile, share: Share, boxes: list[Box], bits: int) -> Ax
         most_early = next_power_of_2(max(-extent % share.steps for extent in extents) + 1) - 1
     border, single_loads = share.map.border or (), fast and not share.vectors and not tile.transposed
     slots = {index % share.width for span in border for index in range(*span)[: share.width]}
+    in_runs = tile.run and share.axis.logical == max(other.axis.logical for other in tile.shares if other.map != COPY)
+    looped, unit = (
+        bool(share.trip or (tile.run and in_runs and tile.run.loop_slots)),
+        1 if share.vectors else share.width,
+    )
+    edges = [edge for start, stop in border for edge in (start // unit, ceil_div(stop, unit))]
     step_dim = parameters.SLOW_VECTOR if share in walked[1:] else parameters.SLOW_STEPS
     return AxisParameters(
         FUNCTIONS=Functions(share.map.functions),
-        map=share.map.parameters(Usage(bits, _load_unit(tile), share in looped)),
+        map=share.map.parameters(Usage(bits, _load_unit(tile), looped)),
         stop=axis.length // share.width,
         shares=_divisor(share, boxes[0], bits),
         operand_stride=_operand_stride(tile, share),
         result_stride=Stride(_ONE, _ONE)
         if fast and share.width > 1
         else Stride.of(axis.result_stride, tile.fast.width),
-        border=sum(border, ()) if share in bordered else (),
+        border=tuple(edges) if share in bordered else (),
         STEPS=Constant(share.steps),
         STEP_SLOTS=Constant(next_power_of_2(share.steps)),
         STEP_BITS=Constant((share.steps - 1).bit_length()),
@@ -54,8 +60,9 @@ def axis_parameters(tile: Tile, share: Share, boxes: list[Box], bits: int) -> Ax
         WIDTH=Constant(share.width),
         LOAD_WIDTH=Constant(share.load_width),
         FAST=Constant(fast),
-        TERMS=Constant(tile.loop_terms if share is innermost else 1 if share in looped else share.map.terms),
-        LOOP=Constant(share in looped),
+        TERMS=Constant(share.trip or (0 if in_runs else share.map.terms)),
+        LOOP=Constant(bool(share.trip)),
+        SIDE_BY_SIDE=Constant(share.side_by_side),
         HAS_BORDER=Constant(bool(border)),
         BORDER_BIT=Constant(1 << bordered.index(share) if share in bordered else 0),
         BORDER_SLOTS=Constant(sum(1 << slot for slot in slots) if single_loads and share.width > 1 else 0),
@@ -78,11 +85,20 @@ def tile_parameters(tile: Tile, sums: bool, count: int, bits: int, boxes_per_blo
         TRANSPOSED=Constant(tile.transposed),
         REPEAT=Constant(max(width // load_width, 1)),
         GROUP=Constant(max(load_width // width, 1)),
+        run=_run_parameters(tile, tile.run) if tile.run else Constant(0),
+        RUNS=Constant(tile.run is not None),
         BORDERS=Constant(len(_bordered(tile))),
         INDEX_BITS=Constant(bits),
         ROW=Constant(row_length(tile) if boxes_per_block else 0),
         BOXES=Constant(boxes_per_block or 1),
     )
+
+
+def _run_parameters(tile: Tile, run: Run) -> RunParameters:
+    pieces, sizes = tuple(map(Constant, run.pieces)), (run.terms, run.width, run.skew, run.sure)
+    reach = 1 + sum((share.map.terms - 1) * share.axis.operand_stride for share in tile.shares)
+    flags = bool(run.loop_slots), bool(run.ragged_end), run.pairs
+    return RunParameters(run.loop_slots, run.ragged_end, reach, pieces, *map(Constant, (*sizes, *flags)))
 
 
 def _cut(tile: Tile) -> list[Share]:
@@ -104,6 +120,8 @@ def _operand_stride(tile: Tile, share: Share) -> Stride:
         return Stride(_ONE, Constant(share.load_width))
     stride, fast = share.axis.operand_stride, tile.fast
     to_next_pixel = fast.map == COPY and share.map.terms > 1 and stride == fast.axis.length < _FEW
+    if "lockstep" in tile.variant and (stride == 1 or (share is fast and stride < _WINDOW)):
+        return Stride(_ONE, Constant(stride))
     if tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel):
         return Stride(_ONE, Constant(stride))
     return Stride.of(stride, _load_unit(tile))
@@ -114,5 +132,5 @@ def _bordered(tile: Tile) -> list[Share]:
     tiles do, so only a loop is worth the look."""
     narrow_pixels = tile.fast.map == COPY and tile.fast.axis.length < _FEW * tile.fast.width
     slower = [] if tile.variant == "plain" or tile.transposed else tile.shares[2 if narrow_pixels else 1 :]
-    worth_it = (share for share in tile.shares if share in slower or (tile.loop_terms and share.map.loops))
+    worth_it = (share for share in tile.shares if share in slower or share.trip)
     return [share for share in worth_it if share.map.border and share.map.terms > 1]

@@ -69,10 +69,27 @@ class AxisParameters(NamedTuple):
     FAST: Constant  # whether neighbours on this axis are nearest in the result's memory
     TERMS: Constant  # that are unrolled: all of them, or with LOOP those of each trip
     LOOP: Constant
+    SIDE_BY_SIDE: Constant  # whether the terms of a trip lie along SLOW_STEPS
     HAS_BORDER: Constant
     BORDER_BIT: Constant  # if not 0, a tile that does not touch the border skips the later terms
     BORDER_SLOTS: Constant  # if not 0, a bit for each place in a vector that can lie in the border
     COLUMN: Constant  # where the table holds this axis's range; 0 if every box covers the whole axis
+
+
+class RunParameters(NamedTuple):
+    """See `runs.Run`."""
+
+    slots: int
+    end: int
+    reach: int  # from an element's first term to just past its last
+    PIECES: tuple[Constant, ...]
+    TERMS: Constant
+    WIDTH: Constant
+    SKEW: Constant
+    SURE: Constant
+    LOOP: Constant
+    RAGGED: Constant
+    PAIRS: Constant
 
 
 class TileParameters(NamedTuple):
@@ -85,6 +102,8 @@ class TileParameters(NamedTuple):
     TRANSPOSED: Constant
     REPEAT: Constant  # in registers, each loaded element is repeated this often,
     GROUP: Constant  # or each group of this many neighbours is added
+    run: Any  # with RUNS, the RunParameters of the innermost sum
+    RUNS: Constant
     BORDERS: Constant  # how many axes have a border bit
     INDEX_BITS: Constant
     ROW: Constant  # entries for each box in the table; 0 without one

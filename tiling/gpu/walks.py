@@ -21,6 +21,7 @@ _OVERLAP = 1.03  # for the steps that the last share of a long axis repeats, wha
 _HALVED = 1.08  # for each halving of the steps
 _UNUSUAL = 1.05  # for steps that are no power of two, and for steps along a mapped axis
 _SHORT_RUNS = 2  # where a warp's accesses would not fill a cache line
+_SHARED_SECTORS = 3  # more, over the steps along a slow axis on which the operand is dense
 _BORDER = 2  # more, for the two end shares, which pay for a border's terms at every step
 
 
@@ -33,20 +34,27 @@ class _Leg(NamedTuple):
     penalty: float  # for steps that are not stored, for borders, and for being unusual
 
 
-def cheapest_walk(axes: list[Axis], boxes: list[Box], most: int, width: int, row_bytes: int) -> list[tuple[Axis, int]]:
+def cheapest_walk(
+    axes: list[Axis], boxes: list[Box], most: int, width: int, row_bytes: int, periods: bool = True
+) -> list[tuple[Axis, int]]:
     """`axes`, the slower axes of the result, each with its steps. A tile has room for `most` of them in all."""
+
+    dense = next((at for at, axis in enumerate(axes) if axis.operand_stride == 1 and axis.map != COPY), None)
 
     def cost(legs: tuple[_Leg, ...]) -> float:
         steps = math.prod(leg.steps for leg in legs)
         maps = sum(leg.parts[-1].map.cost * leg.steps for leg in legs)
-        return ((_SETUP_COST + maps) / steps + _ELEMENT_COST * width) * math.prod(leg.penalty for leg in legs)
+        penalty = math.prod(leg.penalty for leg in legs)
+        if dense is not None:  # the rest of each sector that a load touches lies further along this axis
+            penalty *= 1 + _SHARED_SECTORS / math.prod(leg.steps for leg in legs if leg.at == dense)
+        return ((_SETUP_COST + maps) / steps + _ELEMENT_COST * width) * penalty
 
     walks: list[tuple[_Leg, ...]] = [()]
-    for leg in _legs(axes, boxes, most, row_bytes):
+    for leg in _legs(axes, boxes, most, row_bytes, periods):
         walks.append((leg,))
         room = most // next_power_of_2(leg.steps)
         if axes[leg.at].is_planes and room > 1:  # too few planes to fill a share: walk rows as well
-            walks += [(leg, other) for other in _legs(axes, boxes, room, row_bytes) if other.at != leg.at]
+            walks += [(leg, other) for other in _legs(axes, boxes, room, row_bytes, periods) if other.at != leg.at]
     chosen = {leg.at: leg for leg in min(walks, key=cost)}
 
     walk: list[tuple[Axis, int]] = []
@@ -56,12 +64,12 @@ def cheapest_walk(axes: list[Axis], boxes: list[Box], most: int, width: int, row
     return walk
 
 
-def _legs(axes: list[Axis], boxes: list[Box], most: int, row_bytes: int) -> Iterator[_Leg]:
+def _legs(axes: list[Axis], boxes: list[Box], most: int, row_bytes: int, by_periods: bool) -> Iterator[_Leg]:
     for at, axis in enumerate(axes):
         if axis.flattened:
             continue
         short_runs = row_bytes * math.prod(inner.length for inner in axes[:at]) < _CACHE_LINE
-        periods = in_periods(axis)
+        periods = by_periods and in_periods(axis)
         for parts in [(axis,), periods] if periods else [(axis,)]:
             extents = [stop - start for start, stop in map(parts[-1].span, boxes)]
             for halvings in range(0, most.bit_length() - 1, 1 if axis.is_planes else 2):

@@ -101,11 +101,24 @@ def gather(operand: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple,
     pointer = address(operand, elements(tile.origin, starts[0]), offsets, axes, tile.AXES)
 
     DTYPE: tl.constexpr = operand.dtype.element_ty
-    borders = touched_borders(axes, tile, starts) if tile.BORDERS else 0
-    if tile.BORDERS == 0 or borders == 0:  # on its own, the interior's sum of two terms is one 16-bit addition
-        values = narrow(add_terms(pointer, used, walk, firsts, tl.constexpr(0), axes, tile, 0), DTYPE)
+    if tile.RUNS:
+        if tile.run.RAGGED:
+            reach = tl.max(
+                (advance(pointer, walk).to(tl.int64) - operand.to(tl.int64)) // (DTYPE.primitive_bitwidth // 8)
+            )
+            if reach + tile.run.reach > tile.run.end:
+                total = add_terms(pointer, used, walk, firsts, operand + tile.run.end, axes, tile, 0)
+            else:
+                total = add_terms(pointer, used, walk, firsts, None, axes, tile, 0)
+        else:
+            total = add_terms(pointer, used, walk, firsts, None, axes, tile, 0)
+        values = narrow(total, DTYPE)
     else:
-        values = narrow(add_terms(pointer, used, walk, firsts, borders, axes, tile, 0), DTYPE)
+        borders = touched_borders(axes, tile, starts) if tile.BORDERS else 0
+        if tile.BORDERS == 0 or borders == 0:  # on its own, the interior's sum of two terms is one 16-bit addition
+            values = narrow(add_terms(pointer, used, walk, firsts, tl.constexpr(0), axes, tile, 0), DTYPE)
+        else:
+            values = narrow(add_terms(pointer, used, walk, firsts, borders, axes, tile, 0), DTYPE)
     return values
 
 

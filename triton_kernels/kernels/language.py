@@ -52,6 +52,12 @@ def widen(values: tl.tensor) -> tl.tensor:
 
 
 @device_function
+def zeros(pointer: tl.tensor) -> tl.tensor:
+    """Empty sums, one for each address."""
+    return tl.full(pointer.shape, 0, tl.float64 if pointer.dtype.element_ty == tl.float64 else tl.float32)
+
+
+@device_function
 def narrow(values: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
     """Rounds to nearest even. The interpreter's own conversion to bfloat16 truncates."""
     if INTERPRETED and tl.bfloat16 == DTYPE:
@@ -73,3 +79,16 @@ def union(bits: tl.tensor, COUNT: tl.constexpr) -> tl.tensor:
     else:
         united = tl.reduce_or(bits, 0)
     return united
+
+
+@device_function
+def columns(values: tl.tensor, COUNT: tl.constexpr) -> tl.tuple:
+    """`values[..., k::COUNT]` for each `k`."""
+    if COUNT == 1:
+        parts = (values,)
+    else:
+        even, odd = tl.split(tl.reshape(values, values.shape[:4] + (values.shape[4] // 2, 2)))
+        evens, odds, parts = columns(even, COUNT // 2), columns(odd, COUNT // 2), ()
+        for k in tl.static_range(COUNT // 2):
+            parts = parts + (evens[k], odds[k])
+    return parts

@@ -6,8 +6,9 @@ runs through its terms in order. An absent term is loaded as zero, which changes
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, widen
-from triton_kernels.kernels.tile import FAST_VECTOR, advance, spread
+from triton_kernels.kernels.language import columns, device_function, widen, zeros
+from triton_kernels.kernels.runs import add_run
+from triton_kernels.kernels.tile import FAST_VECTOR, SLOW_STEPS, advance, spread, steps_last
 
 
 @device_function
@@ -16,40 +17,100 @@ def add_terms(
     mask: tl.tensor,
     walk: tl.tuple,
     firsts: tl.tuple,
-    borders: tl.tensor,
+    edge: tl.tensor,
     axes: tl.tuple,
     tile: tl.tuple,
     DEPTH: tl.constexpr,
 ) -> tl.tensor:
     """The sum over the axes from `tile.SUM_ORDER[DEPTH]` inwards, with `pointer` at term 0 of each of them.
 
-    `walk` holds the step offsets still to be added to it, and `firsts` what each axis's `first_term` found.
+    `walk` holds the step offsets still to be added to it, and `firsts` what each axis's `first_term` found. `edge`
+    has the bits of the borders that the tile touches; with runs, it is the operand's ragged end if the tile may.
     """
     A: tl.constexpr = tile.SUM_ORDER[DEPTH]
     if A < 0:
         total = load(advance(pointer, walk), mask, tile)
+    elif tile.RUNS and tile.SUM_ORDER[DEPTH + 1] < 0:
+        total = add_run(advance(pointer, walk), mask, firsts[A][1][0], edge, tile.run)
+    elif axes[A].LOOP and not axes[A].HAS_BORDER:
+        pointer = advance(pointer, walk)
+        total = add_groups(zeros(pointer), tile.GROUP)
+        total = add_in_a_loop(total, 0, pointer, mask, (), firsts, edge, axes, tile, DEPTH)
     else:
         present, found = firsts[A]
         if axes[A].HAS_BORDER and tile.SUM_ORDER[DEPTH + 1] < 0 and axes[A].WIDTH == 1:
             pointer, walk = advance(pointer, walk), ()  # then each later term's address is one instruction away
-        total = add_terms(pointer, mask & present, walk, firsts, borders, axes, tile, DEPTH + 1)
-        if axes[A].BORDER_BIT == 0 or borders & axes[A].BORDER_BIT != 0:
+        total = add_terms(pointer, mask & present, walk, firsts, edge, axes, tile, DEPTH + 1)
+        if axes[A].BORDER_BIT == 0 or edge & axes[A].BORDER_BIT != 0:
             if axes[A].LOOP:
-                done = tl.cast(1, tl.int64 if tile.INDEX_BITS == 64 else tl.int32)
-                while done < axes[A].map.terms:  # the interpreter of Triton 3.6 has no run-time range
-                    for number in tl.static_range(axes[A].TERMS):
-                        distance, has = axes[A].FUNCTIONS.term(axes[A].map, found, done + number)
-                        total += add_terms(pointer + distance, mask & has, walk, firsts, borders, axes, tile, DEPTH + 1)
-                    done += axes[A].TERMS
+                total = add_in_a_loop(total, 1, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
             else:
                 for number in tl.static_range(1, axes[A].TERMS):
-                    distance, has = axes[A].FUNCTIONS.term(axes[A].map, found, number)
-                    has &= mask
-                    if axes[A].BORDER_SLOTS:  # as a constant, this removes the loads and additions of the other slots
-                        slots = tl.cast(axes[A].BORDER_SLOTS, tl.int32) >> spread(axes[A].WIDTH, FAST_VECTOR, False)
-                        has &= slots & 1 == 1
-                    more = total + add_terms(pointer + distance, has, walk, firsts, borders, axes, tile, DEPTH + 1)
-                    total = tl.where(slots & 1 == 1, more, total) if axes[A].BORDER_SLOTS else more
+                    term = axes[A].FUNCTIONS.term(axes[A].map, found, number)
+                    total = add_term(total, term, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
+    return total
+
+
+@device_function
+def add_in_a_loop(
+    total: tl.tensor,
+    FIRST: tl.constexpr,
+    pointer: tl.tensor,
+    mask: tl.tensor,
+    walk: tl.tuple,
+    firsts: tl.tuple,
+    edge: tl.tensor,
+    axes: tl.tuple,
+    tile: tl.tuple,
+    DEPTH: tl.constexpr,
+) -> tl.tensor:
+    A: tl.constexpr = tile.SUM_ORDER[DEPTH]
+    done = tl.cast(FIRST, tl.int64 if tile.INDEX_BITS == 64 else tl.int32)
+    while done < axes[A].map.terms:  # the interpreter of Triton 3.6 has no run-time range
+        if axes[A].SIDE_BY_SIDE:
+            term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], done + spread(axes[A].TERMS, SLOW_STEPS, False))
+            total = add_term(total, term, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
+        else:
+            trip = pointer + axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], done)[0]
+            for number in tl.static_range(axes[A].TERMS):
+                term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], done + number)
+                if not axes[A].HAS_BORDER:  # evenly spaced: counted from the trip, a distance may be a constant
+                    term = (axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], number)[0], term[1])
+                start = pointer if axes[A].HAS_BORDER else trip
+                total = add_term(total, term, start, mask, walk, firsts, edge, axes, tile, DEPTH)
+        done += axes[A].TERMS
+    return total
+
+
+@device_function
+def add_term(
+    total: tl.tensor,
+    term: tl.tuple,
+    pointer: tl.tensor,
+    mask: tl.tensor,
+    walk: tl.tuple,
+    firsts: tl.tuple,
+    edge: tl.tensor,
+    axes: tl.tuple,
+    tile: tl.tuple,
+    DEPTH: tl.constexpr,
+) -> tl.tensor:
+    """Adds one term of an axis, which is itself the sum over the axes inside it."""
+    A: tl.constexpr = tile.SUM_ORDER[DEPTH]
+    distance, present = term
+    present &= mask
+    if axes[A].BORDER_SLOTS:  # as a constant, this removes the loads and additions of the other slots
+        possible = (tl.cast(axes[A].BORDER_SLOTS, tl.int32) >> spread(axes[A].WIDTH, FAST_VECTOR, False)) & 1 == 1
+        present &= possible
+    value = add_terms(pointer + distance, present, walk, firsts, edge, axes, tile, DEPTH + 1)
+    if axes[A].SIDE_BY_SIDE:
+        parts = columns(steps_last(value), axes[A].TERMS)
+        for k in tl.static_range(axes[A].TERMS):
+            total += steps_last(parts[k])
+    elif axes[A].BORDER_SLOTS:
+        total = tl.where(possible, total + value, total)
+    else:
+        total += value
     return total
 
 
@@ -76,16 +137,3 @@ def add_groups(values: tl.tensor, COUNT: tl.constexpr) -> tl.tensor:
     for k in tl.static_range(1, COUNT):
         total += parts[k]
     return total
-
-
-@device_function
-def columns(values: tl.tensor, COUNT: tl.constexpr) -> tl.tuple:
-    """`values[..., k::COUNT]` for each `k`."""
-    if COUNT == 1:
-        parts = (values,)
-    else:
-        even, odd = tl.split(tl.reshape(values, values.shape[:4] + (values.shape[4] // 2, 2)))
-        evens, odds, parts = columns(even, COUNT // 2), columns(odd, COUNT // 2), ()
-        for k in tl.static_range(COUNT // 2):
-            parts = parts + (evens[k], odds[k])
-    return parts

@@ -12,6 +12,7 @@ from tiling.gpu import parameters
 from triton_kernels.kernels.language import MIRRORED, device_function, divide, everywhere
 
 POSITIONS = tl.constexpr(parameters.POSITIONS)
+SLOW_STEPS = tl.constexpr(parameters.SLOW_STEPS)
 SLOW_VECTOR = tl.constexpr(parameters.SLOW_VECTOR)
 FAST_VECTOR = tl.constexpr(parameters.FAST_VECTOR)
 
@@ -29,6 +30,12 @@ def place(values: tl.tensor, DIM: tl.constexpr, TRANSPOSING: tl.constexpr) -> tl
 @device_function
 def spread(COUNT: tl.constexpr, DIM: tl.constexpr, TRANSPOSING: tl.constexpr) -> tl.tensor:
     return place(tl.arange(0, COUNT), DIM, TRANSPOSING)
+
+
+@device_function
+def steps_last(values: tl.tensor) -> tl.tensor:
+    """Swaps SLOW_STEPS with the last dimension."""
+    return tl.permute(values, (0, 4, 2, 3, 1)) if MIRRORED else tl.permute(values, (0, 1, 4, 3, 2))
 
 
 @device_function

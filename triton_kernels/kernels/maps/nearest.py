@@ -46,12 +46,12 @@ def later_copy(map: tl.tuple, found: tl.tuple, number: tl.tensor) -> tl.tuple:
 
 @device_function
 def first_repeat(map: tl.tuple, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
-    return index * map.terms * stride, everywhere(), (stride,)
+    return index * map.terms * stride, everywhere(), (tl.cast(map.terms, index.dtype), stride)
 
 
 @device_function
 def later_repeat(map: tl.tuple, found: tl.tuple, number: tl.tensor) -> tl.tuple:
-    (stride,) = found
+    _, stride = found
     return number * stride, everywhere() & (number < map.terms) if map.LOOP else everywhere()
 
 

@@ -9,18 +9,24 @@ from triton_kernels.kernels.maps import MapFunctions
 @device_function
 def first_window(map: tl.tuple, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
     """Term 0 lies `early` windows before the first one that holds the element."""
-    first = divide(tl.maximum(index - map.size + map.step.value, 0), map.step.magic, map.step.shift)
+    first = earliest(map, index)
     count = tl.minimum(divide(index, map.step.magic, map.step.shift) + 1, map.windows) - first
-    early = first & (map.ALIGN - 1)
-    to_next_window = elements(map.window_stride, index) - map.step.value * stride
-    found = early, count, to_next_window
+    early = first - earliest(map, index & -map.LANES) if map.LANES > 1 else 0 * first
+    to_next_window = elements(map.window_stride, index) - map.shift * stride
+    found = early, tl.maximum(count, 0) if map.LANES > 1 else count, to_next_window
     return index * stride + (first - early) * to_next_window, later_window(map, found, 0)[1], found
+
+
+@device_function
+def earliest(map: tl.tuple, index: tl.tensor) -> tl.tensor:
+    return divide(tl.maximum(index - map.size + map.step.value, 0), map.step.magic, map.step.shift)
 
 
 @device_function
 def later_window(map: tl.tuple, found: tl.tuple, number: tl.tensor) -> tl.tuple:
     early, count, to_next_window = found
-    return number * to_next_window, (early <= number) & (early + count > number)
+    present = (number - early).to(tl.uint32) < count.to(tl.uint32) if map.LANES > 1 else number < count
+    return number * to_next_window, present
 
 
 GRADIENT = MapFunctions(first_window, later_window)

@@ -1,0 +1,66 @@
+"""The tile for terms that neighbours find far apart, such as those of overlapping windows.
+
+Each element would start its sum at its own first term, so that a warp's loads scatter. In *lockstep*, a group of lanes
+counts from the first term of any of them: more terms are absent, but those of one load are neighbours.
+"""
+
+import math
+from dataclasses import replace
+
+from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.gpu.axes import Axis
+from tiling.gpu.long_sums import BUSY_THREADS, trip_of
+from tiling.gpu.maps import Load
+from tiling.gpu.shares import Memory, Share, Tile, fast_share
+from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
+from tiling.gpu.walks import cheapest_walk
+from tiling.splits import Box
+
+_LOAD_COST, _SETUP_COST = 2.5, 20  # instructions, besides the additions
+_LOAD_REGISTERS = 32
+_PLANES = 4  # that share the tests for absent terms
+_FEW_TERMS = 8
+
+
+def find(axes: list[Axis], boxes: list[Box], memory: Memory) -> tuple[Share, int] | None:
+    """The operand's dense axis with its map in lockstep, and the lanes of a group, if that pays."""
+    axis, size = (
+        next((axis for axis in axes if axis.operand_stride == 1 and axis.map.terms > 2), None),
+        memory.element_bytes,
+    )
+    if axis is None:
+        return None
+    share = fast_share(axes, boxes, memory) if axis is axes[0] else Share(axis)
+    width, beside = share.load_width or 1, 0 if axis is axes[0] else axes[0].operand_stride * size
+    found = share.map.in_lockstep(
+        Load(width * size, _LOAD_COST + width * (1 + (size == 2)), _SETUP_COST * (1 + bool(beside)), beside)
+    )
+    if found and share.vectors:
+        return replace(share, vectors=share.vectors._replace(map=found.map)), found.lanes
+    return found and (Share(replace(axis, map=found.map)), found.lanes)
+
+
+def lockstep_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
+    if not (found := find(axes, boxes, memory)):
+        raise NotImplementedError("a lockstep tile does not fit: no map gains by it")
+    (share, lanes), size, terms = found, memory.element_bytes, found[0].map.terms
+    others = [axis for axis in axes if axis.logical != share.axis.logical]
+    loads = _LOAD_REGISTERS // ceil_div(share.width * size, 4)
+    if share.axis.logical == axes[0].logical:
+        many = share.width == 1 and math.prod(axis.length for axis in axes) >= _PLANES * BUSY_THREADS
+        walk = cheapest_walk(others, boxes, _PLANES if many else 1, 1, LINE_BYTES, periods=False)
+        room = loads // math.prod(next_power_of_2(steps) for _, steps in walk)
+        share = replace(share, steps=lanes, trip=trip_of(terms, room, exact=True))
+        return Tile("lockstep", [share, *(Share(*step) for step in walk)], share, threads // lanes)
+
+    # The longer the sums, the less the stores weigh, and the more a long side spares the loads at its two ends.
+    each = 16 if terms <= _FEW_TERMS // 2 else 8 if terms <= _FEW_TERMS else _PLANES
+    across = max(next_power_of_2(ceil_div(8 * SECTOR_BYTES, size * terms)), each)
+    across = min(across, threads * each // WARP, next_power_of_2(axes[0].length))
+    along = min(threads * each // across, 4 * threads)
+    steps = lanes if lanes < WARP else along
+    loaded, stored = (
+        replace(share, steps=steps, trip=trip_of(terms, 2 * loads // each, exact=True)),
+        Share(axes[0], across),
+    )
+    return Tile("transposed lockstep", [loaded, stored, *map(Share, others[1:])], stored, along // steps)

@@ -1,0 +1,91 @@
+"""The tile for long sums. It keeps a warp's loads along memory, and the additions in their order."""
+
+import math
+from dataclasses import replace
+
+from tiling.arithmetic import ceil_div, next_power_of_2, round_up
+from tiling.gpu import runs
+from tiling.gpu.axes import Axis
+from tiling.gpu.maps import COPY
+from tiling.gpu.shares import Memory, Share, Tile, fast_share
+from tiling.gpu.walks import cheapest_walk
+from tiling.splits import Box
+
+_LEAST_RUN = 5  # terms; single loads of fewer waste little
+_THREAD_BYTES, _RUN_BYTES = 128, 144  # that a thread has under way
+_WORTH_A_THREAD = 256  # bytes that pay for finding a position
+_MOST_STEPS = 8
+_MOST_LOADS = 32
+_MOST_APART, _IDLE_ROWS = 32, 1.3
+BUSY_THREADS = 2**17  # fewer would leave a GPU idle
+
+
+def _innermost(axes: list[Axis]) -> list[Axis]:
+    """The axes that have sums, the innermost first."""
+    return sorted((axis for axis in axes if axis.map != COPY), key=lambda axis: -axis.logical)
+
+
+def _run_axis(axes: list[Axis]) -> Axis | None:
+    dense = (axis for axis in _innermost(axes)[:1] if axis.map.consecutive and axis.operand_stride == 1)
+    return next((axis for axis in dense if axis.map.terms >= _LEAST_RUN), None)
+
+
+def has_wide_runs(axes: list[Axis], boxes: list[Box], memory: Memory) -> bool:
+    """Whether terms are neighbours in memory, and too many for the vectors of a tile for short sums."""
+    axis = _run_axis(axes)
+    return axis is not None and not (axis is axes[0] and fast_share(axes, boxes, memory).vectors)
+
+
+def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
+    """A thread adds the terms of its own elements, as many at a time as its registers hold."""
+    summed, size, run = _innermost(axes), memory.element_bytes, None
+    fast = fast_share(axes, boxes, memory)
+    if has_wide_runs(axes, boxes, memory):
+        axis, fast = summed.pop(0), Share(axes[0])
+        widest = memory.vector_elements if memory.operand_aligned else 1
+        run = runs.plan(axis, [other for other in axes if other is not axis], size, widest, memory.operand_block)
+        room = max(_RUN_BYTES // (sum(run.pieces) * size), 1)
+    else:
+        fast = fast if fast.vectors else Share(axes[0])
+        summed = [axis for axis in summed if axis is not axes[0] or fast.map != COPY]
+        few = math.prod(axis.length for axis in axes) < BUSY_THREADS
+        room = min(_THREAD_BYTES * (1 + few) // ((fast.load_width or 1) * size), _MOST_LOADS)
+
+    elements = math.prod(axis.length for axis in axes) // fast.width
+    each = math.prod(axis.map.terms for axis in axes) * fast.width * size
+    most = min(next_power_of_2(ceil_div(_WORTH_A_THREAD, each)), room, 2 * elements // BUSY_THREADS, _MOST_STEPS)
+    walk = cheapest_walk(axes[1:], boxes, 1 << max(most.bit_length() - 1, 0), 1, axes[0].length * size, periods=False)
+    shares = {share.axis.logical: share for share in (fast, *(Share(*step) for step in walk))}
+    room, positions = room // math.prod(next_power_of_2(steps) for _, steps in walk), threads
+
+    for depth, axis in enumerate(summed):
+        share, terms = shares[axis.logical], axis.map.terms
+        apart = _side_by_side(elements, terms, _MOST_APART) if depth == (0 if run else 1) else 1
+        if axis.map.loops and apart > 1:
+            share, positions, room = replace(share, trip=apart, side_by_side=True), threads // apart, 1
+        elif axis.map.loops and (terms > room or not axis.map.spacing):
+            share = replace(share, trip=trip_of(terms, room, exact=bool(axis.map.spacing)))
+        shares[axis.logical], room = share, max(room // share.unrolled, 1)
+    return Tile(
+        "runs" if run else "long sums",
+        [*shares.values()],
+        shares[axes[0].logical],
+        positions,
+        run,
+        may_spill=not run or run.pieces[0] == run.width,
+    )
+
+
+def trip_of(terms: int, room: int, exact: bool) -> int:
+    """0 for no loop. An uneven factor's bound changes from size to size, so it gets one of a few trips."""
+    if exact and terms <= room:
+        return 0
+    if exact:
+        return ceil_div(terms, ceil_div(terms, room))
+    return min(1 << (room.bit_length() - 1), 16 if terms > 24 else 8 if terms > 4 else 4)
+
+
+def _side_by_side(elements: int, terms: int, most: int) -> int:
+    """How many threads share the rows of an element, where there are too few elements to go round."""
+    choices = (1 << bits for bits in range(min(next_power_of_2(ceil_div(BUSY_THREADS, elements)), most).bit_length()))
+    return max(apart for apart in choices if round_up(terms, apart) <= _IDLE_ROWS * terms)

@@ -1,0 +1,80 @@
+"""Plans how to load a *run*: an element's terms along an axis on which they are neighbours in memory.
+
+A thread loads the aligned vectors that cover its run, and adds those of their *slots* that belong to it, in order. Up
+to a few vectors it loads itself. Beyond that its lanes would lie too far apart, so a warp loads a *piece* of several
+runs along memory, and Triton hands each to its thread through shared memory.
+"""
+
+import math
+from typing import NamedTuple
+
+from tiling.arithmetic import ceil_div, next_power_of_2, round_up
+from tiling.gpu.axes import Axis
+from tiling.gpu.strain import LINE_BYTES, WARP, lines_touched, strain
+
+_UNROLLED_BYTES = 2 * LINE_BYTES + 32  # a longer run is a loop
+_MOST_PIECE, _MOST_VECTORS = 64, 18
+_LOAD_COST, _RUN_COST, _POSITION_COST = 3, 10, 30  # instructions
+_RAGGED = 1.2  # for compiling the sum twice
+
+
+class Run(NamedTuple):
+    width: int  # of a vector
+    pieces: tuple[int, ...]  # slots in each load
+    terms: int  # that are added, besides the skew; in a loop, the slots of a trip
+    loop_slots: int  # if the pieces are one trip of a loop, the slots that it covers; else 0
+    skew: int  # the most slots before a run's first term
+    sure: int  # a slot from `skew` up to this one holds a term, or was loaded as zero
+    ragged_end: int  # the operand's elements in whole vectors, if a part of one is left over; else 0
+    pairs: bool  # whether its 16-bit slots are shifted and masked in pairs
+
+
+def plan(axis: Axis, others: list[Axis], element_bytes: int, widest: int, operand: tuple[int, bool]) -> Run:
+    """`operand` is the length of the operand's dense blocks, and whether it is just one."""
+    block, whole = operand
+    steps = [other.operand_stride for other in others if other.length > 1 or other.map.terms > 1]
+    widest = widest if whole else math.gcd(widest, block, *(step for step in steps if step > block))
+    common = math.gcd(*steps, axis.map.spacing or (1 if axis.length > 1 else 0))
+    exact = axis.map.terms if axis.map.spacing else 0
+
+    finding = (_POSITION_COST + 3 * axis.map.cost) / math.prod(other.map.terms for other in others)
+    terms, options = exact or round_up(axis.map.terms, 2), []  # an uneven factor's bound would be many compiles
+    for width in (widest >> halvings for halvings in range(widest.bit_length())):
+        skew, ragged_end = width - math.gcd(width, common), block - block % width if block % width else 0
+        vectors = ceil_div(terms + skew, width)
+        for pieces, loop in _pieces(vectors, width, element_bytes):
+            sure = sum(pieces) if exact and not skew and exact % width == 0 else 0 if loop else exact
+            pairs = element_bytes == 2 and width > 1 and not loop and not exact
+            fields = pieces[0] if loop else terms, vectors * width * loop, skew, sure, ragged_end, pairs
+            options.append(Run(width, pieces, *fields))
+    return min(options, key=lambda run: _strain(run, axis.map.terms, element_bytes, finding))
+
+
+def _pieces(vectors: int, width: int, element_bytes: int) -> list[tuple[tuple[int, ...], bool]]:
+    """The ways to load so many vectors, each with whether it is a loop."""
+    slots, piece = vectors * width, min(LINE_BYTES // element_bytes, _MOST_PIECE, 16 * width)
+    if slots * element_bytes > _UNROLLED_BYTES or slots > 2 * piece + 2 * width:
+        return [((piece,), True)]
+    ways = [((width,) * vectors, False)] if vectors <= _MOST_VECTORS else []
+    for size in (piece, piece // 2, piece // 4):
+        full, rest = divmod(slots, max(size, width))
+        ways += [((size,) * full + (width,) * (rest // width), False)] if size > width and full else []
+        ways += [((size,) * full + (next_power_of_2(rest),), False)] if size > width and rest > width else []
+    return ways
+
+
+def _strain(run: Run, terms: int, element_bytes: int, finding: float) -> float:
+    """`finding` is what an address costs: a thread has one for each run of which it loads a part."""
+    trips, run_bytes = ceil_div(run.loop_slots, sum(run.pieces)) or 1, terms * element_bytes
+    unsure = run.terms - min(run.sure, run.terms)
+    tests = (unsure + run.terms * run.skew.bit_count()) / 2 if run.pairs else unsure + 3 * run.skew
+    lines, instructions = 0.0, run.terms * (1 + (element_bytes == 2)) + tests
+    for piece in run.pieces:
+        loads, piece_bytes = piece // run.width, piece * element_bytes
+        lines += loads * lines_touched(max(WARP // loads, 1), (piece - run.width) * element_bytes, run_bytes)
+        instructions += loads * _LOAD_COST
+        if loads > 1:  # into shared memory, and out again
+            lines += loads * max(run.width * element_bytes / 4, 1) + piece_bytes / 4
+            instructions += 2 * loads * _LOAD_COST
+    instructions = trips * instructions + _RUN_COST + finding * run.pieces[0] / run.width
+    return strain(instructions, trips * lines, run_bytes) * (_RAGGED if run.ragged_end else 1)

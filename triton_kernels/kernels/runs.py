@@ -1,0 +1,86 @@
+"""Adds runs: terms that are neighbours in memory. `run` is a `tiling.gpu.parameters.RunParameters`."""
+
+import triton.language as tl
+
+from triton_kernels.kernels.language import columns, device_function, widen, zeros
+from triton_kernels.kernels.tile import FAST_VECTOR, spread
+
+
+@device_function
+def add_run(pointer: tl.tensor, mask: tl.tensor, count: tl.tensor, end: tl.tensor, run: tl.tuple) -> tl.tensor:
+    """The `count` elements from `pointer` on, from left to right. Unless `end` is None, vectors stop there."""
+    DTYPE: tl.constexpr = pointer.dtype.element_ty
+    BYTES: tl.constexpr = DTYPE.primitive_bitwidth // 8
+    address, wide, total = pointer.to(tl.int64), count, zeros(pointer)
+    base = (address & -(run.WIDTH * BYTES)).to(tl.pointer_type(tl.uint32 if run.PAIRS else DTYPE))
+    base = tl.multiple_of(base, (1, 1, 1, 1, run.WIDTH * BYTES))
+    skew = ((address.to(tl.int32) & (run.WIDTH * BYTES - 1)) // BYTES).to(count.dtype) if run.SKEW else 0
+    if end is not None:
+        wide = tl.minimum(tl.maximum((end.to(tl.int64) - address) // BYTES, 0), count.to(tl.int64)).to(count.dtype)
+    stop = tl.where(mask & (wide > 0), skew + wide, 0)
+
+    if run.PAIRS:
+        total = tl.where(mask, add_pairs(total, load_slots(base, stop, 2, run), skew, wide, DTYPE, run), 0)
+    elif run.LOOP:
+        done = tl.cast(0, count.dtype)
+        while done < run.slots:
+            slots = load_slots(base + tl.multiple_of(done, run.WIDTH), stop - done, 1, run)
+            total, done = add_slots(total, slots, skew - done, stop - done, run), done + run.TERMS
+    else:
+        total = add_slots(total, load_slots(base, stop, 1, run), skew, stop, run)
+
+    if end is not None:
+        done = tl.cast(0, count.dtype)
+        while done < run.WIDTH - 1:
+            total += widen(tl.load(pointer + wide + done, mask & (wide + done < count), other=0))
+            done += 1
+    return total
+
+
+@device_function
+def load_slots(base: tl.tensor, stop: tl.tensor, EACH: tl.constexpr, run: tl.tuple) -> tl.tuple:
+    """A tensor for each EACH slots. All loads come before any is taken apart, so that they are under way together."""
+    loaded, slots, first = (), (), 0
+    for piece in tl.static_range(len(run.PIECES)):
+        at = first + spread(run.PIECES[piece] // EACH, FAST_VECTOR, False)
+        needed = at // (run.WIDTH // EACH) * run.WIDTH < stop
+        loaded = loaded + (tl.load(base + at, needed, other=0) if run.SURE else tl.load(base + at, needed),)
+        first += run.PIECES[piece] // EACH
+    for piece in tl.static_range(len(run.PIECES)):
+        slots = slots + columns(loaded[piece], run.PIECES[piece] // EACH)
+    return slots
+
+
+@device_function
+def add_slots(total: tl.tensor, slots: tl.tuple, start: tl.tensor, stop: tl.tensor, run: tl.tuple) -> tl.tensor:
+    for k in tl.static_range(run.TERMS if run.LOOP else run.TERMS + run.SKEW):
+        if k < run.SKEW and k >= run.SURE:
+            total = tl.where((k >= start) & (k < stop), total + widen(slots[k]), total)
+        elif k < run.SKEW or k >= run.SURE:
+            total = tl.where(k >= start if k < run.SKEW else k < stop, total + widen(slots[k]), total)
+        else:
+            total += widen(slots[k])
+    return total
+
+
+@device_function
+def add_pairs(
+    total: tl.tensor, pairs: tl.tuple, skew: tl.tensor, count: tl.tensor, DTYPE: tl.constexpr, run: tl.tuple
+) -> tl.tensor:
+    """Shifts the run down to slot 0 and clears what follows it, two 16-bit slots at a time."""
+    for _ in tl.static_range(4):
+        pairs = pairs + (tl.full(pairs[0].shape, 0, tl.uint32),)
+    for by in tl.static_range(2, 0, -1):
+        if run.SKEW & 2 * by:
+            moved = ()
+            for k in tl.static_range(len(pairs) - by):
+                moved = moved + (tl.where(skew & 2 * by != 0, pairs[k + by], pairs[k]),)
+            pairs = moved
+    for k in tl.static_range(run.TERMS // 2):
+        pair = pairs[k]
+        if run.SKEW & 1:
+            pair = tl.where(skew & 1 != 0, pair >> 16 | pairs[k + 1] << 16, pair)
+        pair &= tl.where(count > 2 * k + 1, -1, tl.where(count > 2 * k, 0xFFFF, 0)).to(tl.uint32, bitcast=True)
+        total += widen(pair.to(tl.uint16).to(DTYPE, bitcast=True))
+        total += widen((pair >> 16).to(tl.uint16).to(DTYPE, bitcast=True))
+    return total
