@@ -10,6 +10,7 @@ import timeit
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -22,11 +23,13 @@ from tiling.families.nearest import Upsample
 from tiling.families.padding import Pad
 from tiling.families.unfold import Unfold
 from tiling.problems import Problem
+from triton_kernels import launch_cache
 
-_ROUNDS = 15
+_ROUNDS = 101  # short ones, so that both sides of a ratio see the machine in one state
 _small = partial(families.problem, dtype="float32", input_shape=(1, 2, 4, 4))
 PROBLEMS = {
     "upsample": _small("upsample_nearest", output_size=(8, 8)),
+    "upsample, scaled": _small("upsample_nearest", output_size=(8, 8), scales=2),
     "circular_pad": _small("pad", pad=(1, 1, 1, 1), mode="circular"),
     "reflection_pad": _small("pad", pad=(1, 1, 1, 1), mode="reflect"),
     "unfold": _small("unfold_grad", dim=3, size=2, step=1),
@@ -35,7 +38,9 @@ PROBLEMS = {
 
 def _as_models_call_it(problem: Problem, module: ModuleType) -> Callable[[torch.Tensor], torch.Tensor]:
     if isinstance(problem, Upsample):
-        return partial(module.interpolate, size=problem.output_size, mode="nearest" + "-exact" * problem.exact)
+        scale = problem.scales[0] if len(set(problem.scales)) == 1 else None
+        resize: Any = {"scale_factor": scale} if scale else {"size": problem.output_size}
+        return partial(module.interpolate, **resize, mode="nearest" + "-exact" * problem.exact)
     if isinstance(problem, Pad):
         return partial(module.pad, pad=problem.pad, mode=problem.mode)
     assert isinstance(problem, Unfold)
@@ -60,7 +65,30 @@ def _both_ways(forward: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor,
 
 
 def _fastest_us(call: Call) -> float:
-    return 1e6 * min(timeit.repeat(call, number=100, repeat=5)) / 100
+    return 1e6 * min(timeit.repeat(call, number=20, repeat=3)) / 20
+
+
+def _first_calls_ms() -> dict[str, list[float]]:
+    """The times of calls whose shape is new, and whose kernel is compiled. Each is the fastest of a few."""
+    calls: dict[str, Callable[[int], Call]] = {
+        "images": lambda n: partial(triton_kernels.interpolate, torch.empty(2, 64, n, 300 - n), scale_factor=2),
+        "uneven gradients": lambda n: partial(
+            triton_kernels.upsample_nearest2d_grad, torch.empty(2, 64, 224, 224), (2, 64, n, 300 - n)
+        ),
+        "pad gradients": lambda n: partial(triton_kernels.circular_pad_grad, torch.empty(2, 64, n, 300 - n), (1,) * 4),
+        "audio ×3": lambda n: partial(triton_kernels.interpolate, torch.empty(1, 2, 4001 * n), scale_factor=3),
+        "audio ×5 gradients": lambda n: partial(
+            triton_kernels.upsample_nearest2d_grad, torch.empty(1, 2, 20005 * n), (1, 2, 4001 * n)
+        ),
+        "windows": lambda n: partial(
+            triton_kernels.unfold_grad, torch.empty(64, 11 * n, 25), (64, 11 * n + 24), 1, 25, 1
+        ),
+    }
+
+    def fastest(call: Call) -> float:
+        return 1e3 * min(timeit.repeat(call, launch_cache.clear, number=1, repeat=4))
+
+    return {name: [fastest(call(n)) for n in range(100, 200, 3)] for name, call in calls.items()}
 
 
 def main() -> None:
@@ -70,10 +98,12 @@ def main() -> None:
     torch.set_num_threads(1)
     for family, problem in PROBLEMS.items():
         rounds = [times(problem, torch.device("cpu"), _fastest_us) for _ in range(_ROUNDS)]
-        us = {name: statistics.median(found[name] or 0 for found in rounds) for name in rounds[0]}
-        for name in (name for name in us if not name.startswith("eager")):
-            theirs = us["eager_autograd" if name.endswith("autograd") else "eager"]
-            print(f"{family:16}{name:17}{us[name]:6.1f} µs, {us[name] / theirs:.2f} times PyTorch's {theirs:.1f}")
+        for name in (name for name in rounds[0] if not name.startswith("eager")):
+            rival = "eager_autograd" if name.endswith("autograd") else "eager"
+            ratio = statistics.median((found[name] or 0) / (found[rival] or 1) for found in rounds)
+            print(f"{family:18}{name:17}{ratio:.2f} times PyTorch's time")
+    for name, ms in _first_calls_ms().items():
+        print(f"a new shape of {name:19}{statistics.median(ms):5.2f} ms in the median, {max(ms):.2f} at worst")
 
 
 if __name__ == "__main__":

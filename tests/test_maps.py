@@ -1,15 +1,19 @@
 """The contract of an index map: on any axis and in any tile, it gives its reference, and its adjoint is one."""
 
 import dataclasses
+import random
 from itertools import cycle, product
 
 import pytest
 import torch
 
+from reference import nearest
 from tests.memory_watch import watched
 from tests.support import DEVICE, assert_right, assert_same, here, here_and_compiled, operand_of, run
 from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch_forward
+from tiling.arithmetic import f32
+from tiling.families.nearest_maps import NearestMap
 from tiling.families.pad_maps import MODES
 from tiling.gpu.axes import result_axes
 from tiling.gpu.maps import CopyMap, Map
@@ -143,3 +147,22 @@ def test_what_is_unknown_raises():
         dataclasses.replace(case_of(padding("reflect", 1, 1)[0], 3).problem, mode="mirror").maps((1,) * 4)
     with pytest.raises(AssertionError, match="no multiple"):
         Stride.of(13, 8)
+
+
+def repeats_by_comparing(map, inputs, outputs):
+    sources = nearest._source(map.inputs, map.outputs, 1 / map.step, bool(map.half))
+    return (sources[outputs:] - sources[:-outputs] == inputs).all() and (inputs > 1 or not sources[:outputs].any())
+
+
+def test_a_few_samples_prove_that_a_nearest_map_repeats():
+    """Against every index, with steps at and beside the nearest float, up to lengths where rounding breaks them."""
+    draw, answers = random.Random(0), []
+    for trial in range(400):
+        inputs, outputs = draw.choice([(1, draw.randint(2, 130)), (2, 3), (3, 2), (4, 7), (5, 8), (7, 3), (3, 1)])
+        periods = draw.randint(2, 2 ** draw.randint(8, 23 if trial % 10 == 0 else 18) // max(inputs, outputs) + 2)
+        step = f32(inputs / outputs * (1 + draw.choice([0, 0, 0, 1, -1, 60, -60, 900]) * 2.0**-23))
+        map = NearestMap.of(periods * inputs, periods * outputs, step, draw.random() < 0.5)
+        answers.append(map.repeats_after(inputs, outputs))
+        assert answers[-1] == repeats_by_comparing(map, inputs, outputs) or max(map.inputs, map.outputs) > 2**23, map
+    assert 80 < sum(answers) < 320
+    assert NearestMap.of(2**21, 3 * 2**21, f32(1 / 3), False).factor == 3

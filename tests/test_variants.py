@@ -54,8 +54,9 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
     axes = [axis for launch in launches for axis in launch.axes]
     assert {axis.FUNCTIONS.name for axis in axes} == {kind.functions for kind in every_kind_of_map()}
     for records, switches in [
-        (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP BORDER_BIT BORDER_SLOTS COLUMN"),
-        ([launch.tile for launch in launches], "SUMS TRANSPOSED BORDERS ROW"),
+        (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN"),
+        ([launch.tile for launch in launches], "SUMS TRANSPOSED BORDERS ROW RUNS"),
+        ([launch.tile.run for launch in launches if launch.tile.RUNS.value], "SKEW SURE LOOP RAGGED PAIRS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PadGradMap.functions], "CROPS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == NearestGradMap.functions], "GAPS"),
     ]:

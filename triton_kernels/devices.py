@@ -1,10 +1,12 @@
 """Where the kernels can run, by asking Triton's driver; and what a machine lacks if that driver cannot start."""
 
 import contextlib
+import functools
 import subprocess
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 import triton
@@ -22,19 +24,25 @@ def accepts(device: torch.device) -> bool:
     """Whether the kernels can run on tensors of `device`. Raises if they should, but Triton lacks something."""
     if INTERPRETED:
         return True
-    if device.type != "cuda" and not _may_run_elsewhere(device):
+    if (driver := internals.started_driver()) is None:
+        if device.type != "cuda" and not _finds_a_driver_for_no_gpu():
+            return False
+        with naming_what_is_missing():
+            driver = triton.runtime.driver.active
+    return _serves(driver, device)
+
+
+@functools.cache
+def _finds_a_driver_for_no_gpu() -> bool:
+    """Starting or asking a GPU's driver would initialise CUDA, which a tensor elsewhere must not do."""
+    return any(not issubclass(found.driver, GPUDriver) and found.driver.is_active() for found in backends.values())
+
+
+@functools.cache
+def _serves(driver: Any, device: torch.device) -> bool:
+    if isinstance(driver, GPUDriver) and device.type != "cuda":
         return False
-    with naming_what_is_missing():
-        return bool(device.type == triton.runtime.driver.active.get_active_torch_device().type)
-
-
-def _may_run_elsewhere(device: torch.device) -> bool:
-    """Decided without starting or asking a GPU's driver, either of which initialises CUDA."""
-    if (chosen := internals.started_driver()) is not None:
-        return not isinstance(chosen, GPUDriver)
-    return any(
-        not issubclass(backend.driver, GPUDriver) and backend.driver.is_active() for backend in backends.values()
-    )
+    return bool(device.type == driver.get_active_torch_device().type)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """`interpolate` and `pad` with the arguments of their namesakes in `torch.nn.functional`."""
 
 from collections.abc import Sequence
+from operator import mul
 
 import torch
 from torch.nn.functional import interpolate as pytorch_interpolate
@@ -10,6 +11,7 @@ from tiling import checks
 from tiling.checks import RefusedValueError
 from tiling.families.pad_maps import MODES
 from triton_kernels import normalising
+from triton_kernels.dispatching import call
 from triton_kernels.operators.nearest import UPSAMPLE
 from triton_kernels.operators.padding import PAD, PAD_GRAD
 
@@ -24,7 +26,7 @@ def interpolate(
     antialias: bool = False,
 ) -> torch.Tensor:
     """`torch.nn.functional.interpolate` for the modes "nearest" and "nearest-exact"."""
-    exact = checks.choice("mode", mode, ("nearest", "nearest-exact")) == "nearest-exact"
+    exact = mode != "nearest" and checks.choice("mode", mode, ("nearest", "nearest-exact")) == "nearest-exact"
     if torch.jit.is_tracing():  # which follows sizes only into PyTorch's own operators
         return pytorch_interpolate(input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)  # type: ignore[arg-type]
     if align_corners is not None or antialias:
@@ -33,20 +35,23 @@ def interpolate(
         )
     if (size is None) == (scale_factor is None):
         raise RefusedValueError(f"exactly one of size and scale_factor must be given, got {size} and {scale_factor}")
-    axes = normalising.tensor("input", input).dim() - 2
+    shape = normalising.tensor("input", input).shape
+    axes = len(shape) - 2
     if not 1 <= axes <= 3:
-        raise RefusedValueError(f"input must have rank 3, 4 or 5, got shape {tuple(input.shape)}")
+        raise RefusedValueError(f"input must have rank 3, 4 or 5, got shape {tuple(shape)}")
 
     scales = normalising.scales("scale_factor", scale_factor, axes)
     if size is None:
-        output_size = tuple([torch.sym_int(input.shape[2 + axis] * scales[axis]) for axis in range(axes)])
+        output_size = tuple(
+            [int(n) if type(n) is float else torch.sym_int(n) for n in map(mul, tuple(shape)[2:], scales)]
+        )
     elif recompute_scale_factor:
         raise RefusedValueError(f"recompute_scale_factor needs a scale_factor, got size {size}")
     else:
         output_size = normalising.integers("size", checks.per_axis("size", size, axes))
     if recompute_scale_factor:
         scales = (normalising.NO_SCALE,) * axes
-    return UPSAMPLE(input, output_size, scales, exact)
+    return call(UPSAMPLE, input, (output_size, scales, exact), "")
 
 
 def pad(input: torch.Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> torch.Tensor:

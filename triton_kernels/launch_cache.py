@@ -28,6 +28,7 @@ class Prepared(NamedTuple):
 
 
 _cache: dict[tuple[Any, ...], Prepared] = {}
+clear = _cache.clear
 
 
 def run(operator: "Operator", operand: torch.Tensor, arguments: Arguments, platform: str = "") -> torch.Tensor:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -23,6 +23,7 @@ LOCK = locks.fork_safe()  # neither the interpreter nor a first compile is safe 
 
 _BITS_AS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _STAY = contextlib.nullcontext()
+_KERNELS: dict[tuple[Any, ...], Any] = {}  # Triton keeps them too, but takes a millisecond to find one
 _CAPTURED_TABLES: dict[int, torch.Tensor] = {}
 
 
@@ -58,9 +59,23 @@ def _for_triton(value: Any, stand_in: int | None = None) -> Any:
     return stand_in if stand_in and isinstance(value, int) else value
 
 
-def _unnamed(value: Any) -> Any:
-    """As plain tuples, which Triton's launcher unpacks several times faster than named ones."""
-    return tuple(map(_unnamed, value)) if isinstance(value, tuple) else value
+def _part(values: tuple[Any, ...], constants: list[Any]) -> tuple[Any, ...]:
+    """As plain tuples, which Triton's launcher unpacks fastest. `constants` gets all that a compile depends on."""
+    plain = []
+    for value in values:
+        kind = type(value)
+        if kind is Constant:
+            constants.append(value := value.value)
+        elif kind is int or kind is float:
+            constants.append(kind)
+        elif kind is Functions:
+            constants.append(value.name)
+            value = _device_functions(value.name)
+        else:
+            constants.append((len(value),))
+            value = _part(value, constants)
+        plain.append(value)
+    return tuple(plain)
 
 
 class Launcher:
@@ -71,43 +86,57 @@ class Launcher:
         self._dtype = dtype if launch.tile.SUMS.value else _BITS_AS[dtype.itemsize]
         self._index_dtype = torch.int64 if launch.tile.INDEX_BITS.value == 64 else torch.int32
         self._table = _lasting_tensor(launch.table, self._index_dtype, device) if launch.table else None
-        self._arguments = self._table, _for_triton(launch.axes), _for_triton(launch.tile)
-        self._device_index = None if INTERPRETED else device.index
-        self._run: Callable[..., None] = self._interpret
-        if not INTERPRETED:
-            with LOCK, self._on_device():
+        self._device_index = device.index
+        if INTERPRETED:
+            self._arguments = self._table, *_for_triton((launch.axes, launch.tile))
+            return
+        self._driver = triton.runtime.driver.active
+        constants = [self._driver, device, self._dtype, aligned, launch.may_spill]
+        self._arguments = self._table, *_part((launch.axes, launch.tile), constants)
+        with LOCK, self._on_device():
+            if (kernel := _KERNELS.get(key := tuple(constants))) is None:
                 kernel = self._compile(aligned)
                 with devices.naming_what_is_missing():
-                    self._run, self._arguments = kernel[launch.grid], _unnamed(self._arguments)
+                    kernel[launch.grid]  # which builds its launcher
+                _KERNELS[key] = kernel
+            self._run = kernel[launch.grid]
 
     def __call__(self, operand: torch.Tensor, result: torch.Tensor) -> None:
         if not result.data_ptr() or not (operand.data_ptr() or 0 in operand.shape):
             raise RuntimeError("a tensor has elements but no memory: its storage may have been freed")
-        with self._on_device():
-            if self._table is not None and self._table.is_cuda:
-                _keep(self._table)
-            self._run(operand, result, *self._arguments)
+        if INTERPRETED:
+            self._interpret(operand, result)
+        elif self._table is None and (self._device_index is None or self._is_current()):
+            self._run(operand, result, *self._arguments, stream=self._driver.get_current_stream(self._device_index))
+        else:
+            with self._on_device():
+                if self._table is not None and self._table.is_cuda:
+                    _keep(self._table)
+                self._run(operand, result, *self._arguments)
+
+    def _is_current(self) -> bool:
+        return bool(self._device_index == self._driver.get_current_device())
 
     def _on_device(self) -> contextlib.AbstractContextManager[Any]:
         """Triton compiles for, and launches on the current stream of, the current device."""
-        if self._device_index is None or self._device_index == triton.runtime.driver.active.get_current_device():
+        if self._device_index is None or self._is_current():
             return _STAY
-        return triton.runtime.driver.active.get_device_interface().device(self._device_index)
+        return self._driver.get_device_interface().device(self._device_index)
 
     def _compile(self, aligned: tuple[bool, bool]) -> Any:
         pointers = [_StandInPointer(self._dtype, flag) for flag in aligned]
         table = None if self._table is None else _StandInPointer(self._index_dtype, True)
         stand_in = 2**40 + 3 if self._index_dtype == torch.int64 else 3
         options = {"num_warps": WARPS, "enable_fp_fusion": False, "sanitize_overflow": False}
-        if not self.launch.may_spill and triton.runtime.driver.active.get_current_target().backend == "cuda":
+        if not self.launch.may_spill and self._driver.get_current_target().backend == "cuda":
             options["maxnreg"] = 255  # without a limit of its own, ptxas spills to reach a round number
         values = _for_triton((self.launch.axes, self.launch.tile), stand_in)
         return gather_sum.warmup(*pointers, table, *values, grid=self.launch.grid, **options)
 
-    def _interpret(self, operand: torch.Tensor, result: torch.Tensor, *arguments: Any) -> None:
+    def _interpret(self, operand: torch.Tensor, result: torch.Tensor) -> None:
         tensors = [tensor.detach().view(self._dtype) for tensor in (operand, result)]
         with LOCK, _without_overflow_checks(), np.errstate(over="ignore", invalid="ignore"):
-            gather_sum[self.launch.grid](*tensors, *arguments)
+            gather_sum[self.launch.grid](*tensors, *self._arguments)
 
 
 @contextlib.contextmanager

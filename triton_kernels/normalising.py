@@ -15,7 +15,7 @@ NO_SCALE = 0.0
 def tensor(name: str, value: Any) -> torch.Tensor:
     if not isinstance(value, torch.Tensor):
         raise RefusedTypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
-    if value.layout != torch.strided or value.is_nested:
+    if value.layout is not torch.strided or value.is_nested:
         raise RefusedTypeError(
             f"{name} must be a dense tensor, got a {'nested' if value.is_nested else value.layout} one"
         )
@@ -49,6 +49,10 @@ def integers_in(arguments: tuple[Any, ...]) -> list[Any]:
 
 
 def scales(name: str, values: Any, axes: int) -> tuple[float, ...]:
+    if values is None:
+        return (NO_SCALE,) * axes
+    if (type(values) is int or type(values) is float) and 0 < values < 2**62:
+        return (float(values),) * axes
     return tuple([checks.scale(name, value) or NO_SCALE for value in checks.per_axis(name, values, axes)])
 
 

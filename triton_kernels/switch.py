@@ -113,5 +113,5 @@ def _router(name: str, ours: Callable[..., torch.Tensor], theirs: Any, composite
 def _takes(operand: torch.Tensor, composite: bool) -> bool:
     if composite and (dispatching.is_traced(operand) or operand.layout != torch.strided or operand.is_nested):
         return False
-    on_our_device = operand.is_cuda or (operand.is_cpu and devices.accepts(_CPU))
+    on_our_device = devices.accepts(_CPU) if operand.is_cpu else operand.is_cuda
     return on_our_device and operand.dtype in _DTYPES and operand.numel() > 0

@@ -15,7 +15,7 @@ from tiling.gpu.parameters import Constant
 _SHARED_TERMS = 4  # up to so many terms on an axis with an uneven factor are unrolled
 _LONGEST_PERIOD = 8
 _EXACT_OUTPUTS = 2**23  # below this, an index plus a half is exact in single precision
-_CHECKED_OUTPUTS = 2**21  # longer axes are not compared index by index
+_POWERS, _AROUND = 2 ** np.arange(32), np.arange(-2, 3).reshape(-1, 1)
 _SHORT_OUTPUTS = 2**20  # below this, inverting the map in single precision misses by less than a half
 
 
@@ -59,16 +59,24 @@ class NearestMap(Map):
         return min(int(f32(f32(f32(output) + self.half) * self.step)), self.inputs - 1)
 
     def repeats_after(self, inputs: int, outputs: int) -> bool:
-        """Whether moving on by `outputs` always moves the source on by `inputs`. False where that is not known."""
+        """Whether moving on by `outputs` always moves the source on by `inputs`. False where that is not known.
+
+        From one period to the next, an output's unrounded position moves in a straight line. So do the bounds within
+        which it gives the expected source, but for a bend at each power of two. It is enough to look around those.
+        """
         if self.inputs * outputs != self.outputs * inputs:
+            return False
+        if self.outputs > _EXACT_OUTPUTS * (1 if self.half else 2) or self.inputs > _EXACT_OUTPUTS:
             return False
         if self.step * outputs == inputs and outputs.bit_count() == 1 and self.outputs * inputs <= _EXACT_OUTPUTS:
             return True  # nothing is rounded
-        if self.outputs > _CHECKED_OUTPUTS:
-            return False
-        positions = (np.arange(self.outputs, dtype=np.float32) + np.float32(self.half)) * np.float32(self.step)
-        sources = np.minimum(positions.astype(np.float64), self.inputs - 1).astype(np.int32)
-        return bool(np.all(sources[outputs:] - sources[:-outputs] == inputs))
+        last = self.inputs // inputs - 1
+        periods = (np.append(_POWERS[: self.inputs.bit_length()] // inputs, (0, last)) + _AROUND).clip(0, last)
+        places = np.arange(outputs) if inputs > 1 else np.array([0, outputs - 1])  # of a period; sources never fall
+        indices = (periods.reshape(-1, 1) * outputs + places).astype(np.float32)
+        sources = np.minimum(((indices + np.float32(self.half)) * np.float32(self.step)), self.inputs - 1).astype(int)
+        offsets = sources - periods.reshape(-1, 1) * inputs
+        return bool((offsets == (offsets[0] if inputs > 1 else 0)).all())
 
     @cached_property
     def factor(self) -> int | None:
@@ -85,6 +93,7 @@ class NearestMap(Map):
     def in_vectors(self, width: int) -> Vectors | None:
         return Vectors(COPY, width // self.factor) if self.factor and width % self.factor == 0 else None
 
+    @cached_property
     def most_outputs(self) -> int:
         """A bound on the outputs that share one source."""
         if factor := self.factor:
@@ -119,7 +128,7 @@ class NearestGradMap(NearestMap):
     def parameters(self, usage: Usage) -> NearestGradParameters:
         gaps = usage.loop or self.terms != 2 or not self._reaches_every_input()
         bits = 12 if self.outputs > _SHORT_OUTPUTS else 1
-        fields = super().parameters(usage), f32(1 / self.step), self.outputs, self.most_outputs()
+        fields = super().parameters(usage), f32(1 / self.step), self.outputs, self.most_terms
         return NearestGradParameters(*fields, Constant(gaps), Constant(bits), Constant(2 ** (bits - 1) - 1))
 
     def _reaches_every_input(self) -> bool:
@@ -167,7 +176,7 @@ def cheapest_maps(forward: list[NearestMap], backward: bool) -> list[Map]:
         return [COPY if factor == 1 else axis for axis, factor in pairs]
     if all(factor for _, factor in pairs):
         return [RepeatGradMap(factor) if factor and factor > 1 else COPY for _, factor in pairs]
-    bounds = [axis.most_outputs() for axis in forward]
+    bounds = [axis.most_outputs for axis in forward]
     shared = max(bounds) if max(bounds) <= _SHARED_TERMS else 0
     return [
         COPY if factor == 1 else NearestGradMap(axis.inputs, axis.outputs, axis.step, axis.half, shared or bound)

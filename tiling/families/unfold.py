@@ -112,7 +112,8 @@ class UnfoldGradMap(Map):
             )
 
         lanes = min((4, 8, 16, WARP), key=forecast)
-        return Lockstep(replace(self, lanes=lanes), lanes) if forecast(lanes) * _LOCKSTEP_GAIN < forecast(1) else None
+        pays = forecast(1) > max(forecast(lanes), 1) * _LOCKSTEP_GAIN
+        return Lockstep(replace(self, lanes=lanes), lanes) if pays else None
 
     def parameters(self, usage: Usage) -> UnfoldParameters:
         step, stride = Divisor.of(self.step, usage.bits), Stride.of(self.window_stride, usage.unit)

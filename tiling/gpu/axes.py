@@ -1,6 +1,7 @@
 """A problem as a list of axes, each with its index map and strides, in the order that threads run through them."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from tiling.gpu.maps import COPY, EmptyMap, Map
 from tiling.problems import Problem, Shape
@@ -20,7 +21,7 @@ class Axis:
     @property
     def is_planes(self) -> bool:
         """Batch and channels seldom change from call to call, so a compile may be fitted to their number."""
-        return self.logical < 2 and self.map == COPY
+        return self.logical < 2 and self.map is COPY
 
     def span(self, box: Box) -> Span:
         """Boxes cut flattened axes as one run of positions, and not axis by axis."""
@@ -36,13 +37,21 @@ def result_axes(problem: Problem, operand_strides: Shape, result_strides: Shape,
     maps = [mapped.get(axis, COPY) for axis in range(len(shape))]
     fields = zip(maps, shape, strides, result_strides or (1,), range(len(shape)), _cuts(shape, split), strict=True)
     axes = [Axis(*values) for values in fields]
-    axes = [axis for axis in reversed(axes) if axis.length > 1 or axis.map != COPY] or [axes[-1]]
+    axes = [axis for axis in reversed(axes) if axis.length > 1 or axis.map is not COPY] or [axes[-1]]
 
     first = _merged([axis for axis in axes if axis.cut == 0])
     others = _merged(sorted((axis for axis in axes if axis.cut != 0), key=_memory_order))
     if len(first) > 1:
         return others + [replace(axis, flattened=True) for axis in first]
     return sorted(others + first, key=_memory_order)
+
+
+def along_memory(split: Split, shape: Shape, result_strides: Shape) -> Split:
+    """Lanes cannot run along a flattened axis, so the split is cut finer if the result's fastest would be one."""
+    held = [axis for axis, cut in enumerate(_cuts(shape, split)) if cut == 0]
+    fastest = min(range(len(shape)), key=lambda axis: (shape[axis] == 1, result_strides[axis]))
+    in_order = all(result_strides[a] == result_strides[b] * shape[b] for a, b in pairwise(held))
+    return split.unflattened(shape[: held[-1] + 1]) if fastest in held and not in_order else split
 
 
 def in_periods(axis: Axis) -> tuple[Axis, Axis] | None:
@@ -80,7 +89,7 @@ def _merged(axes: list[Axis]) -> list[Axis]:
     for outer in axes[1:]:
         inner = merged[-1]
         continued = inner.length * inner.operand_stride, inner.length * inner.result_stride
-        plain = inner.map == outer.map == COPY and inner.cut == outer.cut
+        plain = inner.map is outer.map is COPY and inner.cut == outer.cut
         if plain and (outer.operand_stride, outer.result_stride) == continued:
             merged[-1] = replace(inner, length=inner.length * outer.length)
         else:

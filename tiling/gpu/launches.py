@@ -7,7 +7,7 @@ from typing import Any
 from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.checks import RefusedValueError
 from tiling.gpu import packing, tiles
-from tiling.gpu.axes import result_axes
+from tiling.gpu.axes import along_memory, result_axes
 from tiling.gpu.parameters import AxisParameters, TileParameters
 from tiling.gpu.shares import Memory, Tile
 from tiling.layouts import dense_strides
@@ -73,6 +73,7 @@ def plan_launch(
     blocks: tuple[int, ...] | None = None,
 ) -> Launch:
     """The launch for a result that has elements: by the blocks of `split`, all or those chosen, or else whole."""
+    split = split and along_memory(split, problem.result_shape, result.strides)
     axes = result_axes(problem, operand.strides, result.strides, split)
     owned = split.blocks if split else (((),),)
     boxes = [box for block in owned for box in block]
@@ -97,11 +98,12 @@ def plan_launch(
         table += rows + [0] * (depth * packing.row_length(tile) - len(rows))  # a box without positions does nothing
 
     steps = math.prod(share.steps * share.width for share in tile.shares) // tile.fast.width
+    parameters = packing.parameters_of(tile, boxes, problem.sums, most, bits, depth if split else None)
     return Launch(
         variant=tile.variant,
         grid=(programs, len(owned), depth),
-        axes=tuple(packing.axis_parameters(tile, share, boxes, bits) for share in tile.shares),
-        tile=packing.tile_parameters(tile, problem.sums, most, bits, depth if split else None),
+        axes=parameters[0],
+        tile=parameters[1],
         table=tuple(table),
         tile_shape={"positions": tile.positions, "steps": steps, "vector": tile.fast.width},
         may_spill=tile.may_spill,

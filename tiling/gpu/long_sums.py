@@ -14,15 +14,16 @@ from tiling.splits import Box
 _LEAST_RUN = 5  # terms; single loads of fewer waste little
 _THREAD_BYTES, _RUN_BYTES = 128, 144  # that a thread has under way
 _WORTH_A_THREAD = 256  # bytes that pay for finding a position
-_MOST_STEPS = 8
+_USUAL_ROWS, _MOST_STEPS = 8, 8
 _MOST_LOADS = 32
-_MOST_APART, _IDLE_ROWS = 32, 1.3
+_LEAST_APART, _MOST_APART = 16, 32  # rows that are worth sharing out, and threads that share them
+_IDLE_ROWS = 1.3
 BUSY_THREADS = 2**17  # fewer would leave a GPU idle
 
 
 def _innermost(axes: list[Axis]) -> list[Axis]:
     """The axes that have sums, the innermost first."""
-    return sorted((axis for axis in axes if axis.map != COPY), key=lambda axis: -axis.logical)
+    return sorted((axis for axis in axes if axis.map is not COPY), key=lambda axis: -axis.logical)
 
 
 def _run_axis(axes: list[Axis]) -> Axis | None:
@@ -47,33 +48,28 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
         room = max(_RUN_BYTES // (sum(run.pieces) * size), 1)
     else:
         fast = fast if fast.vectors else Share(axes[0])
-        summed = [axis for axis in summed if axis is not axes[0] or fast.map != COPY]
+        summed = [axis for axis in summed if axis is not axes[0] or fast.map is not COPY]
         few = math.prod(axis.length for axis in axes) < BUSY_THREADS
         room = min(_THREAD_BYTES * (1 + few) // ((fast.load_width or 1) * size), _MOST_LOADS)
 
     elements = math.prod(axis.length for axis in axes) // fast.width
-    each = math.prod(axis.map.terms for axis in axes) * fast.width * size
-    most = min(next_power_of_2(ceil_div(_WORTH_A_THREAD, each)), room, 2 * elements // BUSY_THREADS, _MOST_STEPS)
-    walk = cheapest_walk(axes[1:], boxes, 1 << max(most.bit_length() - 1, 0), 1, axes[0].length * size, periods=False)
+    inner, *outer = _innermost(axes) or axes
+    each = next_power_of_2(inner.map.terms) * fast.width * size * (_USUAL_ROWS if outer else 1)
+    most = min(ceil_div(_WORTH_A_THREAD, each), 1 << (room.bit_length() - 1), 2 if outer else _MOST_STEPS)
+    walk = cheapest_walk(axes[1:], boxes, most if elements >= BUSY_THREADS else 1, 1, axes[0].length * size, False)
     shares = {share.axis.logical: share for share in (fast, *(Share(*step) for step in walk))}
     room, positions = room // math.prod(next_power_of_2(steps) for _, steps in walk), threads
 
     for depth, axis in enumerate(summed):
         share, terms = shares[axis.logical], axis.map.terms
-        apart = _side_by_side(elements, terms, _MOST_APART) if depth == (0 if run else 1) else 1
+        apart = _side_by_side(elements, terms) if depth == (0 if run else 1) else 1
         if axis.map.loops and apart > 1:
             share, positions, room = replace(share, trip=apart, side_by_side=True), threads // apart, 1
         elif axis.map.loops and (terms > room or not axis.map.spacing):
             share = replace(share, trip=trip_of(terms, room, exact=bool(axis.map.spacing)))
         shares[axis.logical], room = share, max(room // share.unrolled, 1)
-    return Tile(
-        "runs" if run else "long sums",
-        [*shares.values()],
-        shares[axes[0].logical],
-        positions,
-        run,
-        may_spill=not run or run.pieces[0] == run.width,
-    )
+    may_spill = not run or run.pieces[0] == run.width
+    return Tile("runs" if run else "long sums", [*shares.values()], shares[axes[0].logical], positions, run, may_spill)
 
 
 def trip_of(terms: int, room: int, exact: bool) -> int:
@@ -85,7 +81,7 @@ def trip_of(terms: int, room: int, exact: bool) -> int:
     return min(1 << (room.bit_length() - 1), 16 if terms > 24 else 8 if terms > 4 else 4)
 
 
-def _side_by_side(elements: int, terms: int, most: int) -> int:
+def _side_by_side(elements: int, terms: int) -> int:
     """How many threads share the rows of an element, where there are too few elements to go round."""
-    choices = (1 << bits for bits in range(min(next_power_of_2(ceil_div(BUSY_THREADS, elements)), most).bit_length()))
-    return max(apart for apart in choices if round_up(terms, apart) <= _IDLE_ROWS * terms)
+    most = 1 if terms < _LEAST_APART else min(next_power_of_2(ceil_div(BUSY_THREADS, elements)), _MOST_APART)
+    return max(1 << bits for bits in range(most.bit_length()) if round_up(terms, 1 << bits) <= _IDLE_ROWS * terms)

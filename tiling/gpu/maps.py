@@ -121,4 +121,4 @@ class EmptyMap(Map):
         return Constant(0)
 
 
-COPY = CopyMap()
+COPY = CopyMap()  # the only one

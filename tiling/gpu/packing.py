@@ -1,7 +1,9 @@
 """Writes a tile down as the kernel's parameters, and decides which of them are compiled in."""
 
+from typing import NamedTuple
+
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import parameters
+from tiling.gpu import borders, parameters
 from tiling.gpu.maps import COPY, Usage
 from tiling.gpu.parameters import AxisParameters, Constant, Divisor, Functions, RunParameters, Stride, TileParameters
 from tiling.gpu.runs import Run
@@ -9,9 +11,17 @@ from tiling.gpu.shares import Share, Tile
 from tiling.splits import Box
 
 _ONE = Constant(1)
+_UNIT = Stride(_ONE, _ONE)
 _WINDOW = 1024  # a stride this short is a window's size, which does not change with the input
-_FEW = 8  # channels in a narrow pixel, in elements or in vectors
 _BOX_COLUMNS, _RANGE_COLUMNS = 2, 5
+
+
+class _Roles(NamedTuple):
+    summed: list[Share]  # the outermost first
+    walked: list[Share]
+    cut: list[Share]
+    skippable: list[Share]
+    load_unit: int  # elements that every operand stride is a multiple of
 
 
 def row_length(tile: Tile) -> int:
@@ -24,31 +34,37 @@ def table_row(tile: Tile, box: Box, bits: int) -> list[int]:
     return [*tile.positions_of(box), *(entry for entries in ranges for entry in entries)]
 
 
-def axis_parameters(tile: Tile, share: Share, boxes: list[Box], bits: int) -> AxisParameters:
-    axis, fast, cut, bordered = share.axis, share is tile.fast, _cut(tile), _bordered(tile)
-    walked = [other for other in tile.shares if other.steps > 1 and other is not tile.fast]
-    extents = [stop - start for start, stop in map(share.extent, boxes)]
+def parameters_of(
+    tile: Tile, boxes: list[Box], sums: bool, count: int, bits: int, boxes_per_block: int | None
+) -> tuple[tuple[AxisParameters, ...], TileParameters]:
+    """`boxes_per_block` is None for a launch without a table."""
+    summed = [share for share in tile.shares if sums and share.map is not COPY]
+    summed.sort(key=lambda share: share.axis.logical)
+    walked = [share for share in tile.shares if share.steps > 1 and share is not tile.fast]
+    unit = max(1, *(share.load_width for share in tile.shares))
+    roles = _Roles(summed, walked, _cut(tile), borders.skippable(tile), unit)
+    axes = tuple([_axis_parameters(tile, share, roles, boxes, bits) for share in tile.shares])
+    return axes, _tile_parameters(tile, roles, sums, count, bits, boxes_per_block)
+
+
+def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], bits: int) -> AxisParameters:
+    axis, fast, cut, bordered = share.axis, share is tile.fast, roles.cut, roles.skippable
+    extents = [stop - start for start, stop in map(share.extent, boxes)] if share.steps > 1 else [1]
     overlaps, most_early = 1 < share.steps <= min(extents), share.steps - 1
     if tile.variant == "elements" and axis.is_planes:  # where a test for each step is a real part of the cost
         most_early = next_power_of_2(max(-extent % share.steps for extent in extents) + 1) - 1
-    border, single_loads = share.map.border or (), fast and not share.vectors and not tile.transposed
-    slots = {index % share.width for span in border for index in range(*span)[: share.width]}
-    in_runs = tile.run and share.axis.logical == max(other.axis.logical for other in tile.shares if other.map != COPY)
-    looped, unit = (
-        bool(share.trip or (tile.run and in_runs and tile.run.loop_slots)),
-        1 if share.vectors else share.width,
-    )
-    edges = [edge for start, stop in border for edge in (start // unit, ceil_div(stop, unit))]
-    step_dim = parameters.SLOW_VECTOR if share in walked[1:] else parameters.SLOW_STEPS
+    border, per_step = share.map.border or (), 1 if share.vectors else share.width
+    slots = borders.slots(share) if border and share.width > 1 and not tile.transposed else []
+    edges = [edge for start, stop in border for edge in (start // per_step, ceil_div(stop, per_step))]
+    run = tile.run if share in roles.summed[-1:] else None
+    step_dim = parameters.SLOW_VECTOR if share in roles.walked[1:] else parameters.SLOW_STEPS
     return AxisParameters(
         FUNCTIONS=Functions(share.map.functions),
-        map=share.map.parameters(Usage(bits, _load_unit(tile), looped)),
+        map=share.map.parameters(Usage(bits, roles.load_unit, bool(share.trip or (run and run.loop_slots)))),
         stop=axis.length // share.width,
         shares=_divisor(share, boxes[0], bits),
-        operand_stride=_operand_stride(tile, share),
-        result_stride=Stride(_ONE, _ONE)
-        if fast and share.width > 1
-        else Stride.of(axis.result_stride, tile.fast.width),
+        operand_stride=_operand_stride(tile, share, roles.load_unit),
+        result_stride=_UNIT if fast and share.width > 1 else Stride.of(axis.result_stride, tile.fast.width),
         border=tuple(edges) if share in bordered else (),
         STEPS=Constant(share.steps),
         STEP_SLOTS=Constant(next_power_of_2(share.steps)),
@@ -60,34 +76,35 @@ def axis_parameters(tile: Tile, share: Share, boxes: list[Box], bits: int) -> Ax
         WIDTH=Constant(share.width),
         LOAD_WIDTH=Constant(share.load_width),
         FAST=Constant(fast),
-        TERMS=Constant(share.trip or (0 if in_runs else share.map.terms)),
+        TERMS=Constant(share.trip or (0 if run else share.map.terms)),
         LOOP=Constant(bool(share.trip)),
         SIDE_BY_SIDE=Constant(share.side_by_side),
         HAS_BORDER=Constant(bool(border)),
         BORDER_BIT=Constant(1 << bordered.index(share) if share in bordered else 0),
-        BORDER_SLOTS=Constant(sum(1 << slot for slot in slots) if single_loads and share.width > 1 else 0),
+        BORDER_SLOTS=Constant(sum(1 << slot for slot in slots)),
+        SHARED_SLOTS=tuple(map(Constant, slots if slots and borders.one_load_serves(share) else (0, 0))),
         COLUMN=Constant(_BOX_COLUMNS + _RANGE_COLUMNS * cut.index(share) if share in cut else 0),
     )
 
 
-def tile_parameters(tile: Tile, sums: bool, count: int, bits: int, boxes_per_block: int | None) -> TileParameters:
-    """`boxes_per_block` is None for a launch without a table."""
-    summed = [at for at, share in enumerate(tile.shares) if sums and share.map != COPY]
+def _tile_parameters(
+    tile: Tile, roles: _Roles, sums: bool, count: int, bits: int, boxes_per_block: int | None
+) -> TileParameters:
     origin = sum(share.map.origin * (share.load_width or share.axis.operand_stride) for share in tile.shares)
     width, load_width = tile.fast.width, tile.fast.load_width or tile.fast.width
     return TileParameters(
         total=count,
-        origin=Stride.of(origin, _load_unit(tile)),
+        origin=Stride.of(origin, roles.load_unit),
         AXES=Constant(len(tile.shares)),
         POSITIONS=Constant(tile.positions),
-        SUM_ORDER=(*map(Constant, sorted(summed, key=lambda at: tile.shares[at].axis.logical)), Constant(-1)),
+        SUM_ORDER=tuple(map(Constant, [*map(tile.shares.index, roles.summed), -1])),
         SUMS=Constant(sums),
         TRANSPOSED=Constant(tile.transposed),
         REPEAT=Constant(max(width // load_width, 1)),
         GROUP=Constant(max(load_width // width, 1)),
         run=_run_parameters(tile, tile.run) if tile.run else Constant(0),
         RUNS=Constant(tile.run is not None),
-        BORDERS=Constant(len(_bordered(tile))),
+        BORDERS=Constant(len(roles.skippable)),
         INDEX_BITS=Constant(bits),
         ROW=Constant(row_length(tile) if boxes_per_block else 0),
         BOXES=Constant(boxes_per_block or 1),
@@ -110,27 +127,14 @@ def _divisor(share: Share, box: Box, bits: int) -> Divisor:
     return Divisor.of(ceil_div(stop - start, share.steps), bits)
 
 
-def _load_unit(tile: Tile) -> int:
-    return max(1, *(share.load_width for share in tile.shares))
-
-
-def _operand_stride(tile: Tile, share: Share) -> Stride:
+def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
     """A constant where terms or a vector's elements lie a few apart, since the compiler then adds it for free."""
     if share.vectors:
         return Stride(_ONE, Constant(share.load_width))
     stride, fast = share.axis.operand_stride, tile.fast
-    to_next_pixel = fast.map == COPY and share.map.terms > 1 and stride == fast.axis.length < _FEW
+    to_next_pixel = fast.map is COPY and share.map.terms > 1 and stride == fast.axis.length < borders.FEW_CHANNELS
     if "lockstep" in tile.variant and (stride == 1 or (share is fast and stride < _WINDOW)):
         return Stride(_ONE, Constant(stride))
     if tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel):
         return Stride(_ONE, Constant(stride))
-    return Stride.of(stride, _load_unit(tile))
-
-
-def _bordered(tile: Tile) -> list[Share]:
-    """The axes on which a tile first looks whether it touches the border. Along a row, or one of narrow pixels, most
-    tiles do, so only a loop is worth the look."""
-    narrow_pixels = tile.fast.map == COPY and tile.fast.axis.length < _FEW * tile.fast.width
-    slower = [] if tile.variant == "plain" or tile.transposed else tile.shares[2 if narrow_pixels else 1 :]
-    worth_it = (share for share in tile.shares if share in slower or share.trip)
-    return [share for share in worth_it if share.map.border and share.map.terms > 1]
+    return Stride.of(stride, unit)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 FAST_STEPS, POSITIONS, SLOW_STEPS, SLOW_VECTOR, FAST_VECTOR = range(5)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Constant:
     """A value that is compiled into the kernel. Every other value may change without a new compile."""
 
@@ -73,6 +73,7 @@ class AxisParameters(NamedTuple):
     HAS_BORDER: Constant
     BORDER_BIT: Constant  # if not 0, a tile that does not touch the border skips the later terms
     BORDER_SLOTS: Constant  # if not 0, a bit for each place in a vector that can lie in the border
+    SHARED_SLOTS: tuple[Constant, ...]  # two of those that one load serves, if they differ
     COLUMN: Constant  # where the table holds this axis's range; 0 if every box covers the whole axis
 
 

@@ -15,6 +15,7 @@ from tiling.gpu.strain import LINE_BYTES, WARP, lines_touched, strain
 _UNROLLED_BYTES = 2 * LINE_BYTES + 32  # a longer run is a loop
 _MOST_PIECE, _MOST_VECTORS = 64, 18
 _LOAD_COST, _RUN_COST, _POSITION_COST = 3, 10, 30  # instructions
+_SMALL = 2**21  # terms in all
 _RAGGED = 1.2  # for compiling the sum twice
 
 
@@ -38,7 +39,9 @@ def plan(axis: Axis, others: list[Axis], element_bytes: int, widest: int, operan
     exact = axis.map.terms if axis.map.spacing else 0
 
     finding = (_POSITION_COST + 3 * axis.map.cost) / math.prod(other.map.terms for other in others)
-    terms, options = exact or round_up(axis.map.terms, 2), []  # an uneven factor's bound would be many compiles
+    # An uneven factor's bound changes from size to size. It is rounded up, and further where speed hardly matters.
+    small = math.prod(other.length * other.map.terms for other in (axis, *others)) < _SMALL
+    terms, options = exact or round_up(axis.map.terms, 8 if small else 2 if axis.map.terms <= 16 else 4), []
     for width in (widest >> halvings for halvings in range(widest.bit_length())):
         skew, ragged_end = width - math.gcd(width, common), block - block % width if block % width else 0
         vectors = ceil_div(terms + skew, width)

@@ -20,7 +20,7 @@ _GATHERED_WIDTH = 4  # in a wider vector of single loads, a warp's lanes would l
 _THREAD_BYTES = 64  # of the result
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Share:
     """What a thread owns of one axis: `steps` consecutive vectors of `width` elements."""
 

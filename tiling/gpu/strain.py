@@ -1,12 +1,12 @@
 """A rough forecast of a tile's traffic counts, to choose between ways of loading."""
 
 WARP, LINE_BYTES, SECTOR_BYTES = 32, 128, 32
-_ISSUE_LIMIT, _L1_LIMIT, _AFFORDED = 4, 6, 9.7  # an H100 affords about as much of either
+_ISSUE_LIMIT, L1_LIMIT, _AFFORDED = 4, 6, 9.7  # an H100 affords about as much of either
 
 
 def strain(instructions: float, lines: float, useful_bytes: float) -> float:
     """Of a thread's instructions and its warp's cache lines: about 1 at the limit, and 2 at what a GPU affords."""
-    counts = (instructions / useful_bytes, _ISSUE_LIMIT), (lines * LINE_BYTES / WARP / useful_bytes, _L1_LIMIT)
+    counts = (instructions / useful_bytes, _ISSUE_LIMIT), (lines * LINE_BYTES / WARP / useful_bytes, L1_LIMIT)
     both = [min(count / limit, 1) + max(count - limit, 0) / (_AFFORDED - limit) for count, limit in counts]
     return max(both) + sum(both) / 8
 

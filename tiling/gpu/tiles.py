@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import lockstep, long_sums
+from tiling.gpu import borders, lockstep, long_sums
 from tiling.gpu.axes import Axis
 from tiling.gpu.maps import Map
 from tiling.gpu.shares import Memory, Share, Tile, fast_share, store_widths, vector_loads, widths
@@ -37,7 +37,7 @@ def _plain_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int
     """One element for each thread, and sums as loops: a few compiles serve every shape."""
     looped = [axis for axis in axes if axis.map.loops]
     innermost = max(looped, key=lambda axis: axis.logical) if looped and _is_long(axes) else None
-    shares = [Share(axis, trip=_LOOP_TERMS if axis is innermost else axis.map.loops) for axis in axes]
+    shares = [Share(axis, trip=_LOOP_TERMS if axis is innermost else int(axis.map.loops)) for axis in axes]
     return Tile("plain", shares, shares[0], threads)
 
 
@@ -63,6 +63,8 @@ def _operand_axis(axes: list[Axis], least_length: int) -> Axis | None:
 
 def _walking_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
     fast, others = _short(fast_share(axes, boxes, memory)), axes[1:]
+    if fast.width > 2 and not fast.vectors and borders.crowds_the_cache(fast, others, memory.element_bytes):
+        fast = replace(fast, width=2)
     summed = [fast.map, *(axis.map for axis in others)]
     interior_terms = fast.unrolled * math.prod(map.terms for map in summed[1:] if not map.border)
     registers = interior_terms * (fast.load_width * min(memory.element_bytes, 4) // 2 or fast.width)

@@ -4,18 +4,17 @@ The costs are rough instruction counts. Each choice is a compile, so an unusual 
 otherwise image sizes would flip between many.
 """
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu.axes import Axis, in_periods
 from tiling.gpu.maps import COPY
+from tiling.gpu.strain import LINE_BYTES, WARP
 from tiling.splits import Box
 
 _SETUP_COST = 120  # for a thread to find its position
 _ELEMENT_COST = 10
-_CACHE_LINE = 128
 # Factors on a walk's cost.
 _OVERLAP = 1.03  # for the steps that the last share of a long axis repeats, whatever its exact length
 _HALVED = 1.08  # for each halving of the steps
@@ -25,37 +24,53 @@ _SHARED_SECTORS = 3  # more, over the steps along a slow axis on which the opera
 _BORDER = 2  # more, for the two end shares, which pay for a border's terms at every step
 
 
+class _Way(NamedTuple):
+    """An axis that could be walked."""
+
+    at: int
+    parts: tuple[Axis, ...]  # the axis, or its period and its row of periods; steps are along the last
+    extents: list[int]  # of the boxes
+    penalty: float
+    shares_sectors: bool  # whether the rest of each sector that a load touches lies further along it
+
+
 class _Leg(NamedTuple):
     """Steps along one axis."""
 
     at: int
-    parts: tuple[Axis, ...]  # the axis, or its period and its row of periods; the steps are along the last
+    parts: tuple[Axis, ...]
     steps: int
     penalty: float  # for steps that are not stored, for borders, and for being unusual
+    map_cost: int
 
 
 def cheapest_walk(
     axes: list[Axis], boxes: list[Box], most: int, width: int, row_bytes: int, periods: bool = True
 ) -> list[tuple[Axis, int]]:
     """`axes`, the slower axes of the result, each with its steps. A tile has room for `most` of them in all."""
-
-    dense = next((at for at, axis in enumerate(axes) if axis.operand_stride == 1 and axis.map != COPY), None)
+    ways = list(_ways(axes, boxes, row_bytes, periods)) if most > 1 else []
+    dense = next((way.at for way in ways if way.shares_sectors), None)
 
     def cost(legs: tuple[_Leg, ...]) -> float:
-        steps = math.prod(leg.steps for leg in legs)
-        maps = sum(leg.parts[-1].map.cost * leg.steps for leg in legs)
-        penalty = math.prod(leg.penalty for leg in legs)
-        if dense is not None:  # the rest of each sector that a load touches lies further along this axis
-            penalty *= 1 + _SHARED_SECTORS / math.prod(leg.steps for leg in legs if leg.at == dense)
-        return ((_SETUP_COST + maps) / steps + _ELEMENT_COST * width) * penalty
+        steps, along_dense, setup, penalty = 1, 1, _SETUP_COST, 1.0
+        for leg in legs:
+            steps, setup, penalty = steps * leg.steps, setup + leg.map_cost, penalty * leg.penalty
+            along_dense = leg.steps if leg.at == dense else along_dense
+        sectors = 1 if dense is None else 1 + _SHARED_SECTORS / along_dense
+        return (setup / steps + _ELEMENT_COST * width) * penalty * sectors
 
-    walks: list[tuple[_Leg, ...]] = [()]
-    for leg in _legs(axes, boxes, most, row_bytes, periods):
-        walks.append((leg,))
+    best: tuple[_Leg, ...] = ()
+    least = cost(best)
+    for leg in [leg for way in ways for leg in _legs(way, most)]:
+        walks: list[tuple[_Leg, ...]] = [(leg,)]
         room = most // next_power_of_2(leg.steps)
-        if axes[leg.at].is_planes and room > 1:  # too few planes to fill a share: walk rows as well
-            walks += [(leg, other) for other in _legs(axes, boxes, room, row_bytes, periods) if other.at != leg.at]
-    chosen = {leg.at: leg for leg in min(walks, key=cost)}
+        floor = (_SETUP_COST / most + _ELEMENT_COST * width) * leg.penalty
+        if room > 1 and floor < least and axes[leg.at].is_planes:  # too few planes to fill a share: walk rows as well
+            walks += [(leg, other) for way in ways if way.at != leg.at for other in _legs(way, room)]
+        for legs in walks:
+            if (found := cost(legs)) < least:
+                best, least = legs, found
+    chosen = {leg.at: leg for leg in best}
 
     walk: list[tuple[Axis, int]] = []
     for at, axis in enumerate(axes):
@@ -64,22 +79,28 @@ def cheapest_walk(
     return walk
 
 
-def _legs(axes: list[Axis], boxes: list[Box], most: int, row_bytes: int, by_periods: bool) -> Iterator[_Leg]:
+def _ways(axes: list[Axis], boxes: list[Box], row_bytes: int, by_periods: bool) -> Iterator[_Way]:
     for at, axis in enumerate(axes):
-        if axis.flattened:
-            continue
-        short_runs = row_bytes * math.prod(inner.length for inner in axes[:at]) < _CACHE_LINE
+        mapped = axis.map is not COPY
+        penalty = (_SHORT_RUNS if row_bytes < LINE_BYTES else 1) * (_UNUSUAL if mapped else 1)
         periods = by_periods and in_periods(axis)
-        for parts in [(axis,), periods] if periods else [(axis,)]:
+        for parts in [] if axis.flattened else [(axis,), periods] if periods else [(axis,)]:
             extents = [stop - start for start, stop in map(parts[-1].span, boxes)]
-            for halvings in range(0, most.bit_length() - 1, 1 if axis.is_planes else 2):
-                room = most >> halvings
-                fitted = ceil_div(min(extents), ceil_div(min(extents), room))
-                for steps in (room, fitted) if axis.is_planes and fitted > 1 else (room,):
-                    penalty = sum(round_up(extent, steps) for extent in extents) / sum(extents)
-                    if not axis.is_planes and min(extents) >= 2 * steps:
-                        penalty = _OVERLAP
-                    if axis.map.border:
-                        penalty *= 1 + _BORDER * min(2 * steps / axis.length, 1)
-                    unusual = _HALVED**halvings * _UNUSUAL ** ((steps != room) + (axis.map != COPY))
-                    yield _Leg(at, parts, steps, penalty * unusual * (_SHORT_RUNS if short_runs else 1))
+            yield _Way(at, parts, extents, penalty, mapped and axis.operand_stride == 1 and axis.length >= WARP)
+        row_bytes *= axis.length
+
+
+def _legs(way: _Way, most: int) -> Iterator[_Leg]:
+    axis, shortest = way.parts[0], min(way.extents)
+    planes, border, map_cost = axis.is_planes, axis.map.border, way.parts[-1].map.cost
+    for halvings in range(0, most.bit_length() - 1, 1 if planes else 2):
+        room = most >> halvings
+        fitted = ceil_div(shortest, ceil_div(shortest, room)) if planes else room
+        for steps in (room, fitted) if 1 < fitted < room else (room,):
+            penalty = _OVERLAP
+            if planes or shortest < 2 * steps:
+                penalty = sum([round_up(extent, steps) for extent in way.extents]) / sum(way.extents)
+            if border:
+                penalty *= 1 + _BORDER * min(2 * steps / axis.length, 1)
+            unusual = _HALVED**halvings * (1 if steps == room else _UNUSUAL)
+            yield _Leg(way.at, way.parts, steps, penalty * unusual * way.penalty, map_cost * steps)

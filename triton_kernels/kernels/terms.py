@@ -6,7 +6,7 @@ runs through its terms in order. An absent term is loaded as zero, which changes
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import columns, device_function, widen, zeros
+from triton_kernels.kernels.language import columns, device_function, elements, widen, zeros
 from triton_kernels.kernels.runs import add_run
 from triton_kernels.kernels.tile import FAST_VECTOR, SLOW_STEPS, advance, spread, steps_last
 
@@ -29,7 +29,7 @@ def add_terms(
     """
     A: tl.constexpr = tile.SUM_ORDER[DEPTH]
     if A < 0:
-        total = load(advance(pointer, walk), mask, tile)
+        total = load(advance(pointer, walk), mask, tile, isinstance(edge, tl.tensor))
     elif tile.RUNS and tile.SUM_ORDER[DEPTH + 1] < 0:
         total = add_run(advance(pointer, walk), mask, firsts[A][1][0], edge, tile.run)
     elif axes[A].LOOP and not axes[A].HAS_BORDER:
@@ -98,25 +98,39 @@ def add_term(
     """Adds one term of an axis, which is itself the sum over the axes inside it."""
     A: tl.constexpr = tile.SUM_ORDER[DEPTH]
     distance, present = term
-    present &= mask
+    HOST: tl.constexpr = axes[A].SHARED_SLOTS[0]
+    GUEST: tl.constexpr = axes[A].SHARED_SLOTS[1]
     if axes[A].BORDER_SLOTS:  # as a constant, this removes the loads and additions of the other slots
-        possible = (tl.cast(axes[A].BORDER_SLOTS, tl.int32) >> spread(axes[A].WIDTH, FAST_VECTOR, False)) & 1 == 1
-        present &= possible
-    value = add_terms(pointer + distance, present, walk, firsts, edge, axes, tile, DEPTH + 1)
+        slot = spread(axes[A].WIDTH, FAST_VECTOR, False)
+        adds = (tl.cast(axes[A].BORDER_SLOTS, tl.int32) >> slot) & 1 == 1
+        if HOST != GUEST:  # no vector has both, so the host's load can fetch the guest's term
+            adds &= present
+            distances = columns(distance + slot * elements(axes[A].operand_stride, distance), axes[A].WIDTH)
+            has = columns(present.to(tl.int32), axes[A].WIDTH)
+            distance = tl.where(has[HOST] != 0, distances[HOST], distances[GUEST])
+            distance -= HOST * elements(axes[A].operand_stride, distance)
+            present = (has[HOST] | has[GUEST] != 0) & (slot == HOST)
+        else:
+            present &= adds
+    value = add_terms(pointer + distance, mask & present, walk, firsts, edge, axes, tile, DEPTH + 1)
+    if HOST != GUEST:
+        value = columns(value, axes[A].WIDTH)[HOST]
     if axes[A].SIDE_BY_SIDE:
         parts = columns(steps_last(value), axes[A].TERMS)
         for k in tl.static_range(axes[A].TERMS):
             total += steps_last(parts[k])
     elif axes[A].BORDER_SLOTS:
-        total = tl.where(possible, total + value, total)
+        total = tl.where(adds, total + value, total)
     else:
         total += value
     return total
 
 
 @device_function
-def load(pointer: tl.tensor, mask: tl.tensor, tile: tl.tuple) -> tl.tensor:
-    values = tl.load(pointer, mask, other=0)
+def load(pointer: tl.tensor, mask: tl.tensor, tile: tl.tuple, AT_BORDER: tl.constexpr) -> tl.tensor:
+    """The modifier is the default. Spelt out in one branch, it keeps the compiler from lifting the loads that both have
+    above the branch, where they would be a round trip of their own."""
+    values = tl.load(pointer, mask, other=0, cache_modifier=".ca" if AT_BORDER else "")
     return add_groups(widen(values), tile.GROUP) if tile.SUMS else repeat(values, tile.REPEAT)
 
 

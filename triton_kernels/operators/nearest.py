@@ -141,11 +141,13 @@ def _upsample_grad_arguments(
 
 def _aten_scales(given: tuple[float | None, ...], axes: int) -> tuple[float, ...]:
     """The dispatcher drops trailing Nones."""
+    if len(given) == axes and None not in given:
+        return given  # type: ignore[return-value]
     return tuple([scale or NO_SCALE for scale in (*given, None, None, None)[:axes]]) if given else (NO_SCALE,) * axes
 
 
 def _aten_forward(axes: int, exact: bool, x: torch.Tensor, size: list[int], *scales: float | None) -> torch.Tensor:
-    expect(x.dim() == axes + 2)
+    expect(len(size) == axes)  # and the problem holds the rank to that
     return launch_cache.run(UPSAMPLE, x, (tuple(size), _aten_scales(scales, axes), exact))
 
 

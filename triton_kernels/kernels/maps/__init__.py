@@ -8,6 +8,7 @@ class MapFunctions(NamedTuple):
 
     # (map, index, stride) -> the offset of each element's term 0, whether it has one, and a tuple for `term`
     first_term: Any
-    # (map, that tuple, number) -> the offset from term 0 to a later term, and whether the element has it. For a map that
-    # `loops`, `number` may be a tensor and `map.terms` bounds it; without a border, it may be 0 and offsets are even.
+    # (map, that tuple, number) -> the offset from term 0 to a later term, and whether the element has it.
+    # If the map `loops`, its parameters hold `terms`, and `number` may be a tensor. If it has no border either, then
+    # `number` may be 0, and the terms must be evenly spaced.
     term: Any = None

@@ -1,0 +1,63 @@
+"""What a tile does about borders: the few elements of an axis that have more than one term."""
+
+import math
+
+from tiling.arithmetic import ceil_div
+from tiling.gpu.axes import Axis
+from tiling.gpu.maps import COPY
+from tiling.gpu.shares import Share, Tile
+from tiling.gpu.strain import L1_LIMIT, LINE_BYTES, WARP
+
+FEW_CHANNELS = 8  # in a narrow pixel, in elements or in vectors
+_OFTEN = 0.6  # of the tiles: beyond it, a look at the border costs a round trip to memory and saves little
+_TOUCHED = 0.85  # of the lines that a warp's accesses span
+
+
+def _touching(share: Share, covered: float) -> float:
+    """The chance that so many consecutive indices touch the border."""
+    inside = sum(stop - start for start, stop in share.map.border or ())
+    return min((covered + inside) * (share.width if share.vectors else 1) / share.axis.length, 1) if inside else 0
+
+
+def skippable(tile: Tile) -> list[Share]:
+    """The axes on which a tile first looks whether it touches the border, and skips the later terms if not."""
+    if not any(share.map.border for share in tile.shares):
+        return []
+    narrow_pixels = tile.fast.map is COPY and tile.fast.axis.length < FEW_CHANNELS * tile.fast.width
+    chosen, covered = [], float(tile.positions)
+    for at, share in enumerate(tile.shares):
+        slow = at > narrow_pixels and tile.variant != "plain" and not tile.transposed
+        seldom = slow and _touching(share, max(covered, 1) * share.steps) < _OFTEN
+        chosen += [share] if share.map.border and share.map.terms > 1 and (seldom or share.trip) else []
+        covered /= ceil_div(share.axis.length, share.width * share.steps)
+    return chosen
+
+
+def slots(share: Share) -> list[int]:
+    """The places in a vector of single loads that can lie in the border."""
+    spans = () if share.vectors else share.map.border or ()
+    return sorted({index % share.width for span in spans for index in range(*span)[: share.width]})
+
+
+def one_load_serves(share: Share) -> bool:
+    """Whether the border is two elements, in different slots of different vectors."""
+    spans = share.map.border or ()
+    vectors = {start // share.width for start, stop in spans if stop - start == 1}
+    return len(vectors) == len(slots(share)) == share.map.terms == 2
+
+
+def crowds_the_cache(fast: Share, others: list[Axis], element_bytes: int) -> bool:
+    """Whether the single loads of such vectors, border and all, would touch too many cache lines."""
+    if not fast.map.border:
+        return False
+    growth = [1 + _touching(share, 0) for share in (fast, *map(Share, others))]
+    loads, covered = (
+        fast.width + (1 if one_load_serves(fast) else len(slots(fast))),
+        WARP * fast.width / fast.axis.length,
+    )
+    rows = 1.0
+    for axis in others:
+        rows, covered = rows * (1 + _touching(Share(axis), covered)), covered / axis.length
+    stored = WARP * fast.width * element_bytes / LINE_BYTES
+    lines = _TOUCHED * loads * rows * (1 + stored * growth[0]) + stored
+    return lines > L1_LIMIT * stored * (1 + math.prod(growth))
