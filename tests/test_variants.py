@@ -10,11 +10,13 @@ from tests.support import (
     operand_of,
     python,
     recorded_launches,
+    run,
     unaligned,
     without_a_gpu,
 )
 from tests.test_maps import every_kind_of_map
 from tests.variants import VARIANTS
+from tilebridge.cases.case import Case
 from tiling.families.nearest_maps import NearestGradMap
 from tiling.families.pad_maps import PadGradMap
 from tiling.gpu.launches import Target, plan_dense_launch
@@ -74,3 +76,17 @@ def test_every_variant_compiles(target):
     finished = python("-m", "tests.variants", target)
     assert finished.returncode == 0, finished.stderr[-3000:]
     assert int(finished.stdout) == len(VARIANTS) + 1
+
+
+def check_overlapping_rows():
+    """Rows two elements apart, the last of which ends in the middle of a vector."""
+    case = Case.of("upsample_nearest2d_grad", dtype="float32", input_shape=(1, 1, 2, 2), output_size=(4, 16))
+    operand = operand_of(case).as_strided((1, 1, 4, 16), (0, 0, 2, 1))
+    with watched():
+        result = run(case, operand, "long sums")
+    assert_right(case, operand, result)
+    return result
+
+
+def test_no_vector_leaves_a_view_that_overlaps_itself():
+    here_and_compiled(check_overlapping_rows)

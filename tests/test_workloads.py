@@ -21,9 +21,7 @@ NARROW_LOADS = {
 NARROW_STORES = {"fpn_odd": 32, "univnet_taps": 32, "pwg_stretch": 32, "fpn_odd_train": 16}
 
 # Counts that are past their limits, held where they stand: see "Where to expect less" in docs/performance.md.
-PAST_THE_LIMITS = {
-    "pix2pix3d_res": {"issue": 5.2, "l1": 6.5, "flight": 23},
-}
+PAST_THE_LIMITS = {}
 
 
 def each(chosen):
@@ -51,7 +49,35 @@ def test_model_workload_under_ascends_split(workload):
     assert emulated(sampling.measure, workload, PLATFORM)["faults"] == []
 
 
-@each([w for w in LARGE if w.name in ("sd_vae_train", "flux_vae_1024", "camels_2d", "fpn_odd", "patchtst_traffic")])
+@pytest.mark.slow
+@each(workloads.group("cliff"))
+def test_cliff(workload):
+    assert emulated(sampling.measure, workload)["faults"] == []
+    checked_counts(workload)
+
+
+@pytest.mark.slow
+@each([w for w in LARGE if w.name in ("flux_vae_train_cl", "camels_2d_deep_cl")])
+def test_lanes_run_along_the_channels_of_a_block(workload):
+    assert emulated(traffic.measure, workload, PLATFORM)["l2"] <= 1.5
+
+
+@each(
+    [
+        w
+        for w in LARGE + workloads.group("cliff")
+        if w.name
+        in (
+            "sd_vae_train",
+            "flux_vae_1024",
+            "camels_2d",
+            "fpn_odd",
+            "patchtst_traffic",
+            "aspp_pool_grad",
+            "moving_avg_25",
+        )
+    ]
+)
 def test_lanes_run_along_memory_in_each_tuned_variant(workload):
     """Short enough to repeat on every version of Triton, which differ in where they lay lanes."""
     assert emulated(traffic.measure, workload)["faults"] == []

@@ -42,9 +42,8 @@ def interpolate(
 
     scales = normalising.scales("scale_factor", scale_factor, axes)
     if size is None:
-        output_size = tuple(
-            [int(n) if type(n) is float else torch.sym_int(n) for n in map(mul, tuple(shape)[2:], scales)]
-        )
+        lengths = map(mul, tuple(shape)[2:], scales)
+        output_size = tuple([int(length) if type(length) is float else torch.sym_int(length) for length in lengths])
     elif recompute_scale_factor:
         raise RefusedValueError(f"recompute_scale_factor needs a scale_factor, got size {size}")
     else:

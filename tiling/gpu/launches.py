@@ -36,14 +36,12 @@ class View:
     strides: Shape
     aligned: bool = True  # whether its first element's address is a multiple of 16
 
-    def block(self, shape: Shape) -> tuple[int, bool]:
-        """How many elements lie together without a gap, and whether those are all."""
-        length = 1
+    def blocks(self, shape: Shape) -> tuple[int, int]:
+        """How many elements lie together without a gap; and a divisor of the distances between such blocks, or 0."""
+        length, others = 1, 0
         for stride, count in sorted(pair for pair in zip(self.strides, shape, strict=True) if pair[0] and pair[1] > 1):
-            if stride != length:
-                return length, False
-            length *= count
-        return length, True
+            length, others = (length * count, others) if stride == length else (length, math.gcd(others, stride))
+        return length, others
 
     def reach(self, shape: Shape) -> int:
         return sum(length * stride for length, stride in zip(shape, self.strides, strict=True))
@@ -79,7 +77,7 @@ def plan_launch(
     boxes = [box for block in owned for box in block]
     threads, elements = WARPS * target.warp_size, math.prod(problem.result_shape)
     small = elements + math.prod(problem.operand_shape) < target.tuned_from
-    memory = Memory(problem.element_bytes, operand.aligned, result.aligned, operand.block(problem.operand_shape))
+    memory = Memory(problem.element_bytes, operand.aligned, result.aligned, operand.blocks(problem.operand_shape))
     tile = tiles.choose(target.tile or ("plain" if small else None), axes, boxes, memory, threads)
     most = max(tile.positions_of(box)[1] for box in boxes)
     if target.few_programs:

@@ -33,7 +33,7 @@ def find(axes: list[Axis], boxes: list[Box], memory: Memory) -> tuple[Share, int
     share = fast_share(axes, boxes, memory) if axis is axes[0] else Share(axis)
     width, beside = share.load_width or 1, 0 if axis is axes[0] else axes[0].operand_stride * size
     found = share.map.in_lockstep(
-        Load(width * size, _LOAD_COST + width * (1 + (size == 2)), _SETUP_COST * (1 + bool(beside)), beside)
+        Load(width * size, _LOAD_COST + width * (1 + (size == 2)), _SETUP_COST * (1.5 if beside else 1), beside)
     )
     if found and share.vectors:
         return replace(share, vectors=share.vectors._replace(map=found.map)), found.lanes

@@ -16,8 +16,10 @@ _THREAD_BYTES, _RUN_BYTES = 128, 144  # that a thread has under way
 _WORTH_A_THREAD = 256  # bytes that pay for finding a position
 _USUAL_ROWS, _MOST_STEPS = 8, 8
 _MOST_LOADS = 32
-_LEAST_APART, _MOST_APART = 16, 32  # rows that are worth sharing out, and threads that share them
-_IDLE_ROWS = 1.3
+_SMALL = 2**21  # terms in all, below which speed is worth few compiles
+_MANY_ROWS, _MOST_APART = 16, 32
+_SHORT_ROW = 64  # bytes
+_IDLE_ROWS = 1.3  # the most rows that a loop runs through, over those that there are
 BUSY_THREADS = 2**17  # fewer would leave a GPU idle
 
 
@@ -40,19 +42,24 @@ def has_wide_runs(axes: list[Axis], boxes: list[Box], memory: Memory) -> bool:
 def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
     """A thread adds the terms of its own elements, as many at a time as its registers hold."""
     summed, size, run = _innermost(axes), memory.element_bytes, None
-    fast = fast_share(axes, boxes, memory)
-    if has_wide_runs(axes, boxes, memory):
-        axis, fast = summed.pop(0), Share(axes[0])
-        widest = memory.vector_elements if memory.operand_aligned else 1
-        run = runs.plan(axis, [other for other in axes if other is not axis], size, widest, memory.operand_block)
+    in_runs, fast = has_wide_runs(axes, boxes, memory), fast_share(axes, boxes, memory)
+    fast = fast if fast.vectors and not in_runs else Share(axes[0])
+    elements = math.prod(axis.length for axis in axes) // fast.width
+    small = math.prod(axis.length * axis.map.terms for axis in axes) < _SMALL
+    rows = summed[1] if len(summed) > 1 and summed[1].map.loops and not summed[1].map.border else None
+    apart = _side_by_side(elements, rows.map.terms, small) if rows else 1
+    if rows and in_runs and summed[0].length == 1 and summed[0].map.terms * size <= _SHORT_ROW:
+        apart = _side_by_side(1, rows.map.terms, small)  # only the rows of one element are neighbours
+    if in_runs:
+        axis = summed.pop(0)
+        runs_each = math.prod(other.map.terms for other in summed) / apart
+        run = runs.plan(axis, [other for other in axes if other is not axis], memory, runs_each, small)
         room = max(_RUN_BYTES // (sum(run.pieces) * size), 1)
     else:
-        fast = fast if fast.vectors else Share(axes[0])
         summed = [axis for axis in summed if axis is not axes[0] or fast.map is not COPY]
-        few = math.prod(axis.length for axis in axes) < BUSY_THREADS
+        few = elements * fast.width < BUSY_THREADS
         room = min(_THREAD_BYTES * (1 + few) // ((fast.load_width or 1) * size), _MOST_LOADS)
 
-    elements = math.prod(axis.length for axis in axes) // fast.width
     inner, *outer = _innermost(axes) or axes
     each = next_power_of_2(inner.map.terms) * fast.width * size * (_USUAL_ROWS if outer else 1)
     most = min(ceil_div(_WORTH_A_THREAD, each), 1 << (room.bit_length() - 1), 2 if outer else _MOST_STEPS)
@@ -60,10 +67,9 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
     shares = {share.axis.logical: share for share in (fast, *(Share(*step) for step in walk))}
     room, positions = room // math.prod(next_power_of_2(steps) for _, steps in walk), threads
 
-    for depth, axis in enumerate(summed):
+    for axis in summed:
         share, terms = shares[axis.logical], axis.map.terms
-        apart = _side_by_side(elements, terms) if depth == (0 if run else 1) else 1
-        if axis.map.loops and apart > 1:
+        if axis is rows and apart > 1:
             share, positions, room = replace(share, trip=apart, side_by_side=True), threads // apart, 1
         elif axis.map.loops and (terms > room or not axis.map.spacing):
             share = replace(share, trip=trip_of(terms, room, exact=bool(axis.map.spacing)))
@@ -81,7 +87,8 @@ def trip_of(terms: int, room: int, exact: bool) -> int:
     return min(1 << (room.bit_length() - 1), 16 if terms > 24 else 8 if terms > 4 else 4)
 
 
-def _side_by_side(elements: int, terms: int) -> int:
+def _side_by_side(elements: int, terms: int, small: bool) -> int:
     """How many threads share the rows of an element, where there are too few elements to go round."""
-    most = 1 if terms < _LEAST_APART else min(next_power_of_2(ceil_div(BUSY_THREADS, elements)), _MOST_APART)
+    worth_a_compile = terms >= _MANY_ROWS or (not small and 4 * elements <= BUSY_THREADS)
+    most = min(next_power_of_2(ceil_div(BUSY_THREADS // 2, elements)), _MOST_APART) if worth_a_compile else 1
     return max(1 << bits for bits in range(most.bit_length()) if round_up(terms, 1 << bits) <= _IDLE_ROWS * terms)

@@ -58,6 +58,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     edges = [edge for start, stop in border for edge in (start // per_step, ceil_div(stop, per_step))]
     run = tile.run if share in roles.summed[-1:] else None
     step_dim = parameters.SLOW_VECTOR if share in roles.walked[1:] else parameters.SLOW_STEPS
+    rows_first = tile.run and share.side_by_side and roles.summed[-1].axis.length == 1
     return AxisParameters(
         FUNCTIONS=Functions(share.map.functions),
         map=share.map.parameters(Usage(bits, roles.load_unit, bool(share.trip or (run and run.loop_slots)))),
@@ -79,6 +80,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         TERMS=Constant(share.trip or (0 if run else share.map.terms)),
         LOOP=Constant(bool(share.trip)),
         SIDE_BY_SIDE=Constant(share.side_by_side),
+        TERM_DIM=Constant(parameters.FAST_STEPS if rows_first else parameters.SLOW_STEPS),
         HAS_BORDER=Constant(bool(border)),
         BORDER_BIT=Constant(1 << bordered.index(share) if share in bordered else 0),
         BORDER_SLOTS=Constant(sum(1 << slot for slot in slots)),

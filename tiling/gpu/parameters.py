@@ -69,7 +69,8 @@ class AxisParameters(NamedTuple):
     FAST: Constant  # whether neighbours on this axis are nearest in the result's memory
     TERMS: Constant  # that are unrolled: all of them, or with LOOP those of each trip
     LOOP: Constant
-    SIDE_BY_SIDE: Constant  # whether the terms of a trip lie along SLOW_STEPS
+    SIDE_BY_SIDE: Constant  # whether the terms of a trip lie along a dimension of the tile,
+    TERM_DIM: Constant  # and which
     HAS_BORDER: Constant
     BORDER_BIT: Constant  # if not 0, a tile that does not touch the border skips the later terms
     BORDER_SLOTS: Constant  # if not 0, a bit for each place in a vector that can lie in the border

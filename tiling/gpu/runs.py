@@ -6,16 +6,18 @@ runs along memory, and Triton hands each to its thread through shared memory.
 """
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu.axes import Axis
 from tiling.gpu.strain import LINE_BYTES, WARP, lines_touched, strain
 
+if TYPE_CHECKING:
+    from tiling.gpu.shares import Memory
+
 _UNROLLED_BYTES = 2 * LINE_BYTES + 32  # a longer run is a loop
 _MOST_PIECE, _MOST_VECTORS = 64, 18
 _LOAD_COST, _RUN_COST, _POSITION_COST = 3, 10, 30  # instructions
-_SMALL = 2**21  # terms in all
 _RAGGED = 1.2  # for compiling the sum twice
 
 
@@ -30,17 +32,16 @@ class Run(NamedTuple):
     pairs: bool  # whether its 16-bit slots are shifted and masked in pairs
 
 
-def plan(axis: Axis, others: list[Axis], element_bytes: int, widest: int, operand: tuple[int, bool]) -> Run:
-    """`operand` is the length of the operand's dense blocks, and whether it is just one."""
-    block, whole = operand
+def plan(axis: Axis, others: list[Axis], memory: "Memory", runs_each: float, small: bool) -> Run:
+    """`runs_each` is how many runs a thread adds for each address that it finds."""
+    (block, between), element_bytes = memory.operand_blocks, memory.element_bytes
     steps = [other.operand_stride for other in others if other.length > 1 or other.map.terms > 1]
-    widest = widest if whole else math.gcd(widest, block, *(step for step in steps if step > block))
-    common = math.gcd(*steps, axis.map.spacing or (1 if axis.length > 1 else 0))
-    exact = axis.map.terms if axis.map.spacing else 0
+    widest = memory.vector_elements if memory.operand_aligned else 1
+    widest = math.gcd(widest, block, between) if between else widest  # so that no vector leaves the view
+    common = math.gcd(*steps, axis.map.spacing or int(axis.length > 1))
+    exact, finding = axis.map.terms if axis.map.spacing else 0, (_POSITION_COST + 3 * axis.map.cost) / runs_each
 
-    finding = (_POSITION_COST + 3 * axis.map.cost) / math.prod(other.map.terms for other in others)
-    # An uneven factor's bound changes from size to size. It is rounded up, and further where speed hardly matters.
-    small = math.prod(other.length * other.map.terms for other in (axis, *others)) < _SMALL
+    # An uneven factor's bound changes from size to size, and each value is a compile.
     terms, options = exact or round_up(axis.map.terms, 8 if small else 2 if axis.map.terms <= 16 else 4), []
     for width in (widest >> halvings for halvings in range(widest.bit_length())):
         skew, ragged_end = width - math.gcd(width, common), block - block % width if block % width else 0

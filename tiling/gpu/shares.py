@@ -75,7 +75,7 @@ class Memory(NamedTuple):
     element_bytes: int
     operand_aligned: bool  # to 16 bytes
     result_aligned: bool
-    operand_block: tuple[int, bool]  # the length of its dense blocks, and whether it is just one
+    operand_blocks: tuple[int, int]  # see `View.blocks`
 
     @property
     def vector_elements(self) -> int:

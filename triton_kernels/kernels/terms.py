@@ -8,7 +8,7 @@ import triton.language as tl
 
 from triton_kernels.kernels.language import columns, device_function, elements, widen, zeros
 from triton_kernels.kernels.runs import add_run
-from triton_kernels.kernels.tile import FAST_VECTOR, SLOW_STEPS, advance, spread, steps_last
+from triton_kernels.kernels.tile import FAST_VECTOR, advance, spread, swap_with_last
 
 
 @device_function
@@ -68,7 +68,8 @@ def add_in_a_loop(
     done = tl.cast(FIRST, tl.int64 if tile.INDEX_BITS == 64 else tl.int32)
     while done < axes[A].map.terms:  # the interpreter of Triton 3.6 has no run-time range
         if axes[A].SIDE_BY_SIDE:
-            term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], done + spread(axes[A].TERMS, SLOW_STEPS, False))
+            numbers = done + spread(axes[A].TERMS, axes[A].TERM_DIM, False)
+            term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], numbers)
             total = add_term(total, term, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
         else:
             trip = pointer + axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], done)[0]
@@ -116,9 +117,9 @@ def add_term(
     if HOST != GUEST:
         value = columns(value, axes[A].WIDTH)[HOST]
     if axes[A].SIDE_BY_SIDE:
-        parts = columns(steps_last(value), axes[A].TERMS)
+        parts = columns(swap_with_last(value, axes[A].TERM_DIM), axes[A].TERMS)
         for k in tl.static_range(axes[A].TERMS):
-            total += steps_last(parts[k])
+            total += swap_with_last(parts[k], axes[A].TERM_DIM)
     elif axes[A].BORDER_SLOTS:
         total = tl.where(adds, total + value, total)
     else:

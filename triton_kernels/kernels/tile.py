@@ -12,7 +12,6 @@ from tiling.gpu import parameters
 from triton_kernels.kernels.language import MIRRORED, device_function, divide, everywhere
 
 POSITIONS = tl.constexpr(parameters.POSITIONS)
-SLOW_STEPS = tl.constexpr(parameters.SLOW_STEPS)
 SLOW_VECTOR = tl.constexpr(parameters.SLOW_VECTOR)
 FAST_VECTOR = tl.constexpr(parameters.FAST_VECTOR)
 
@@ -33,9 +32,9 @@ def spread(COUNT: tl.constexpr, DIM: tl.constexpr, TRANSPOSING: tl.constexpr) ->
 
 
 @device_function
-def steps_last(values: tl.tensor) -> tl.tensor:
-    """Swaps SLOW_STEPS with the last dimension."""
-    return tl.permute(values, (0, 4, 2, 3, 1)) if MIRRORED else tl.permute(values, (0, 1, 4, 3, 2))
+def swap_with_last(values: tl.tensor, DIM: tl.constexpr) -> tl.tensor:
+    AT: tl.constexpr = 3 - DIM if MIRRORED else DIM
+    return tl.permute(values, ((4, 1, 2, 3, 0), (0, 4, 2, 3, 1), (0, 1, 4, 3, 2), (0, 1, 2, 4, 3))[AT])
 
 
 @device_function
