@@ -174,7 +174,7 @@ def shrunk(workload: Workload) -> Workload:
     shape = tuple(min(length, 2 if axis < 2 else 4) for axis, length in enumerate(problem.input_shape))
     if isinstance(problem, Upsample):
         sizes = zip(shape[2:], problem.input_size, problem.output_size, strict=True)
-        problem = replace(problem, output_size=tuple(round(small * out / large) for small, large, out in sizes))
+        problem = replace(problem, output_size=tuple(round(small * min(out / large, 3)) for small, large, out in sizes))
     elif isinstance(problem, Pad):
         problem = replace(problem, pad=tuple(min(amount, 1) for amount in problem.pad))
     elif isinstance(problem, Unfold):

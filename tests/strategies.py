@@ -31,12 +31,15 @@ def upsample_cases(draw, op):
     blocked = op == "upsample_nearest2d_grad" and draw(st.integers(0, 3)) == 0
     ranks = {"upsample_nearest": [3, 4, 5], "upsample_nearest2d_grad": [3, 4], "upsample_nearest3d_grad": [5]}[op]
     rank = 5 if blocked else draw(st.sampled_from(ranks))
-    whole, long = draw(st.booleans()), draw(st.booleans())
+    whole, long = draw(st.booleans()), draw(st.integers(0, 2)) == 2
     shape = _shape(draw, rank, 60 if long else 3000)
     size, scales = [], []
     for length in shape[2 : 4 if blocked else None]:
+        most = (
+            (70, 24, 12)[rank - 3] if len(size) + 3 == rank else 5 - rank // 2
+        )  # the interpreter is slow at long sums
         scale = draw(st.sampled_from([1, 2, 2, 3, 4, 8] if whole else [0.25, 0.5, 1, 1.5, 2.5]) | st.floats(0.1, 5))
-        scale = draw(st.integers(1, 70 if len(size) + 3 == rank else 12) | st.floats(1, 20)) if long else scale
+        scale = draw(st.integers(1, most) | st.floats(1, most)) if long else scale
         size.append(draw(st.just(max(int(length * scale), 1)) | (st.nothing() if whole else _LENGTHS)))
         scales.append(draw(st.sampled_from([None, float(scale)])))
     layout = "nc1hwc0" if blocked else _layout(draw, rank > 3)

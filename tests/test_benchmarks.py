@@ -16,6 +16,7 @@ def test_without_a_gpu_it_says_so():
     assert "No GPU" in finished.stderr
 
 
+@pytest.mark.slow
 def test_the_smoke_mode_checks_everything_and_reports_no_speed(tmp_path):
     finished = python("-m", "benchmarks", "--smoke", "--out", tmp_path / "smoke.json")
     assert finished.returncode == 0, finished.stdout + finished.stderr

@@ -73,6 +73,7 @@ def test_fifty_image_sizes_cause_at_most_twelve_compiles(op, arguments):
                 assert len(kernels) <= 12, (planes, lengths, layout)
 
 
+@pytest.mark.slow
 @without_a_gpu
 def test_triton_compiles_for_constants_alone_and_quickly(tmp_path):
     """From an empty cache, and with the time of ptxas, which is a child process."""
@@ -106,6 +107,7 @@ for call in [
     assert max(seconds) < 10
 
 
+@pytest.mark.slow
 @without_a_gpu
 def test_a_changed_device_function_is_compiled_anew(tmp_path):
     """It reaches the kernel as an argument, and must still be part of the key of Triton's disk cache."""

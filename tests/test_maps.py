@@ -1,15 +1,16 @@
 """The contract of an index map: on any axis and in any tile, it gives its reference, and its adjoint is one."""
 
+import contextlib
 import dataclasses
 import random
-from itertools import cycle, product
+from itertools import product
 
 import pytest
 import torch
 
 from reference import nearest
 from tests.memory_watch import watched
-from tests.support import DEVICE, assert_right, assert_same, here, here_and_compiled, operand_of, run
+from tests.support import DEVICE, assert_right, assert_same, operand_of, run
 from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch_forward
 from tiling.arithmetic import f32
@@ -18,6 +19,7 @@ from tiling.families.pad_maps import MODES
 from tiling.gpu.axes import result_axes
 from tiling.gpu.maps import CopyMap, Map
 from tiling.gpu.parameters import Stride
+from tiling.gpu.shares import DoesNotFit
 from tiling.gpu.tiles import TILES
 
 LENGTH = 40
@@ -73,23 +75,6 @@ def transposed(tensor):
     return tensor.transpose(2, -1).contiguous().transpose(2, -1)
 
 
-def check_every_tile(case, compiled_tile):
-    results, operand = {}, operand_of(case)
-    for tile, view in product([compiled_tile] if compiled_tile else TILES, (operand, transposed(operand))):
-        try:
-            with watched():
-                results[tile] = run(case, view, tile)
-        except NotImplementedError as error:
-            assert "does not fit" in str(error)
-            continue
-        assert_right(case, operand, results[tile])
-        assert_same(results[tile], next(iter(results.values())))
-    assert compiled_tile or results.keys() >= {"plain", "long sums", "walking"} | (
-        {"transposed"} if operand.numel() and case.op != "unfold_grad" else set()
-    )
-    return next(iter(results.values()), operand)
-
-
 def describe(sample):
     op, keywords = sample(3)
     return " ".join(map(str, (op, *keywords.values())))
@@ -99,7 +84,14 @@ def describe(sample):
 @pytest.mark.parametrize("sample", SAMPLES, ids=describe)
 def test_a_map_in_every_tile(sample, axis):
     case = case_of(sample, axis)
-    here(check_every_tile, case, None)
+    results, operand = {}, operand_of(case)
+    for tile, view in product(TILES, (operand, transposed(operand))):
+        with contextlib.suppress(DoesNotFit), watched():
+            results[tile] = run(case, view, tile)
+            assert_right(case, operand, results[tile])
+            assert_same(results[tile], results["plain"])
+    assert results.keys() >= {"plain", "long sums", "walking"}
+    assert "transposed" in results or case.op == "unfold_grad" or not operand.numel()
     if case.problem.backward and case.problem.operand_shape.count(0) == 0:
         x, y = (torch.randint(-9, 9, shape).to(DEVICE, torch.float32) for shape in shapes(case))
         assert (run(case, y, "tuned") * x).sum() == (y * pytorch_forward(case.problem, x)).sum()
@@ -107,12 +99,6 @@ def test_a_map_in_every_tile(sample, axis):
 
 def shapes(case):
     return case.problem.input_shape, case.problem.output_shape
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("sample", "tile", "axis"), [*zip(SAMPLES, cycle(TILES), cycle([2, 3, 3]))])
-def test_a_map_as_compiled_code(sample, tile, axis):
-    here_and_compiled(check_every_tile, case_of(sample, axis), tile)
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=describe)

@@ -14,12 +14,12 @@ CASE = Case.of("circular_pad_grad", dtype="float32", input_shape=(2, 3, 5, 6), p
 STORE, LOAD = gather.store, terms.load
 
 
-def load_past_the_view(pointer, mask, tile):
-    return LOAD(pointer + 1, mask, tile)
+def load_past_the_view(pointer, mask, *rest):
+    return LOAD(pointer + 1, mask, *rest)
 
 
-def load_unmasked(pointer, mask, tile):
-    return LOAD(pointer, mask | (mask == 0), tile)
+def load_unmasked(pointer, mask, *rest):
+    return LOAD(pointer, mask | (mask == 0), *rest)
 
 
 def store_past_the_end(result, *rest):
@@ -64,7 +64,7 @@ def test_a_bad_access_is_caught(monkeypatch, module, name, bug, message, style):
 
 
 def test_a_used_masked_off_value_is_caught(monkeypatch):
-    monkeypatch.setattr(terms, "load", lambda pointer, mask, tile: tl.load(pointer, mask))
+    monkeypatch.setattr(terms, "load", lambda pointer, mask, *rest: tl.load(pointer, mask))
     operand = sliced_operand()
     assert_right(CASE, operand, run(CASE, operand))  # the interpreter alone hides it
     with watched(), pytest.raises(AssertionError, match="wrong, first at"):

@@ -90,3 +90,12 @@ def check_overlapping_rows():
 
 def test_no_vector_leaves_a_view_that_overlaps_itself():
     here_and_compiled(check_overlapping_rows)
+
+
+@pytest.mark.parametrize("style", ["walking", "long sums"])
+def test_rows_are_summed_first_where_both_tensors_are_dense_along_columns(style):
+    case = Case.of("upsample_nearest2d_grad", dtype="float32", input_shape=(2, 3, 16, 8), output_size=(32, 16))
+    operand = operand_of(case)
+    expected = run(case, operand, "plain")
+    out = torch.empty_like(expected.mT.contiguous().mT)
+    assert torch.equal(run(case, operand.mT.contiguous().mT, style, out=out), expected)

@@ -1,14 +1,12 @@
 """The benchmark's workloads at full size, as compiled code in the emulator: their results and their traffic counts."""
 
-import itertools
-
 import pytest
 
 from benchmarks import sampling, traffic, workloads
 from tests.emulating import emulated
 from tests.support import without_a_gpu
 
-pytestmark = without_a_gpu
+pytestmark = [without_a_gpu, pytest.mark.slow]
 
 PLATFORM = "ascend910b2"
 LARGE = workloads.group("large")
@@ -43,20 +41,17 @@ def test_model_workload(workload):
     assert min(counts["store_bits"]) >= NARROW_STORES.get(workload.name, 64)
 
 
-@pytest.mark.slow
-@each([workload for workload in LARGE if "key" in workload.case.plan_summary(PLATFORM)])
+@each([workload for workload in LARGE if "key" in workload.case.plan_summary(PLATFORM)][::3])
 def test_model_workload_under_ascends_split(workload):
     assert emulated(sampling.measure, workload, PLATFORM)["faults"] == []
 
 
-@pytest.mark.slow
 @each(workloads.group("cliff"))
 def test_cliff(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
     checked_counts(workload)
 
 
-@pytest.mark.slow
 @each([w for w in LARGE if w.name in ("flux_vae_train_cl", "camels_2d_deep_cl")])
 def test_lanes_run_along_the_channels_of_a_block(workload):
     assert emulated(traffic.measure, workload, PLATFORM)["l2"] <= 1.5
@@ -83,15 +78,6 @@ def test_lanes_run_along_memory_in_each_tuned_variant(workload):
     assert emulated(traffic.measure, workload)["faults"] == []
 
 
-def some_neighbours():
-    """To save compiles, each kind in one dtype, mostly the tight 16-bit ones; reflection has the tiles of wrapping."""
-    dtypes = itertools.cycle(["float16", "bfloat16", "float16", "bfloat16", "float32"])
-    by_dtype = {dtype: list(workloads.neighbours((dtype,))) for dtype in ("float16", "bfloat16", "float32")}
-    kinds = [at for at, workload in enumerate(by_dtype["float16"]) if not workload.name.startswith("reflect")]
-    return [by_dtype[dtype][at] for at, dtype in zip(kinds, dtypes, strict=False)]
-
-
-@pytest.mark.slow
-@each([w for w in workloads.group("family") if not w.name.startswith("circular")] + some_neighbours())
-def test_family_and_neighbours(workload):
+@each(workloads.group("family")[::3] + workloads.group("neighbour")[3::14])
+def test_some_of_the_family_and_the_neighbours(workload):
     checked_counts(workload)

@@ -11,7 +11,7 @@ from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu.axes import Axis
 from tiling.gpu.long_sums import BUSY_THREADS, trip_of
 from tiling.gpu.maps import Load
-from tiling.gpu.shares import Memory, Share, Tile, fast_share
+from tiling.gpu.shares import DoesNotFit, Memory, Share, Tile, fast_share
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
 from tiling.gpu.walks import cheapest_walk
 from tiling.splits import Box
@@ -42,7 +42,7 @@ def find(axes: list[Axis], boxes: list[Box], memory: Memory) -> tuple[Share, int
 
 def lockstep_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
     if not (found := find(axes, boxes, memory)):
-        raise NotImplementedError("a lockstep tile does not fit: no map gains by it")
+        raise DoesNotFit("no map gains by lockstep")
     (share, lanes), size, terms = found, memory.element_bytes, found[0].map.terms
     others = [axis for axis in axes if axis.logical != share.axis.logical]
     loads = _LOAD_REGISTERS // ceil_div(share.width * size, 4)

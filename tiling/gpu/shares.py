@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div
 from tiling.gpu.axes import Axis
-from tiling.gpu.maps import Map, Vectors
+from tiling.gpu.maps import COPY, Map, Vectors
 from tiling.gpu.runs import Run
 from tiling.splits import Box
 
@@ -71,6 +71,10 @@ class Tile:
         return first * each, (last - first) * each
 
 
+class DoesNotFit(ValueError):
+    """A tile was forced on axes that it cannot serve."""
+
+
 class Memory(NamedTuple):
     element_bytes: int
     operand_aligned: bool  # to 16 bytes
@@ -96,6 +100,8 @@ def vector_loads(axis: Axis, others: list[Axis], width: int, memory: Memory) -> 
     vectors = axis.map.in_vectors(width) if axis.operand_stride == 1 else None
     if not vectors or vectors.load_width > memory.vector_elements:
         return None
+    if vectors.load_width > width and any(other.logical > axis.logical and other.map is not COPY for other in others):
+        return None  # its groups would be added first, and only the last axis's may
     strides = [stride for other in others for stride in (other.operand_stride, *other.map.strides)]
     aligned = memory.operand_aligned and all(stride % vectors.load_width == 0 for stride in strides)
     return vectors if aligned or vectors.load_width == 1 else None

@@ -7,7 +7,7 @@ from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import borders, lockstep, long_sums
 from tiling.gpu.axes import Axis
 from tiling.gpu.maps import Map
-from tiling.gpu.shares import Memory, Share, Tile, fast_share, store_widths, vector_loads, widths
+from tiling.gpu.shares import DoesNotFit, Memory, Share, Tile, fast_share, store_widths, vector_loads, widths
 from tiling.gpu.walks import cheapest_walk
 from tiling.splits import Box
 
@@ -87,7 +87,7 @@ def _transposed_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads
     The choices for its two sides multiply into compiles, so each side has few: long with wide accesses, or not.
     """
     if not (dense := _operand_axis(axes, 1)):
-        raise NotImplementedError("a transposed tile does not fit: both tensors are dense along one axis")
+        raise DoesNotFit("both tensors are dense along one axis")
     fast, others, widest = axes[0], [axis for axis in axes if axis is not dense], memory.vector_elements
     each = max(memory.thread_elements // next_power_of_2(ceil_div(_terms(axes), 4)), _LEAST_RUN)
     across = 2 * _SIDE if fast.length >= 2 * _SIDE else _SIDE

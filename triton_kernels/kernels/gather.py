@@ -25,7 +25,9 @@ Each step away from that saves instructions or traffic, and none changes the ord
 3. Where the operand is dense along another axis than the result, the tile is loaded along one and stored along the
    other (`transpose`).
 4. Where only a border has more than one term, a tile that does not touch it skips the rest (`touched_borders`).
-5. With a platform, program ids 1 and 2 choose a box of a block from `table`, and positions count within it.
+5. A long sum is a loop. Its rows may go to different threads (`terms.py`), and terms that are neighbours in memory
+   are loaded as vectors (`runs.py`).
+6. With a platform, program ids 1 and 2 choose a box of a block from `table`, and positions count within it.
 
 `axes` and `tile` are the tuples of `tiling.gpu.parameters`. Triton turns constants into run-time values when a tuple
 is assigned, so `axes[a]` is passed on and never named.
@@ -35,6 +37,7 @@ import triton
 import triton.language as tl
 
 from triton_kernels.kernels.language import device_function, elements, everywhere, narrow, union
+from triton_kernels.kernels.runs import may_reach_the_end
 from triton_kernels.kernels.terms import add_terms
 from triton_kernels.kernels.tile import (
     FAST_VECTOR,
@@ -102,17 +105,10 @@ def gather(operand: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple,
 
     DTYPE: tl.constexpr = operand.dtype.element_ty
     if tile.RUNS:
-        if tile.run.RAGGED:
-            reach = tl.max(
-                (advance(pointer, walk).to(tl.int64) - operand.to(tl.int64)) // (DTYPE.primitive_bitwidth // 8)
-            )
-            if reach + tile.run.reach > tile.run.end:
-                total = add_terms(pointer, used, walk, firsts, operand + tile.run.end, axes, tile, 0)
-            else:
-                total = add_terms(pointer, used, walk, firsts, None, axes, tile, 0)
+        if tile.run.RAGGED and may_reach_the_end(advance(pointer, walk), operand, tile.run):
+            values = narrow(add_terms(pointer, used, walk, firsts, operand + tile.run.end, axes, tile, 0), DTYPE)
         else:
-            total = add_terms(pointer, used, walk, firsts, None, axes, tile, 0)
-        values = narrow(total, DTYPE)
+            values = narrow(add_terms(pointer, used, walk, firsts, None, axes, tile, 0), DTYPE)
     else:
         borders = touched_borders(axes, tile, starts) if tile.BORDERS else 0
         if tile.BORDERS == 0 or borders == 0:  # on its own, the interior's sum of two terms is one 16-bit addition

@@ -38,6 +38,13 @@ def add_run(pointer: tl.tensor, mask: tl.tensor, count: tl.tensor, end: tl.tenso
 
 
 @device_function
+def may_reach_the_end(pointer: tl.tensor, operand: tl.tensor, run: tl.tuple) -> tl.tensor:
+    """Whether a tile with these first terms may need the operand's last elements, which fill no whole vector."""
+    BYTES: tl.constexpr = operand.dtype.element_ty.primitive_bitwidth // 8
+    return tl.max(pointer.to(tl.int64) - operand.to(tl.int64)) // BYTES + run.reach > run.end
+
+
+@device_function
 def load_slots(base: tl.tensor, stop: tl.tensor, EACH: tl.constexpr, run: tl.tuple) -> tl.tuple:
     """A tensor for each EACH slots. All loads come before any is taken apart, so that they are under way together."""
     loaded, slots, first = (), (), 0

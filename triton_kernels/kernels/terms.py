@@ -25,7 +25,7 @@ def add_terms(
     """The sum over the axes from `tile.SUM_ORDER[DEPTH]` inwards, with `pointer` at term 0 of each of them.
 
     `walk` holds the step offsets still to be added to it, and `firsts` what each axis's `first_term` found. `edge`
-    has the bits of the borders that the tile touches; with runs, it is the operand's ragged end if the tile may.
+    has the bits of the borders that the tile touches; or with runs, it is the `end` of `add_run`.
     """
     A: tl.constexpr = tile.SUM_ORDER[DEPTH]
     if A < 0:
@@ -104,13 +104,9 @@ def add_term(
     if axes[A].BORDER_SLOTS:  # as a constant, this removes the loads and additions of the other slots
         slot = spread(axes[A].WIDTH, FAST_VECTOR, False)
         adds = (tl.cast(axes[A].BORDER_SLOTS, tl.int32) >> slot) & 1 == 1
-        if HOST != GUEST:  # no vector has both, so the host's load can fetch the guest's term
+        if HOST != GUEST:
             adds &= present
-            distances = columns(distance + slot * elements(axes[A].operand_stride, distance), axes[A].WIDTH)
-            has = columns(present.to(tl.int32), axes[A].WIDTH)
-            distance = tl.where(has[HOST] != 0, distances[HOST], distances[GUEST])
-            distance -= HOST * elements(axes[A].operand_stride, distance)
-            present = (has[HOST] | has[GUEST] != 0) & (slot == HOST)
+            distance, present = in_one_slot(distance, present, slot, axes[A])
         else:
             present &= adds
     value = add_terms(pointer + distance, mask & present, walk, firsts, edge, axes, tile, DEPTH + 1)
@@ -125,6 +121,17 @@ def add_term(
     else:
         total += value
     return total
+
+
+@device_function
+def in_one_slot(distance: tl.tensor, present: tl.tensor, slot: tl.tensor, axis: tl.tuple) -> tl.tuple:
+    """No vector has a term in both of its two border slots, so the load of the first can fetch either."""
+    HOST: tl.constexpr = axis.SHARED_SLOTS[0]
+    GUEST: tl.constexpr = axis.SHARED_SLOTS[1]
+    stride = elements(axis.operand_stride, distance)
+    distances, has = columns(distance + slot * stride, axis.WIDTH), columns(present.to(tl.int32), axis.WIDTH)
+    distance = tl.where(has[HOST] != 0, distances[HOST], distances[GUEST]) - HOST * stride
+    return distance, (has[HOST] | has[GUEST] != 0) & (slot == HOST)
 
 
 @device_function
