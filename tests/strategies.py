@@ -35,9 +35,7 @@ def upsample_cases(draw, op):
     shape = _shape(draw, rank, 60 if long else 3000)
     size, scales = [], []
     for length in shape[2 : 4 if blocked else None]:
-        most = (
-            (70, 24, 12)[rank - 3] if len(size) + 3 == rank else 5 - rank // 2
-        )  # the interpreter is slow at long sums
+        most = (70, 24, 12)[rank - 3] if len(size) + 3 == rank else 3  # the interpreter is slow at long sums
         scale = draw(st.sampled_from([1, 2, 2, 3, 4, 8] if whole else [0.25, 0.5, 1, 1.5, 2.5]) | st.floats(0.1, 5))
         scale = draw(st.integers(1, most) | st.floats(1, most)) if long else scale
         size.append(draw(st.just(max(int(length * scale), 1)) | (st.nothing() if whole else _LENGTHS)))

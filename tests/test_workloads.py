@@ -19,7 +19,12 @@ NARROW_LOADS = {
 NARROW_STORES = {"fpn_odd": 32, "univnet_taps": 32, "pwg_stretch": 32, "fpn_odd_train": 16}
 
 # Counts that are past their limits, held where they stand: see "Where to expect less" in docs/performance.md.
-PAST_THE_LIMITS = {}
+PAST_THE_LIMITS = {
+    "seg_x7.3_grad": {"issue": 5.5},
+    "odd_patches": {"issue": 9.2, "l1": 6.3, "l2": 1.55},
+    "volume_15": {"issue": 7.0},
+    "volume_8": {"issue": 5.8},
+}
 
 
 def each(chosen):

@@ -78,7 +78,8 @@ def _walking_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: i
     variant = "vectors" if fast.load_width > 1 else "gathered vectors" if fast.width > 1 else "elements"
     shares = [fast, *(_short(Share(axis, steps)) for axis, steps in walk)]
     positions = threads * max(1, most // 4 // steps)  # with nothing to walk, this keeps enough loads in flight
-    return Tile(variant, shares, fast, positions, may_spill=registers * steps <= _LOAD_REGISTERS)
+    narrow_borders = memory.element_bytes <= 2 and fast.width == 2 and not fast.vectors and fast.map.border is not None
+    return Tile(variant, shares, fast, positions, may_spill=registers * steps <= _LOAD_REGISTERS and not narrow_borders)
 
 
 def _transposed_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
