@@ -23,7 +23,7 @@ LIMITS = {"issue": 4.0, "l1": 6.0, "l2": 1.5, "dram": 1.1, "spilled": 0, "atomic
 LEAST_KIB_IN_FLIGHT = 32
 
 _SMS, _SECTOR, _LINE, _DRAM_ATOM = 132, 32, 128, 64
-_SAMPLED_PROGRAMS = 512
+_SAMPLED_PROGRAMS, _SAMPLED_BYTES = 512, 2**24  # at most
 _WINDOW_BYTES = 2**23  # of neighbouring programs, whose sectors L2 is assumed to keep
 _FREE = ("mov", "ld.param", "cvta")  # ptxas folds nearly all of these away
 _MACHINE_INSTRUCTION = re.compile(r"/\*[0-9a-f]{4,6}\*/\s+(?:@!?U?P\w+ )?\s*([A-Z][\w.]*)")
@@ -124,9 +124,9 @@ def count(launch: Launch, compulsory_bytes: int, result_bytes: int) -> dict[str,
     code = _MachineCode.of(launch.cubin)
     expansion = len(code.names) / sum(not instruction.text.startswith(_FREE) for instruction in launch.kernel.code)
 
-    counter, size = _Counter(launch.threads), min(_SAMPLED_PROGRAMS, launch.programs)
+    counter, each = _Counter(launch.threads), compulsory_bytes / launch.programs
+    size = min(_SAMPLED_PROGRAMS, launch.programs, int(_SAMPLED_BYTES / each) + 1)
     run(launch, np.random.default_rng(0).choice(launch.programs, size, replace=False), counter)
-    each = compulsory_bytes / launch.programs
     sampled = each * counter.programs
 
     window, footprint = min(launch.programs, int(_WINDOW_BYTES / each) + 1), _Footprint()

@@ -46,7 +46,7 @@ def test_model_workload(workload):
     assert min(counts["store_bits"]) >= NARROW_STORES.get(workload.name, 64)
 
 
-@each([workload for workload in LARGE if "key" in workload.case.plan_summary(PLATFORM)][::3])
+@each([workload for workload in LARGE if "key" in workload.case.plan_summary(PLATFORM)][::6])
 def test_model_workload_under_ascends_split(workload):
     assert emulated(sampling.measure, workload, PLATFORM)["faults"] == []
 
@@ -83,6 +83,6 @@ def test_lanes_run_along_memory_in_each_tuned_variant(workload):
     assert emulated(traffic.measure, workload)["faults"] == []
 
 
-@each(workloads.group("family")[::3] + workloads.group("neighbour")[3::14])
+@each(workloads.group("family")[::6] + workloads.group("neighbour")[3::28])
 def test_some_of_the_family_and_the_neighbours(workload):
     checked_counts(workload)

@@ -6,7 +6,6 @@ import subprocess
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import torch
 import triton
@@ -24,25 +23,20 @@ def accepts(device: torch.device) -> bool:
     """Whether the kernels can run on tensors of `device`. Raises if they should, but Triton lacks something."""
     if INTERPRETED:
         return True
-    if (driver := internals.started_driver()) is None:
-        if device.type != "cuda" and not _finds_a_driver_for_no_gpu():
-            return False
+    driver = internals.started_driver()
+    if device.type != "cuda" and (isinstance(driver, GPUDriver) if driver else not _finds_a_driver_for_no_gpu()):
+        return False
+    try:
+        return bool(device.type == (driver or triton.runtime.driver.active).get_active_torch_device().type)
+    except Exception:
         with naming_what_is_missing():
-            driver = triton.runtime.driver.active
-    return _serves(driver, device)
+            raise
 
 
 @functools.cache
 def _finds_a_driver_for_no_gpu() -> bool:
     """Starting or asking a GPU's driver would initialise CUDA, which a tensor elsewhere must not do."""
     return any(not issubclass(found.driver, GPUDriver) and found.driver.is_active() for found in backends.values())
-
-
-@functools.cache
-def _serves(driver: Any, device: torch.device) -> bool:
-    if isinstance(driver, GPUDriver) and device.type != "cuda":
-        return False
-    return bool(device.type == driver.get_active_torch_device().type)
 
 
 @contextlib.contextmanager

@@ -91,7 +91,7 @@ class Launcher:
             self._arguments = self._table, *_for_triton((launch.axes, launch.tile))
             return
         self._driver = triton.runtime.driver.active
-        constants = [self._driver, device, self._dtype, aligned, launch.may_spill]
+        constants = [device, self._dtype, aligned, launch.may_spill]
         self._arguments = self._table, *_part((launch.axes, launch.tile), constants)
         with LOCK, self._on_device():
             if (kernel := _KERNELS.get(key := tuple(constants))) is None:

@@ -16,25 +16,24 @@ from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
 from tiling.gpu.walks import cheapest_walk
 from tiling.splits import Box
 
-_LOAD_COST, _SETUP_COST = 2.5, 20  # instructions, besides the additions
+_LOAD_COST = 2.5  # instructions, besides the additions
+_SETUP_COST, _TRANSPOSING_COST = 20, 30  # instructions for each element
 _LOAD_REGISTERS = 32
 _PLANES = 4  # that share the tests for absent terms
 _FEW_TERMS = 8
+_SUMMED_BYTES = 8 * SECTOR_BYTES  # that are read, at the least, for each sector that is stored to
 
 
 def find(axes: list[Axis], boxes: list[Box], memory: Memory) -> tuple[Share, int] | None:
     """The operand's dense axis with its map in lockstep, and the lanes of a group, if that pays."""
-    axis, size = (
-        next((axis for axis in axes if axis.operand_stride == 1 and axis.map.terms > 2), None),
-        memory.element_bytes,
-    )
+    axis = next((axis for axis in axes if axis.operand_stride == 1 and axis.map.terms > 2), None)
     if axis is None:
         return None
     share = fast_share(axes, boxes, memory) if axis is axes[0] else Share(axis)
-    width, beside = share.load_width or 1, 0 if axis is axes[0] else axes[0].operand_stride * size
-    found = share.map.in_lockstep(
-        Load(width * size, _LOAD_COST + width * (1 + (size == 2)), _SETUP_COST * (1.5 if beside else 1), beside)
-    )
+    width, size = share.load_width or 1, memory.element_bytes
+    beside = 0 if axis is axes[0] else axes[0].operand_stride * size
+    cost = _LOAD_COST + width * (2 if size == 2 else 1)  # 16 bits are converted first
+    found = share.map.in_lockstep(Load(width * size, cost, _TRANSPOSING_COST if beside else _SETUP_COST, beside))
     if found and share.vectors:
         return replace(share, vectors=share.vectors._replace(map=found.map)), found.lanes
     return found and (Share(replace(axis, map=found.map)), found.lanes)
@@ -54,13 +53,11 @@ def lockstep_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: i
         return Tile("lockstep", [share, *(Share(*step) for step in walk)], share, threads // lanes)
 
     # The longer the sums, the less the stores weigh, and the more a long side spares the loads at its two ends.
-    each = 16 if terms <= _FEW_TERMS // 2 else 8 if terms <= _FEW_TERMS else _PLANES
-    across = max(next_power_of_2(ceil_div(8 * SECTOR_BYTES, size * terms)), each)
+    each = _PLANES * (4 if 2 * terms <= _FEW_TERMS else 2 if terms <= _FEW_TERMS else 1)  # elements of a thread
+    across = max(next_power_of_2(ceil_div(_SUMMED_BYTES, size * terms)), each)
     across = min(across, threads * each // WARP, next_power_of_2(axes[0].length))
     along = min(threads * each // across, 4 * threads)
     steps = lanes if lanes < WARP else along
-    loaded, stored = (
-        replace(share, steps=steps, trip=trip_of(terms, 2 * loads // each, exact=True)),
-        Share(axes[0], across),
-    )
+    loaded = replace(share, steps=steps, trip=trip_of(terms, 2 * loads // each, exact=True))
+    stored = Share(axes[0], across)
     return Tile("transposed lockstep", [loaded, stored, *map(Share, others[1:])], stored, along // steps)

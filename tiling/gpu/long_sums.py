@@ -14,10 +14,11 @@ from tiling.splits import Box
 _LEAST_RUN = 5  # terms; single loads of fewer waste little
 _THREAD_BYTES, _RUN_BYTES = 128, 144  # that a thread has under way
 _WORTH_A_THREAD = 256  # bytes that pay for finding a position
-_USUAL_ROWS, _MOST_STEPS = 8, 8
-_MOST_LOADS = 32
+_USUAL_ROWS = 8  # assumed in place of the true number, so that a walk does not change with it
+_MOST_STEPS, _MOST_LOADS = 8, 32
 _SMALL = 2**21  # terms in all, below which speed is worth few compiles
-_MANY_ROWS, _MOST_APART = 16, 32
+_MANY_ROWS = 16  # that are always worth sharing out
+_MOST_APART = 32  # threads that share the rows of an element
 _SHORT_ROW = 64  # bytes
 _IDLE_ROWS = 1.3  # the most rows that a loop runs through, over those that there are
 BUSY_THREADS = 2**17  # fewer would leave a GPU idle

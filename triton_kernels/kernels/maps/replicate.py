@@ -2,14 +2,9 @@
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, everywhere
+from triton_kernels.kernels.language import device_function
 from triton_kernels.kernels.maps import MapFunctions
-from triton_kernels.kernels.maps.pad import within
-
-
-@device_function
-def own_place(map: tl.tuple, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
-    return index * stride, within(map.body, index) if map.CROPS else everywhere(), (index, stride)
+from triton_kernels.kernels.maps.pad import own_place
 
 
 @device_function
