@@ -15,6 +15,7 @@ from benchmarks.workloads import Workload
 from ptx_emulator import Access, Launch, Observer, run
 from reference.accuracy import Errors, summing_error
 from tilebridge.judging.expectation import Expectation
+from tilebridge.judging.ownership import owners
 from tilebridge.running.tensors import to_array
 from tiling import Plan
 
@@ -71,15 +72,8 @@ def _wrong(expectation: Expectation, result: np.ndarray, indices: np.ndarray) ->
 
 
 def _in_their_blocks(plan: Plan, shape: tuple[int, ...], indices: np.ndarray, blocks: np.ndarray) -> bool:
-    in_view = np.unravel_index(
-        np.ravel_multi_index(tuple(indices), shape) // (np.prod(shape) // np.prod(plan.view)), plan.view
-    )
-    owned = np.zeros(len(blocks), bool)
-    for index, block in enumerate(plan.blocks):
-        for box in block:
-            spans = [(start <= at) & (at < stop) for at, (start, stop) in zip(in_view, box, strict=True)]
-            owned |= (blocks == index) & np.logical_and.reduce(spans)
-    return bool(owned.all())
+    in_view = np.ravel_multi_index(tuple(indices), shape) // (np.prod(shape) // np.prod(plan.view))
+    return bool((owners(plan, plan.view).ravel()[in_view] == blocks).all())
 
 
 def measure(workload: Workload, platform: str | None = None) -> dict[str, Any]:

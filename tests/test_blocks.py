@@ -30,7 +30,8 @@ def check_blocks(case, platform, style):
         result = run(case, operand, style, platform=platform)
     ((_, blocks, boxes),) = (launch.grid for launch in launches)
     assert blocks == len(plan.blocks)
-    assert boxes == max(map(len, plan.blocks)) or case.problem.layout == "channels_last"  # whose planes are cut finer
+    most, cut_into = max(map(len, plan.blocks)), 5 if case.problem.layout == "channels_last" else 1
+    assert most <= boxes <= cut_into * most
     assert_right(case, operand, result)
     if watch:
         np.testing.assert_array_equal(watch.owners, expected_owners)
@@ -67,6 +68,22 @@ def test_tuned_tiles_follow_blocks(op, platform, problem):
     case = Case.of(op, dtype="float16", **problem)
     here_and_compiled(check_blocks, case, platform, TUNED)
     assert_same(run(case, operand_of(case), TUNED, platform=platform), run(case, operand_of(case), TUNED))
+
+
+def check_a_slice_of_channels():
+    """Its batch and channels do not merge, so blocks cut them as flattened axes."""
+    case = Case.of("circular_pad_grad", dtype="float32", input_shape=(3, 3, 9, 7), pad=(1,) * 4)
+    operand = torch.cat([operand_of(case)] * 2, 1)[:, :3]
+    with watched() as watch:
+        result = run(case, operand, "tuned", platform=SMALL_PART)
+    assert_right(case, operand, result)
+    if watch:
+        np.testing.assert_array_equal(watch.owners, owners(case.plan(SMALL_PART), result.shape))
+    return result
+
+
+def test_blocks_follow_a_slice_of_channels():
+    here_and_compiled(check_a_slice_of_channels)
 
 
 def test_the_operands_strides_pick_the_key():

@@ -129,6 +129,8 @@ def check_adjoint(case):
     assert (forward * y).sum() == (x * gradient).sum()
     if case.op == "unfold_grad":
         assert torch.equal(forward, pytorch_forward(case.problem, x))
+    else:
+        assert torch.equal(forward, run(with_problem(case, backward=False), x, TUNED))
     return gradient.detach()
 
 

@@ -64,11 +64,12 @@ def _pad(
     layout = checks.choice("layout", "contiguous" if layout is None else layout, LAYOUTS)
     shape = checks.shape("input_shape", input_shape)
     problem = Pad(checks.dtype(dtype), shape, backward, layout, _pad_entries(pad, entries, shape), mode)
+    sides = problem.sides
     for axis in range(len(shape) - len(problem.pad) // 2, len(shape)):
         try:
-            MODES[mode](shape[axis], *problem.sides[axis])
+            MODES[mode](shape[axis], *sides[axis])
         except RefusedValueError as rule:
-            came = f"got {problem.sides[axis]} for axis {axis}, of length {shape[axis]}"
+            came = f"got {sides[axis]} for axis {axis}, of length {shape[axis]}"
             raise RefusedValueError(f"{rule}: {came}") from None
     checks.shape("input_shape plus pad", problem.output_shape)
     if layout == "channels_last" and not has_channels_last(len(shape), len(problem.pad) // 2):

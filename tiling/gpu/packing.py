@@ -135,8 +135,7 @@ def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
         return Stride(_ONE, Constant(share.load_width))
     stride, fast = share.axis.operand_stride, tile.fast
     to_next_pixel = fast.map is COPY and share.map.terms > 1 and stride == fast.axis.length < borders.FEW_CHANNELS
-    if "lockstep" in tile.variant and (stride == 1 or (share is fast and stride < _WINDOW)):
-        return Stride(_ONE, Constant(stride))
-    if tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel):
+    in_lockstep = "lockstep" in tile.variant and (stride == 1 or (share is fast and stride < _WINDOW))
+    if in_lockstep or (tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel)):
         return Stride(_ONE, Constant(stride))
     return Stride.of(stride, unit)

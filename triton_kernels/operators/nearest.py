@@ -134,7 +134,7 @@ def _upsample_grad_arguments(
     shape = normalising.integers("input_shape", input_shape)
     if len(shape) not in ranks:
         hint = "; rank 5 needs layout='nc1hwc0', or upsample_nearest3d_grad" if len(shape) == 5 else ""
-        raise RefusedValueError(f"input_shape must have rank {' or '.join(map(str, ranks))}, got {shape}{hint}")
+        raise RefusedValueError(f"input_shape must have rank {checks.either(ranks)}, got {shape}{hint}")
     axes = 2 if blocked else len(shape) - 2
     return shape, normalising.scales("scales", scales, axes), checks.flag("exact", exact), blocked
 
