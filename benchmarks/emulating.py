@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import triton
@@ -19,20 +19,13 @@ from tiling import Unsupported
 Row = dict[str, Any]
 
 
-class Pending(NamedTuple):
-    launch: Launch
-    operand: torch.Tensor  # uninitialised, as the result is
-    result: torch.Tensor
-
-
-def pending(workload: Workload, platform: str | None) -> Pending:
-    """Triton's driver must be an `EmulatedDriver`."""
-    operand = workload.empty_operand("cpu")
+def pending(workload: Workload, operand: torch.Tensor, platform: str | None) -> tuple[Launch, torch.Tensor]:
+    """With its result, which is uninitialised. Triton's driver must be an `EmulatedDriver`."""
     launches: list[Launch] = []
     with triton.runtime.driver.active.diverted(launches.append):
         result = workload.run(operand, platform)
     (launch,) = launches
-    return Pending(launch, operand, result)
+    return launch, result
 
 
 def main(description: str | None, measure: Callable[[Workload, str | None], Row], line: str, verdict: str) -> int:

@@ -1,7 +1,6 @@
 """Measures one workload, or one training step, against its rivals."""
 
 import contextlib
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,7 @@ from benchmarks import host
 from benchmarks.checking import Checker
 from benchmarks.timing import Call, Meter
 from benchmarks.workloads import Workload
-from tilebridge.running.tensors import forward_input, pytorch_forward
+from tilebridge.running.tensors import forward_input, pytorch_function
 from tiling.problems import Problem
 
 PLATFORM = "ascend910b2"
@@ -22,15 +21,15 @@ PLATFORM = "ascend910b2"
 def _eager(problem: Problem, operand: torch.Tensor) -> Call:
     """PyTorch's forward, or only the backward of it, through autograd."""
     if not problem.backward:
-        return partial(pytorch_forward, problem, operand)
+        return partial(pytorch_function(problem), operand)
     x = forward_input(problem, operand)
-    y = pytorch_forward(problem, x)
+    y = pytorch_function(problem)(x)
     return lambda: torch.autograd.grad(y, x, operand, retain_graph=True)[0]
 
 
 def _compiled(problem: Problem, operand: torch.Tensor, compiler: str) -> Call:
     """A backward is compiled as a function of the operand: a compiled model's would first copy a strided one."""
-    function: Callable[[torch.Tensor], torch.Tensor] = partial(pytorch_forward, problem)
+    function = pytorch_function(problem)
     if problem.backward:
         forward, x = function, forward_input(problem, operand).detach()
 

@@ -4,7 +4,10 @@ A whole launch would take minutes, so these run: the first program, the last, an
 a platform, so do the first and the last program of every box of every block.
 """
 
+import ctypes
+import mmap
 import sys
+import tempfile
 from typing import Any
 
 import numpy as np
@@ -18,9 +21,11 @@ from tilebridge.judging.expectation import Expectation
 from tilebridge.judging.ownership import owners
 from tilebridge.running.tensors import to_array
 from tiling import Plan
+from tiling.arithmetic import round_up
 
 _SAMPLED_PROGRAMS = 32
-_POOL = 1_000_003  # random values that fill the operand over and over; a prime, so that no stride repeats them
+_POOL_PAGES = 1009  # a prime, so that no stride repeats the values
+_MAP_FIXED = 0x10
 _TEXT = "{programs:4} of {all_programs:6} programs, {elements:7} elements"
 
 
@@ -42,11 +47,20 @@ class _Stores(Observer):
             self.offsets.append(offsets.ravel())
 
 
-def _fill(operand: torch.Tensor) -> None:
-    memory = operand.new_empty(0).set_(operand.untyped_storage())
-    pool = torch.randn(_POOL, generator=torch.Generator().manual_seed(0)).to(operand.dtype)
-    for part in memory.split(_POOL):
-        part.copy_(pool[: len(part)])
+def _random_storage(elements: int, dtype: torch.dtype) -> torch.Tensor:
+    """The same pages of random values, mapped over and over: writing gigabytes would take longer than all the rest."""
+    pool_bytes = _POOL_PAGES * mmap.PAGESIZE
+    pool = torch.randn(pool_bytes // dtype.itemsize, generator=torch.Generator().manual_seed(0)).to(dtype)
+    memory = torch.frombuffer(mmap.mmap(-1, round_up(elements * dtype.itemsize, pool_bytes)), dtype=dtype)
+    libc = ctypes.CDLL(None, use_errno=True)
+    with tempfile.TemporaryFile() as file:
+        file.write(pool.view(torch.uint8).numpy().data)
+        file.flush()
+        for address in range(memory.data_ptr(), memory.data_ptr() + memory.nbytes, pool_bytes):
+            place = ctypes.c_void_p(address), ctypes.c_size_t(pool_bytes)
+            if libc.mmap(*place, mmap.PROT_READ, mmap.MAP_SHARED | _MAP_FIXED, file.fileno(), ctypes.c_long(0)) == -1:
+                raise OSError(ctypes.get_errno(), "mmap failed")
+    return memory[:elements]
 
 
 def _chosen(launch: Launch) -> np.ndarray:
@@ -63,12 +77,12 @@ def _wrong(expectation: Expectation, result: np.ndarray, indices: np.ndarray) ->
         below = indices[axis] < (low[axis] + high[axis]) // 2
         return _wrong(expectation, result, indices[:, below]) + _wrong(expectation, result, indices[:, ~below])
     box, inside = tuple(map(slice, low.tolist(), high.tolist())), tuple(indices - low[:, None])
-    part, total = expectation.terms(box)
-    got, part = result[tuple(indices)], part.astype(np.float64)
+    terms, got = expectation.terms(box), result[tuple(indices)]
+    exact = terms.total()[inside].astype(np.float64)
     if not expectation.problem.sums:
-        return int(np.count_nonzero(got.astype(np.float64) != total(part)[inside]))
-    slack = summing_error(expectation.term_counts(box), total(np.abs(part)), got.dtype)
-    return int(np.count_nonzero(Errors(got, total(part)[inside]).wrong(slack[inside])))
+        return int(np.count_nonzero(got.astype(np.float64) != exact))
+    slack = summing_error(terms.counts(), terms.total(np.abs), got.dtype)
+    return int(np.count_nonzero(Errors(got, exact).wrong(slack[inside])))
 
 
 def _in_their_blocks(plan: Plan, shape: tuple[int, ...], indices: np.ndarray, blocks: np.ndarray) -> bool:
@@ -77,8 +91,8 @@ def _in_their_blocks(plan: Plan, shape: tuple[int, ...], indices: np.ndarray, bl
 
 
 def measure(workload: Workload, platform: str | None = None) -> dict[str, Any]:
-    launch, operand, result = emulating.pending(workload, platform)
-    _fill(operand)
+    operand = workload.operand_in(_random_storage)
+    launch, result = emulating.pending(workload, operand, platform)
     chosen, stores = _chosen(launch), _Stores(launch, result)
     run(launch, chosen, stores)
     programs, offsets = np.concatenate(stores.programs), np.concatenate(stores.offsets)

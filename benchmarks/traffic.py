@@ -39,6 +39,12 @@ def _distinct(units: np.ndarray, chosen: np.ndarray) -> int:
     return int((rows[:, 1:] != rows[:, :-1]).sum() + (rows[:, 0] >= 0).sum())
 
 
+def _unique(values: np.ndarray) -> np.ndarray:
+    """`np.unique` hashes, which is many times slower on addresses."""
+    ordered = np.sort(values, None)
+    return ordered[np.diff(ordered, prepend=-1) != 0]
+
+
 def _by_warp(threads: np.ndarray) -> np.ndarray:
     return np.asarray(threads.reshape(-1, WARP).any(1))
 
@@ -70,13 +76,13 @@ class _Counter(Observer):
         if access.stores:
             self.stored_sectors += _distinct(addresses // _SECTOR, chosen)
         elif np.ptp(addresses[chosen]):  # not a scalar from a table
-            self.loaded.append(np.unique((addresses // _SECTOR + (self._program << 44))[chosen]))
+            self.loaded.append(_unique((addresses // _SECTOR + (self._program << 44))[chosen]))
             self.round_trips += int((_by_warp(chosen) & ~self._loading).sum())
             self._loading |= _by_warp(chosen)
 
     def accessed_shared(self, access: Access) -> None:
         """A warp takes as many turns as the busiest of the 32 banks has different words."""
-        pairs = np.unique(access.elements(4) // 4 + (np.flatnonzero(access.chosen)[:, None] // WARP << 20))
+        pairs = _unique(access.elements(4) // 4 + (np.flatnonzero(access.chosen)[:, None] // WARP << 20))
         banks = np.bincount((pairs >> 20) * 32 + pairs % 32, minlength=len(access.chosen))
         self.lines += int(banks.reshape(-1, 32).max(1).sum())
 
@@ -89,7 +95,7 @@ class _Footprint(Observer):
         self.stored_bytes = 0
 
     def accessed(self, access: Access) -> None:
-        self.atoms.append(np.unique((access.addresses[access.chosen] - access.skew) // _DRAM_ATOM))
+        self.atoms.append(_unique((access.addresses[access.chosen] - access.skew) // _DRAM_ATOM))
         self.stored_bytes += int(access.chosen.sum()) * access.size * access.stores
 
 
@@ -137,8 +143,8 @@ def count(launch: Launch, compulsory_bytes: int, result_bytes: int) -> dict[str,
     figures: dict[str, Any] = {
         "issue": counter.instructions * expansion / sampled,
         "l1": counter.lines * _LINE / sampled,
-        "l2": (len(np.unique(np.concatenate(counter.loaded))) + counter.stored_sectors) * _SECTOR / sampled,
-        "dram": len(np.unique(np.concatenate(footprint.atoms))) * _DRAM_ATOM / window_bytes,
+        "l2": (len(_unique(np.concatenate(counter.loaded))) + counter.stored_sectors) * _SECTOR / sampled,
+        "dram": len(_unique(np.concatenate(footprint.atoms))) * _DRAM_ATOM / window_bytes,
         "flight": min(_resident_programs(launch, code.registers), launch.programs / _SMS) * each / trips / 1024,
         "trips": trips,
         "registers": code.registers,
@@ -152,7 +158,7 @@ def count(launch: Launch, compulsory_bytes: int, result_bytes: int) -> dict[str,
 
 
 def measure(workload: Workload, platform: str | None = None) -> dict[str, Any]:
-    launch, _, result = emulating.pending(workload, platform)
+    launch, result = emulating.pending(workload, workload.empty_operand("cpu"), platform)
     return count(launch, workload.bytes, result.nbytes)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -36,9 +36,12 @@ class Workload:
         return problem.element_bytes * (math.prod(problem.operand_shape) + math.prod(problem.result_shape))
 
     def empty_operand(self, device: torch.device | str) -> torch.Tensor:
+        return self.operand_in(lambda elements, dtype: torch.empty(elements, dtype=dtype, device=device))
+
+    def operand_in(self, allocate: Callable[[int, torch.dtype], torch.Tensor]) -> torch.Tensor:
         shape = self.case.problem.operand_shape
         reach = 1 + sum((length - 1) * stride for length, stride in zip(shape, self.strides, strict=True))
-        storage = torch.empty(self.offset + reach, dtype=getattr(torch, self.case.problem.dtype), device=device)
+        storage = allocate(self.offset + reach, getattr(torch, self.case.problem.dtype))
         return storage.as_strided(shape, self.strides, self.offset)
 
     def run(self, operand: torch.Tensor, platform: str | None = None) -> torch.Tensor:

@@ -1,9 +1,13 @@
 """Copying along an axis by a map of sources, its adjoint, and the checks that all operators share."""
 
+import math
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+Scales = Sequence[float | None] | float | None
 
 _GRADIENT_DTYPES = ("float32", "float16", "bfloat16", "float64")
 
@@ -62,3 +66,20 @@ def integers(name: str, values: Any) -> tuple[int, ...]:
     if not np.iterable(values) or not all(isinstance(v, numbers.Integral) and type(v) is not bool for v in values):
         raise TypeError(f"{name} must be integers, got {values!r}")
     return tuple(int(value) for value in values)
+
+
+def per_axis(name: str, values: Any, axes: int) -> list[Any]:
+    values = list(values) if np.iterable(values) else [values] * axes
+    if len(values) != axes:
+        raise ValueError(f"{name} must have {axes} entries, got {values}")
+    return values
+
+
+def scales(inputs: tuple[int, ...], outputs: tuple[int, ...], given: Scales) -> list[float | None]:
+    """One for each spatial axis of a resize."""
+    if min(inputs + outputs) < 1:
+        raise ValueError(f"input_shape and output_size need spatial lengths of 1 or more, got {inputs} and {outputs}")
+    values = per_axis("scales", given, len(inputs))
+    if not all(scale is None or 0 < scale < math.inf for scale in values):
+        raise ValueError(f"scales must be positive and finite, got {given}")
+    return values

@@ -1,14 +1,11 @@
 """Nearest and nearest-exact upsampling."""
 
-import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from reference import arrays
-
-Scales = Sequence[float | None] | float | None
+from reference.arrays import Scales
 
 
 def upsample_nearest(
@@ -18,7 +15,7 @@ def upsample_nearest(
     x = arrays.operand(x)
     if x.ndim not in (3, 4, 5):
         raise ValueError(f"x must have rank 3, 4 or 5, got shape {x.shape}")
-    size = arrays.integers("output_size", _per_axis("output_size", output_size, x.ndim - 2))
+    size = arrays.integers("output_size", arrays.per_axis("output_size", output_size, x.ndim - 2))
     return arrays.copy(x, sources(x.shape[2:], size, scales, exact))
 
 
@@ -54,28 +51,18 @@ def _grad(
     return arrays.adjoint(grad, sources(shape[spatial], grad.shape[spatial], scales, exact), shape)
 
 
-def _per_axis(name: str, values: Any, axes: int) -> list[Any]:
-    values = list(values) if np.iterable(values) else [values] * axes
-    if len(values) != axes:
-        raise ValueError(f"{name} must have {axes} entries, got {values}")
-    return values
-
-
 def sources(inputs: tuple[int, ...], outputs: tuple[int, ...], scales: Scales, exact: bool) -> dict[int, np.ndarray]:
     """For each spatial axis, the input that each output copies."""
-    if min(inputs + outputs) < 1:
-        raise ValueError(f"input_shape and output_size need spatial lengths of 1 or more, got {inputs} and {outputs}")
-    maps = {}
-    for axis, (n, m, scale) in enumerate(zip(inputs, outputs, _per_axis("scales", scales, len(inputs)), strict=True)):
-        if scale is not None and not 0 < scale < math.inf:
-            raise ValueError(f"scales must be positive and finite, got {scale}")
-        maps[2 + axis] = np.arange(n) if len(inputs) == 2 and n == m else _source(n, m, scale, exact)
-    return maps
+    axes = enumerate(zip(inputs, outputs, arrays.scales(inputs, outputs, scales), strict=True), 2)
+    return {axis: source(np.arange(m), n, m, scale, exact, len(inputs)) for axis, (n, m, scale) in axes}
 
 
-def _source(inputs: int, outputs: int, scale: float | None, exact: bool) -> np.ndarray:
+def source(output: np.ndarray, inputs: int, outputs: int, scale: float | None, exact: bool, axes: int) -> np.ndarray:
+    """The input that each of `output` copies, along one of so many spatial `axes`."""
+    if axes == 2 and inputs == outputs:
+        return output
     with np.errstate(over="ignore", invalid="ignore"):
         step = np.float32(inputs) / np.float32(outputs) if scale is None else np.float32(1 / float(scale))
-        position = (np.arange(outputs, dtype=np.int32).astype(np.float32) + np.float32(0.5 if exact else 0)) * step
-    position = np.nan_to_num(position, copy=False).clip(max=2**31)  # a step that overflows still starts at 0
+        position = (output.astype(np.float32) + np.float32(0.5 if exact else 0)) * step
+    position = np.fmax(position, 0).clip(max=2**31)  # a step that overflows still starts at 0
     return np.minimum(position.astype(np.uint32), inputs - 1).astype(np.int32)

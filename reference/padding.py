@@ -46,19 +46,20 @@ def _sides(pad: Sequence[int], shape: tuple[int, ...], entries: tuple[int, ...])
     return {len(shape) - 1 - at: (pad[2 * at], pad[2 * at + 1]) for at in range(axes)}
 
 
-def source(mode: str, n: int, left: int, right: int) -> np.ndarray:
-    """The input that each output copies, along an axis of length `n`."""
+def source(mode: str, n: int, left: int, right: int, output: np.ndarray | None = None) -> np.ndarray:
+    """The input that each of `output`, or every output, copies along an axis of length `n`."""
+    output = np.arange(n + left + right) if output is None else output
     if mode == "circular":
         kept = n + min(left, 0) + min(right, 0)
         if kept >= max(left, right, 0):
-            return max(-left, 0) + (np.arange(n + left + right) - max(left, 0)) % kept
+            return max(-left, 0) + (output - max(left, 0)) % kept
     elif mode == "reflect":
         if left < n and right < n and n + left + right >= 0:
-            distance = np.abs(np.arange(n + left + right) - left)
+            distance = np.abs(output - left)
             return np.where(distance < n, distance, 2 * (n - 1) - distance)
     elif mode == "replicate":
         if n >= 1 and n + left + right >= 1:
-            return np.clip(np.arange(n + left + right) - left, 0, n - 1)
+            return np.clip(output - left, 0, n - 1)
     else:
         raise ValueError(f"mode must be 'circular', 'reflect' or 'replicate', got {mode!r}")
     raise ValueError(f"pad ({left}, {right}) is too large for {mode} padding of an axis of length {n}")

@@ -1,6 +1,7 @@
 import os
 
 import hypothesis
+import pytest
 import torch
 
 if not torch.cuda.is_available():
@@ -19,3 +20,8 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("tilebridge")
+
+
+@pytest.fixture
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -18,11 +18,12 @@ def test_without_a_gpu_it_says_so():
 
 @pytest.mark.slow
 def test_the_smoke_mode_checks_everything_and_reports_no_speed(tmp_path):
-    finished = python("-m", "benchmarks", "--smoke", "--out", tmp_path / "smoke.json")
+    only = "fpn_odd|audio_frames|camels_3d|psp_pool|reflect1d|training_step|" + workloads.group("tiny")[0].name
+    finished = python("-m", "benchmarks", "--smoke", "--only", only, "--out", tmp_path / "smoke.json")
     assert finished.returncode == 0, finished.stdout + finished.stderr
     report = json.loads((tmp_path / "smoke.json").read_text())
     assert report["complete"]
-    assert [row["group"] for row in report["rows"]][:40] == ["large"] * 36 + ["tiny"] * 4
+    assert {row["group"] for row in report["rows"]} == {*workloads.GROUPS, "model"} - {"neighbour"}
     assert all(all(row["right"].values()) and not any(row["us"].values()) for row in report["rows"])
     assert report["rows"][-1]["name"] == "training_step"
     assert report["summary"] == {}

@@ -2,25 +2,22 @@
 
 import json
 import pickle
-import shlex
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from typer.testing import CliRunner
 
 import reference
 import tilebridge
 import tiling
 import triton_kernels
-from tests import strategies
+from tests.commands import command, judged, report
 from tests.support import ROOT, python
 from tests.test_ascend_plans import VECTORS
 from tilebridge.cases.case import Case
-from tilebridge.cli import app
-from tilebridge.judging import expectation
 from tilebridge.presenting.printing import as_options
 from tilebridge.running.tensors import to_tensor
 from tiling.ascend import RULES
@@ -29,23 +26,7 @@ PAD = "circular_pad_grad --shape 2,3,6,8 --pad 1,1,1,1"
 PAD_CASE = Case.of("circular_pad_grad", dtype="float32", input_shape=(2, 3, 6, 8), pad=(1, 1, 1, 1))
 
 
-@pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def command(line, code=0):
-    finished = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
-    assert finished.exit_code == code, finished.output
-    return finished
-
-
-def report(line, code=0):
-    return json.loads(command(f"{line} --json", code).stdout)
-
-
-def judged(line, code):
-    return report(f"compare {line} --backends none", code)["backends"]["dump"]
+pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 
 
 def test_compare_without_arguments_switches_the_interpreter_on_itself():
@@ -113,6 +94,8 @@ def test_keys_reach_what_they_say(platform, count):
         assert (
             report(f"explain {entry['op']} {as_options(entry['problem'])} --platform {platform}")["key"] == entry["key"]
         )
+        busy = tilebridge.explain(entry["op"], platform, **entry["every_core"]["problem"])
+        assert (busy["key"], busy["idle_cores"], min(busy["elements_per_block"]) > 0) == (entry["key"], 0, True)
     for entry in listed["thresholds"]:
         for side in (entry["below"], entry["above"]):
             explained = tilebridge.explain(entry["op"], platform, **side["problem"])
@@ -146,6 +129,37 @@ def test_options_as_people_type_them(spelling):
     )
 
 
+@pytest.mark.parametrize(
+    ("typed", "clean"),
+    [
+        ("--platform 310P3", "--platform ascend310p"),
+        ("--platform Ascend910B4-1", "--platform ascend910b4"),
+        ("--dtype DT_BF16", "--dtype bfloat16"),
+        ("--dtype FLOAT16", "--dtype float16"),
+    ],
+)
+def test_names_from_ascends_tools(typed, clean):
+    problem = "--shape 2,9 --dim 1 --size 3 --step 2"
+    assert report(f"explain aten::unfold_backward {problem} {typed}") == report(
+        f"explain unfold_grad {problem} {clean}"
+    )
+
+
+def test_an_assumed_platform_is_called_so():
+    for line in (
+        f"explain {PAD}",
+        f"export {PAD} --to case",
+        "compare --case case --dump case/expected.bin --backends none",
+    ):
+        assert "assumed" in command(line).stdout
+        assert "assumed" not in command(f"{line.replace('to case', 'to other')} --platform 910b3").stdout
+
+
+def test_a_core_that_works_in_the_first_pass_is_not_idle():
+    explained = report("explain upsample_nearest2d_grad --shape 1,2,64,1280 --scales 2")
+    assert (sum(map(bool, explained["elements_per_block"])), explained["idle_cores"]) == (2, 0)
+
+
 def test_scales_alone_give_pytorchs_output_size():
     assert report("explain upsample_nearest --shape 1,1,5,9 --scales 1.7")["result_shape"] == [1, 1, 8, 15]
 
@@ -158,6 +172,20 @@ def test_scales_alone_give_pytorchs_output_size():
         (f"explain {PAD} --platform [red]", "'[red]'; valid ones are ascend910b1"),
         (f"explain {PAD} --step 2", "does not take --step"),
         (f"explain {PAD} --plot missing/a.png", "folder that exists"),
+        (f"explain {PAD} --platform Ascend910B2C", "give its four fields"),
+        (f"explain {PAD} --platform 910B", "give its four fields"),
+        (f"explain {PAD} --mode reflect", "does not take --mode"),
+        (f"compare unfold_grad --shape 9 --dim 0 --size 2 --step {10**400}", "64 bits"),
+        (f"compare {PAD} --dump ~x.bin", "~x.bin"),
+        (f"compare {PAD} --dump ''", "--dump is empty"),
+        (f"compare {PAD} --input ''", "--input is empty"),
+        ("compare --dump ''", "--dump is empty"),
+        ("compare --case ''", "--case is empty"),
+        (f"export {PAD} --to ''", "--to is empty"),
+        (f"compare {PAD} --input a.npy --input b.npy", "only once"),
+        (f"compare {PAD} --backends pytorch_npu", "nothing was judged. pytorch_npu: this machine has no such device"),
+        ("compare --backends pytorch_npu", "nothing was judged"),
+        (f"compare {PAD} --channels 3", "needs --layout nc1hwc0"),
         ("explain circular_pad_grad --shape 2,3,,8 --pad 1,1,1,1", "--shape takes numbers"),
         ("explain circular_pad_grad --shape 2,3,8", "needs --pad"),
         ("explain upsample_nearest --shape 2,3,8", "--output-size"),
@@ -185,10 +213,16 @@ def test_mistakes_get_a_message(line, message):
         "upsample_nearest2d_grad --shape 1,2,3,4,16 --scales 2 --layout nc1hwc0 --dtype fp16",
         "unfold_grad --shape '()' --dim 0 --size 1 --step 1",
         "reflection_pad3d_grad --shape 0,2,3,3,3 --pad 1,1,1,1,1,1",
+        "pad_grad --shape 2,5 --pad 9,-1 --mode replication",
+        "upsample_nearest3d_grad --shape 1,2,2,2,3 --scales 1.7 --layout ndhwc",
     ],
 )
-def test_an_export_reads_back(problem):
+def test_an_export_reads_back(problem, monkeypatch):
     command(f"export {problem} --to case --seed 7")
+    if "int64" not in problem:  # which PyTorch does not resize
+        monkeypatch.setattr("sys.argv", ["run_case.py", "cpu"])
+        runpy.run_path("case/run_case.py")
+        assert judged("--case case --dump case/cpu.pt --tolerance rounding", 0)["passed"]
     for dump in ("expected.bin", "expected.npy"):
         assert judged(f"--case case --dump case/{dump}", 0)["passed"]
         assert judged(f"{problem} --input case/input.npy --dump case/{dump}", 0)["passed"]
@@ -212,6 +246,42 @@ def test_export_never_overwrites_unasked(tmp_path):
     command(f"export {PAD} --to . --force")
     (tmp_path / "case.json").write_text(json.dumps({"format_version": 2}))
     assert "format version is 2" in command("compare --case .", code=2).stderr
+    (tmp_path / "case.json").write_text("[" * 100_000)
+    assert "does not describe a case" in command("compare --case .", code=2).stderr
+
+
+def contents():
+    return {path.name: path.read_bytes() for path in Path("case").iterdir()}
+
+
+def test_a_full_disk_leaves_the_old_export(tmp_path):
+    larger = "circular_pad_grad --shape 2,3,20,20 --pad 1,1,1,1"
+    command(f"export {larger} --to case")
+    before = contents()
+    limit = len(before["input.npy"]) - 100
+    limited = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit},) * 2); import tilebridge.__main__"
+    finished = python("-B", "-c", limited, "export", *larger.split(), "--seed", 1, "--force", "--to", tmp_path / "case")
+    assert (finished.returncode, contents()) == (2, before), finished.stderr
+
+
+@pytest.mark.parametrize("renames", range(12))
+def test_an_interrupted_export_mixes_no_cases(renames, monkeypatch):
+    command(f"export {PAD} --to other --seed 1")
+    command(f"export {PAD} --to case")
+    before, replace, done = contents(), Path.replace, []
+
+    def interrupted(source, target):
+        files = {path.name: path.read_bytes() for path in Path("case").iterdir() if path.is_file()}  # as if killed
+        new = all(data == Path("other", name).read_bytes() for name, data in files.items())
+        assert (new or files.items() <= before.items()) and ("case.json" not in files or len(files) == len(before))
+        done.append(replace(source, target))
+        if len(done) == renames + 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        tilebridge.export(PAD_CASE.op, to="case", seed=1, force=True, **PAD_CASE.keywords())
+    assert contents() == before
 
 
 def right_result(case=PAD_CASE):
@@ -242,17 +312,62 @@ def test_forms_of_a_right_dump():
     brain = right_result(Case.of(PAD_CASE.op, **PAD_CASE.keywords() | {"dtype": "bfloat16"}))
     np.save("bits.npy", brain.view(np.uint16))
     torch.save(to_tensor(brain, "channels_last"), "tensor.pt")
-    for dump in ("bits.npy", "tensor.pt"):
-        assert judged(f"{PAD} --dtype bf16 --dump {dump}", 0)["passed"]
+    torch.save((to_tensor(brain), None), "tuple.pt")
+    torch.save({"grad": to_tensor(brain)}, "dict.pt")
+    torch.save([to_tensor(brain)], "list.pt")
+    safetensors.torch.save_file({"grad": to_tensor(brain)}, "a.safetensors")
+    np.savez_compressed("wide.npz", brain.astype(np.float32))
+    np.save("flat.npy", brain.ravel())
+    brain.astype(np.float32).tofile("wide.bin")
+    dumps = [path.name for path in Path().iterdir() if path.name != "big_endian.npy"]
+    backends = report(f"compare {PAD} --dtype bf16 --backends none --dump {' --dump '.join(dumps)}")["backends"]
+    assert [figures["device"] for figures in backends.values()] == dumps
 
 
+def test_each_dump_is_judged():
+    np.save("npu.npy", right_result() + 1)
+    np.save("gpu.npy", right_result())
+    backends = report(f"compare {PAD} --backends none --dump npu.npy --dump gpu.npy", 1)["backends"]
+    assert {name: figures["passed"] for name, figures in backends.items()} == {"dump": False, "dump2": True}
+
+
+def test_the_strides_of_a_pt_file_pick_the_key():
+    case = Case.of("upsample_nearest", dtype="float32", input_shape=(1, 3, 4, 4), output_size=(8, 8))
+    torch.save(to_tensor(case.random_operand(), "channels_last"), "x.pt")
+    torch.save(to_tensor(right_result(case), "channels_last"), "y.pt")
+    line = "compare upsample_nearest --shape 1,3,4,4 --scales 2 --backends none --dump y.pt"
+    assert [report(f"{line} {more}")["key"] for more in ("", "--input x.pt", "--layout nchw")] == [1001, 1001, 1003]
+
+
+def test_lanes_past_the_true_channels_hold_anything():
+    problem = "upsample_nearest2d_grad --shape 1,2,3,4,16 --scales 2 --layout nc1hwc0"
+    command(f"export {problem} --to case")
+    result = np.load("case/expected.npy")
+    result[:, 1, ..., 4:] = np.nan
+    np.save("dump.npy", result)
+    assert judged("--case case --dump dump.npy --channels 20", 0)["passed"]
+    assert judged("--case case --dump dump.npy --channels 21", 1)["wrong_elements"] == 12
+    assert "from 17 to 32" in command("compare --case case --channels 3", 2).stderr
+
+
+def test_a_file_name_stays_on_its_line():
+    name = "a\nPASS\x1b[2J.npy"
+    np.save(name, right_result())
+    assert "a\\nPASS\\x1b[2J.npy" in command(f"compare {PAD} --backends none --dump '{name}'").stdout
+    assert "a\\nPASS\\x1b[2J.npy" in command(f"compare {PAD} --dtype fp64 --dump '{name}'", 2).stderr
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
 def test_unreadable_files_name_their_cause(tmp_path):
     result = right_result()
     np.save("half.npy", result.astype(np.float16))
     np.save("bits.npy", result.astype(np.uint16))
     np.save("nhwc.npy", result.transpose(0, 2, 3, 1))
     np.save("objects.npy", np.array([{}]), allow_pickle=True)
-    torch.save({"out": torch.ones(1)}, "dict.pt")
+    torch.save({"out": torch.ones(1), "other": torch.ones(1)}, "dict.pt")
+    torch.save(torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]), "nested.pt")
+    np.savez("two.npz", result, result)
+    np.savez_compressed("huge.npz", np.zeros(10**6))
     torch.save(torch.nn.Linear(1, 1), "module.pt")
     for name, data in {
         "short.bin": result.tobytes()[:-4],
@@ -271,29 +386,13 @@ def test_unreadable_files_name_their_cause(tmp_path):
         "pickle.npy": "pickle",
         "dict.pt": "one tensor",
         "module.pt": "pickled",
+        "nested.pt": "nested",
+        "two.npz": "one tensor",
+        "huge.npz": "too many",
         "short.bin": "has 1148 bytes, but float32 of shape (2, 3, 6, 8) takes 1152",
         "cut.npy": "truncated",
         "empty.npy": "truncated",
         "cut.pt": "truncated",
-        "notes.txt": ".npy, .pt or .bin",
+        "notes.txt": ".safetensors or .bin",
     }.items():
         assert cause in command(f"compare {PAD} --dump {name}", code=2).stderr.removeprefix(f"error: {name}"), name
-
-
-@pytest.mark.parametrize("op", RULES)
-@settings(max_examples=60)
-@given(data=st.data(), room=st.sampled_from([30, 100, 1000]))
-def test_the_reference_in_boxes_is_the_reference(op, data, room):
-    case = data.draw(strategies.cases(op))
-    operand = case.random_operand()
-    whole, counts = case.call(reference, operand), case.call(reference, np.ones_like(operand))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(expectation, "_BOX_ELEMENTS", room)
-        boxed = expectation.Expectation(case, operand)
-        boxes = boxed.boxes()
-    assert sum(np.asarray(whole[box]).size for box in boxes) == whole.size
-    for box in boxes[:: len(boxes) // 20 + 1] + boxes[-1:]:
-        part, total = boxed.terms(box)
-        np.testing.assert_allclose(np.float64(total(part)), np.float64(whole[box]), rtol=1e-13, atol=1e-13)
-        if case.problem.backward and operand.size:
-            assert (boxed.term_counts(box) == counts[box]).all()

@@ -107,7 +107,7 @@ def test_what_a_map_claims_of_itself(sample):
     case = case_of(sample, 3)
     box = tuple(slice(0, length) for length in case.problem.result_shape)
     for axis, map in case.problem.maps(torch.empty(case.problem.operand_shape).stride()).items():
-        counts = case.family.counts(box).get(axis, [1])
+        counts = case.family.counts(box, 100).get(axis, [1])
         assert max(counts) <= map.terms
         if map.border:
             inside = {index for span in map.border for index in range(*span)}
@@ -136,7 +136,7 @@ def test_what_is_unknown_raises():
 
 
 def repeats_by_comparing(map, inputs, outputs):
-    sources = nearest._source(map.inputs, map.outputs, 1 / map.step, bool(map.half))
+    sources = nearest.sources((map.inputs,), (map.outputs,), 1 / map.step, bool(map.half))[2]
     return (sources[outputs:] - sources[:-outputs] == inputs).all() and (inputs > 1 or not sources[:outputs].any())
 
 

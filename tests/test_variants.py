@@ -71,11 +71,12 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
 
 @pytest.mark.slow
 @without_a_gpu
-@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
-def test_every_variant_compiles(target):
-    finished = python("-m", "tests.variants", target)
+@pytest.mark.parametrize(("target", "every"), [("sm_80", 4), ("gfx942", 1)])
+def test_the_variants_compile(target, every):
+    """The compiler for sm_80 is that of sm_90, which gets them all."""
+    finished = python("-m", "tests.variants", target, every)
     assert finished.returncode == 0, finished.stderr[-3000:]
-    assert int(finished.stdout) == len(VARIANTS) + 1
+    assert int(finished.stdout) == len(VARIANTS[::every]) + 1
 
 
 def check_overlapping_rows():

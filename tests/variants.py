@@ -1,6 +1,6 @@
 """A small case for each way in which the kernel can be specialised.
 
-`python -m tests.variants TARGET` compiles them all for a GPU that is not there.
+`python -m tests.variants TARGET EVERY` compiles them, or every so many, for a GPU that is not there.
 """
 
 import sys
@@ -89,7 +89,7 @@ VARIANTS = [
 
 if __name__ == "__main__":
     driver = CompilingDriver(sys.argv[1])
-    for variant in VARIANTS:
+    for variant in VARIANTS[:: int(sys.argv[2])]:
         variant.run(operand_of(variant.case, device="cpu"))
     # With 64-bit indices, and with the wide search of a long axis.
     far = Case.of("upsample_nearest2d_grad", dtype="float16", input_shape=(1, 2, 2**29), output_size=(2**30 + 7,))

@@ -4,5 +4,6 @@ from tilebridge.cases.folders import export
 from tilebridge.commands.comparison import compare
 from tilebridge.commands.explanation import explain
 from tilebridge.commands.key_search import keys
+from tilebridge.commands.scanning import scan
 
-__all__ = ["compare", "explain", "export", "keys"]
+__all__ = ["compare", "explain", "export", "keys", "scan"]

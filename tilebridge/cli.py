@@ -12,9 +12,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 import tilebridge
+from tilebridge.cases.array_files import FORMATS
 from tilebridge.cases.case import DEFAULT_PLATFORM
 from tilebridge.commands import comparison
-from tilebridge.families import OPERATORS
+from tilebridge.families import ALIASES, OPERATORS
 from tilebridge.judging.verdicts import TOLERANCES
 from tilebridge.presenting import printing, spelling
 
@@ -34,6 +35,9 @@ PlatformName = Annotated[
     str | None, typer.Option(help=f"An Ascend part ({DEFAULT_PLATFORM} by default), or the four fields of one.")
 ]
 Seed = Annotated[int, typer.Option(min=0, help="Of the random operand.")]
+ToleranceName = Annotated[str, typer.Option(help="strict, or rounding to allow one at every addition.")]
+Rtol = Annotated[float, typer.Option(help="Allow this relative error as well.")]
+Atol = Annotated[float, typer.Option(help="Allow this absolute error as well.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _PROBLEM_OPTIONS = {
@@ -61,7 +65,7 @@ def _usage_errors() -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, OSError, MemoryError) as error:
-        typer.echo(f"error: {str(error) or 'out of memory'}", err=True)
+        typer.echo(f"error: {spelling.printable(str(error)) or 'out of memory'}", err=True)
         raise typer.Exit(2) from None
 
 
@@ -74,15 +78,15 @@ def _stated(context: typer.Context) -> dict[str, Any]:
         if any(value is not None for value in options.values()):
             raise ValueError(f"the options of a problem need an operator, and no --case: one of {', '.join(OPERATORS)}")
         return keywords
-    op = spelling.name("operator", given["op"], {op: op for op in OPERATORS})
+    op = spelling.name("operator", given["op"], {op: op for op in OPERATORS} | ALIASES)
     return {"op": op, **keywords, **(spelling.problem(op, OPERATORS[op], **options) if "shape" in given else {})}
 
 
-def _show(report: dict[str, Any], as_json: bool, as_text: Callable[[dict[str, Any]], None]) -> None:
-    if as_json:
+def _show(context: typer.Context, report: dict[str, Any], as_text: Callable[[dict[str, Any]], None]) -> None:
+    if context.params["as_json"]:
         typer.echo(json.dumps(report, allow_nan=False))
     else:
-        as_text(report)
+        as_text({"platform_assumed": context.params["platform"] is None} | report)
 
 
 @contextlib.contextmanager
@@ -114,7 +118,7 @@ def explain(
     """Show the key that a problem takes on Ascend and why, its blocks, and the GPU's launch."""
     with _usage_errors():
         report = tilebridge.explain(**_stated(context), plot=plot)
-    _show(report, as_json, printing.explanation)
+    _show(context, report, printing.explanation)
     if plot is not None and "refused" in report:
         typer.echo("no plot: a refused problem has no blocks", err=True)
 
@@ -124,7 +128,7 @@ def keys(context: typer.Context, op: OptionalOp = None, platform: PlatformName =
     """List every key with a small problem that reaches it, and the problems around each threshold."""
     with _usage_errors():
         report = tilebridge.keys(**_stated(context))
-    _show(report, as_json, printing.keys)
+    _show(context, report, printing.keys)
 
 
 @app.command(epilog="Example: tilebridge export circular_pad_grad --shape 4,24,16,16 --pad 1,1,1,1 --to case")
@@ -141,7 +145,7 @@ def export(
     """Write a seeded operand and the reference's result, to run on another host."""
     with _usage_errors():
         report = tilebridge.export(**_stated(context), to=to, seed=seed, force=force)
-    _show(report, as_json, lambda report: printing.exported(report, to))
+    _show(context, report, lambda report: printing.exported(report, to))
 
 
 @app.command(epilog="Example: tilebridge compare --case case --dump npu_output.bin")
@@ -151,36 +155,72 @@ def compare(
     op: OptionalOp = None,
     platform: PlatformName = None,
     case: Annotated[str | None, typer.Option(metavar="DIR", help="A folder that export wrote.")] = None,
-    input: Annotated[str | None, typer.Option(metavar="FILE", help="The operand: .npy, .pt or .bin.")] = None,
-    dump: Annotated[str | None, typer.Option(metavar="FILE", help="A result to judge: .npy, .pt or .bin.")] = None,
+    input: Annotated[list[str] | None, typer.Option(metavar="FILE", help=f"The operand: {FORMATS}.")] = None,
+    dump: Annotated[list[str] | None, typer.Option(metavar="FILE", help="A result to judge. May be repeated.")] = None,
+    channels: Annotated[int | None, typer.Option(help="For nc1hwc0: later lanes are not judged.")] = None,
     seed: Seed = 0,
-    backends: Annotated[str | None, typer.Option(help=f"none, or some of {', '.join(comparison.BACKENDS)}.")] = None,
-    tolerance: Annotated[str, typer.Option(help="strict, or rounding to allow one at every addition.")] = "strict",
-    rtol: Annotated[float, typer.Option(help="Allow this relative error as well.")] = 0.0,
-    atol: Annotated[float, typer.Option(help="Allow this absolute error as well.")] = 0.0,
+    backends: Annotated[
+        list[str] | None, typer.Option(help=f"none, or some of {', '.join(comparison.BACKENDS)}.")
+    ] = None,
+    tolerance: ToleranceName = "strict",
+    rtol: Rtol = 0.0,
+    atol: Atol = 0.0,
     plot: Annotated[str | None, typer.Option(metavar="FILE", help="Draw the errors over the blocks.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Judge each backend, and a dump, against the reference. With no arguments, on five small model workloads.
+    """Judge each backend, and each dump, against the reference. With no arguments, on five small model workloads.
 
-    Exits 0 if our kernels and the dump pass, 1 if one fails, and 2 for bad usage or an unreadable file.
+    Exits 0 if our kernels and the dumps pass, 1 if one fails, and 2 for bad usage, an unreadable file or no verdict.
     """
     with _usage_errors(), _progress() as progress:
         stated, names = _stated(context), None
         if backends is not None:
             valid = {name: name for name in (*comparison.BACKENDS, "none")}
-            names = [spelling.name("backend", name, valid) for name in backends.replace(",", " ").split()]
+            names = [spelling.name("backend", name, valid) for name in " ".join(backends).replace(",", " ").split()]
             names = [name for name in names if name != "none"]
         if names != []:
             from tilebridge.running.backends import interpret_without_a_gpu
 
             interpret_without_a_gpu()
         tolerance = spelling.name("tolerance", tolerance, {name: name for name in TOLERANCES})
-        files = {"case": case, "input": input, "dump": dump, "plot": plot}
+        if input and len(input) > 1:
+            raise ValueError("--input can be given only once: every dump is judged on the same operand")
+        files: Any = {"case": case, "input": input and input[0], "dump": dump, "plot": plot, "channels": channels}
         report = tilebridge.compare(
             **stated, **files, seed=seed, backends=names, tolerance=tolerance, rtol=rtol, atol=atol, progress=progress
         )
-    _show(report, as_json, printing.comparison)
+    _show(context, report, printing.comparison)
+    raise typer.Exit(0 if report["passed"] else 1)
+
+
+@app.command(epilog="Example: tilebridge scan dump_path --platform 910B3")
+def scan(
+    context: typer.Context,
+    folder: Annotated[str, typer.Argument(help="A dump of msprobe, or one step or rank of it.")],
+    platform: PlatformName = None,
+    layout: Annotated[str, typer.Option(help="The model's, which msprobe does not record.")] = "contiguous",
+    profile: Annotated[str | None, typer.Option(metavar="CSV", help="Look for each call's kernel in it.")] = None,
+    tolerance: ToleranceName = "rounding",
+    rtol: Rtol = 0.0,
+    atol: Atol = 0.0,
+    as_json: Json = False,
+) -> None:
+    """Judge every resize, pad and unfold that msprobe recorded, each from its own input.
+
+    Exits 0 if all that could be judged pass, 1 if one fails, and 2 if none could be judged or for bad usage.
+    """
+    with _usage_errors(), _progress() as progress:
+        part = None if platform is None else spelling.platform(platform)
+        layout = spelling.name("layout", layout, spelling.LAYOUTS)
+        tolerance = spelling.name("tolerance", tolerance, {name: name for name in TOLERANCES})
+        report = tilebridge.scan(
+            folder, part, layout=layout, tolerance=tolerance, rtol=rtol, atol=atol, profile=profile, progress=progress
+        )
+    _show(context, report, printing.scan)
+    if not report["counts"]["pass"] and not report["counts"]["fail"]:
+        why = report["calls"][0]["reason"] if report["calls"] else "it records no resize, pad or unfold of ours"
+        typer.echo(f"error: nothing was judged: {spelling.printable(why)}", err=True)
+        raise typer.Exit(2)
     raise typer.Exit(0 if report["passed"] else 1)
 
 

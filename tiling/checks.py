@@ -60,11 +60,14 @@ def flag(name: str, value: Any) -> bool:
 
 def integer(name: str, value: Any) -> int:
     try:
-        if not _is_bool(value):
-            return operator.index(value)
+        number = None if _is_bool(value) else operator.index(value)
     except TypeError:
-        pass
-    raise RefusedTypeError(f"{name} must be an integer, got {reprlib.repr(value)}")
+        number = None
+    if number is None:
+        raise RefusedTypeError(f"{name} must be an integer, got {reprlib.repr(value)}")
+    if not -(2**63) <= number < 2**63:
+        raise RefusedValueError(f"{name} must fit in 64 bits, got an integer of {number.bit_length()} bits")
+    return number
 
 
 def is_sequence(value: Any) -> bool:

@@ -1,6 +1,6 @@
 """Nearest upsampling, padding and the gradient of unfold, as Triton kernels for PyTorch."""
 
-from triton_kernels.functional import interpolate, pad
+from triton_kernels.functional import interpolate, pad, pad_grad
 from triton_kernels.operators import (
     circular_pad_grad,
     reflection_pad3d_grad,
@@ -18,6 +18,7 @@ __all__ = [
     "enabled",
     "interpolate",
     "pad",
+    "pad_grad",
     "reflection_pad3d_grad",
     "routing",
     "unfold_grad",

@@ -64,5 +64,5 @@ def pad(input: torch.Tensor, pad: Sequence[int], mode: str = "constant", value: 
 
 
 def pad_grad(grad: torch.Tensor, pad: Sequence[int], mode: str) -> torch.Tensor:
-    """The gradient of `pad`, for tests and benchmarks. Models reach it through autograd."""
+    """The gradient of `pad` for the modes "circular", "reflect" and "replicate"."""
     return PAD_GRAD(normalising.tensor("grad", grad), normalising.integers("pad", pad), mode, False)

@@ -23,7 +23,7 @@ def describe_platform(platform: Any) -> str | dict[str, int]:
     """A platform's name, or its fields if it has none, ready for JSON."""
     resolved = platforms.resolve(platform)
     if isinstance(platform, str):
-        return platform.strip().lower()
+        return platforms.canonical(platform)
     return "ascend310p" if isinstance(resolved, platforms.Platform310P) else dict(vars(resolved))
 
 
@@ -51,10 +51,17 @@ class Case:
         if problem.sums and problem.dtype not in checks.SUMMED_DTYPES:
             raise ValueError(f"{self.op} takes the dtypes {', '.join(checks.SUMMED_DTYPES)}, got {problem.dtype}")
         shapes = problem.operand_shape, problem.result_shape
-        needed = 2 * problem.element_bytes * sum(map(math.prod, shapes)) + 16 * max(sum(shapes, ()), default=0)
+        needed = 2 * problem.element_bytes * sum(map(math.prod, shapes))
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         if needed > memory:
             raise ValueError(f"this problem needs about {needed} bytes of memory, and the machine has {memory}")
+
+    def in_channels_last(self) -> "Case":
+        """The same in that layout, if the operator has one for this shape."""
+        try:
+            return Case.of(self.op, **self.keywords() | {"layout": "channels_last"})
+        except (ValueError, TypeError):
+            return self
 
     def describe(self) -> dict[str, Any]:
         shapes = {"operand_shape": list(self.problem.operand_shape), "result_shape": list(self.problem.result_shape)}

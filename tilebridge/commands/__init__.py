@@ -1,1 +1,1 @@
-"""What `compare`, `explain` and `keys` report."""
+"""What `compare`, `scan`, `explain` and `keys` report."""

@@ -1,17 +1,20 @@
-"""Runs a case on each backend at hand, and judges each, and a dump, against the reference."""
+"""Runs a case on each backend at hand, and judges each, and any dumps, against the reference."""
 
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilebridge.cases import array_files, folders
 from tilebridge.cases.case import DEFAULT_PLATFORM, Case, describe_platform
+from tilebridge.cases.given import Given, gather
+from tilebridge.judging.blame import blame
 from tilebridge.judging.expectation import Expectation
-from tilebridge.judging.ownership import count_by_block
+from tilebridge.judging.slips import Evidence, likely_cause
 from tilebridge.judging.verdicts import Tolerance, judge
 from tilebridge.presenting import plots
 from tiling import Platform, checks
@@ -34,90 +37,91 @@ MODEL_CASES = {
 }
 
 
+class _Setting(NamedTuple):
+    platform: Any
+    platform_assumed: bool
+    names: list[str] | None
+    tolerance: Tolerance
+    progress: Progress
+
+
 def compare(
     op: str | None = None,
     platform: str | Platform | None = None,
     *,
     case: str | Path | None = None,
     input: str | Path | None = None,
-    dump: str | Path | None = None,
+    dump: str | Path | Sequence[str | Path] | None = None,
     seed: int = 0,
     backends: Sequence[str] | None = None,
     tolerance: str = "strict",
     rtol: float = 0.0,
     atol: float = 0.0,
     plot: str | Path | None = None,
+    channels: int | None = None,
     progress: Progress = lambda label, share: None,
     **problem: Any,
 ) -> dict[str, Any]:
-    """Judges each backend, and the file `dump`, on a problem (the keywords of `tiling.plan`) or an exported `case`.
+    """Judges each backend, and each file in `dump`, on a problem (the keywords of `tiling.plan`) or an exported `case`.
 
     The operand is the file `input`, or else the case's, or else drawn from `seed`. With neither `op` nor `case`,
     the report has `cases`: one report for each operator, on a small model workload. `passed` says whether our
-    kernels and the dump passed. The tolerance applies to PyTorch and the dump; our kernels are always held strictly.
+    kernels and the dumps passed. The tolerance applies to PyTorch and the dumps; our kernels are always held strictly.
+    In the layout NC1HWC0, the lanes past `channels` are not judged.
     """
     names = None if backends is None else [checks.choice("backends", name, BACKENDS) for name in backends]
-    run = partial(_compare, seed=seed, names=names, tolerance=Tolerance(tolerance, rtol, atol))
+    setting = _Setting(platform or DEFAULT_PLATFORM, not platform, names, Tolerance(tolerance, rtol, atol), progress)
+    dumps = [dump] if isinstance(dump, (str, os.PathLike)) else list(dump or ())
+    paths = [array_files.path_of("--dump", each) for each in dumps]
+    source = None if input is None else array_files.path_of("--input", input)
+    if names == [] and not paths:
+        raise ValueError("with no backends and no dump there is nothing to judge")
+    if plot is not None:
+        plots.check_target(plot)
     if case is not None:
         if op is not None or problem:
             raise ValueError("a case states its own operator and problem: give one or the other")
-        chosen, stored_platform, stored_input = folders.read(case)
-        return run(chosen, platform or stored_platform, input or stored_input, dump, plot, progress)
+        stored = folders.read(case)
+        if not platform:
+            setting = setting._replace(platform=stored.platform, platform_assumed=stored.platform_assumed)
+        return _compare(gather(stored.case, source or stored.input, paths, seed, channels), setting, plot)
     if op is not None:
-        return run(Case.checked(op, problem), platform or DEFAULT_PLATFORM, input, dump, plot, progress)
-    if problem or input or dump or plot:
+        by_strides = problem.get("layout") is None
+        return _compare(gather(Case.checked(op, problem), source, paths, seed, channels, by_strides), setting, plot)
+    if problem or source or paths or plot or channels is not None:
         raise ValueError("a problem, an input, a dump or a plot needs an operator or a case")
     reports = [
-        {"name": name, **run(model, platform or DEFAULT_PLATFORM, None, None, None, progress)}
-        for name, model in MODEL_CASES.items()
+        {"name": name, **_compare(gather(model, None, [], seed), setting, None)} for name, model in MODEL_CASES.items()
     ]
     return {"passed": all(report["passed"] for report in reports), "cases": reports}
 
 
-def _compare(
-    case: Case,
-    platform: Any,
-    input: str | Path | None,
-    dump: str | Path | None,
-    plot: str | Path | None,
-    progress: Progress,
-    *,
-    seed: int,
-    names: list[str] | None,
-    tolerance: Tolerance,
-) -> dict[str, Any]:
-    problem, summary = case.problem, case.plan_summary(platform)
+def _compare(given: Given, setting: _Setting, plot: str | Path | None) -> dict[str, Any]:
+    case, platform, names = given.case, setting.platform, setting.names
+    summary, expectation, skipped = case.plan_summary(platform), Expectation(case, given.operand), {}
     plan = None if "refused" in summary else case.plan(platform)
-    if names == [] and dump is None:
-        raise ValueError("with no backends and no dump there is nothing to judge")
-    if plot is not None:
-        plots.check_target(plot)
-    read = partial(array_files.read, dtype=case.dtype, layout=problem.layout)
-    dumped = None if dump is None else read(dump, problem.result_shape)
-    given = None if input is None else read(input, problem.operand_shape)
-    case.check_runnable()
-    progress(f"{case.op}: preparing the operand", 0)
-    operand = case.random_operand(seed) if given is None else given
-    expectation, skipped = Expectation(case, operand), {}
     if plan is None and "triton_ascend" in (BACKENDS if names is None else names):
         skipped["triton_ascend"] = f"the platform refuses this problem: {summary['refused']}"
 
     def results() -> Iterator[tuple[str, str, np.ndarray]]:
-        if dumped is not None:
-            yield "dump", str(dump), dumped
+        for number, path in enumerate(given.dumps, 1):
+            yield "dump" if number == 1 else f"dump{number}", str(path), given.dump(path)
         if names != []:
-            yield from _run_backends(case, operand, platform, names, dump is not None, skipped, progress)
+            yield from _run_backends(given, setting, skipped)
 
-    reports, shown = {}, None
+    reports: dict[str, dict[str, Any]] = {}
+    shown: tuple[str, np.ndarray] | None = None
     for name, device, result in results():
-        allowed = Tolerance() if name in OURS else tolerance
-        figures, wrong = judge(expectation, result, allowed, partial(progress, f"{case.op}: judging {name}"))
-        counts = count_by_block(plan, wrong) if plan and not figures["passed"] else []
-        by_block = {block: count for block, count in enumerate(counts) if count}
-        blocks = {"wrong_blocks": list(by_block), "wrong_per_block": list(by_block.values())}
-        reports[name] = {"device": device, **figures, **blocks}
-        if plot is not None and (shown is None or (by_block and not reports[shown[0]]["wrong_blocks"])):
-            shown = name, wrong
+        allowed = Tolerance() if name in OURS else setting.tolerance
+        progress = partial(setting.progress, f"{case.op}: judging {name}")
+        figures, kinds = judge(expectation, result, allowed, plan, progress)
+        evidence = Evidence(case, given.operand, result, given.seed)
+        cause = None if name in BACKENDS else likely_cause(evidence, figures, allowed)
+        reports[name] = {"device": device, **figures, **blame(case, plan, kinds), "likely_cause": cause}
+        if plot is not None and (shown is None or _gravity(reports[name]) > _gravity(reports[shown[0]])):
+            shown = name, kinds
+    if not reports:
+        raise ValueError("nothing was judged. " + "; ".join(f"{name}: {why}" for name, why in skipped.items()))
     if plot is not None and plan and shown:
         plots.draw_blocks(plot, case, plan, shown)
     elif plot is not None:
@@ -126,39 +130,38 @@ def _compare(
     return {
         **case.describe(),
         "platform": describe_platform(platform),
-        "input": f"seed {seed}" if input is None else str(input),
-        "tolerance": vars(tolerance),
+        "platform_assumed": setting.platform_assumed,
+        "input": given.origin,
+        "tolerance": vars(setting.tolerance),
         **summary,
         "backends": reports,
         "skipped": skipped,
-        "passed": all(report["passed"] for name, report in reports.items() if name in (*OURS, "dump")),
+        "notes": given.notes,
+        "passed": all(report["passed"] for name, report in reports.items() if not name.startswith("pytorch")),
     }
 
 
-def _run_backends(
-    case: Case,
-    operand: np.ndarray,
-    platform: Any,
-    names: list[str] | None,
-    has_dump: bool,
-    skipped: dict[str, str],
-    progress: Progress,
-) -> Iterator[tuple[str, str, np.ndarray]]:
+def _gravity(figures: dict[str, Any]) -> tuple[bool, bool]:
+    return not figures["passed"], bool(figures["gross_errors"])
+
+
+def _run_backends(given: Given, setting: _Setting, skipped: dict[str, str]) -> Iterator[tuple[str, str, np.ndarray]]:
     """Each backend's name, device and result. What cannot run goes into `skipped`, with the reason."""
     from tilebridge.running import backends
 
-    large = operand.size + math.prod(case.problem.result_shape) > LARGE
+    case, names = given.case, setting.names
+    large = given.operand.size + math.prod(case.problem.result_shape) > LARGE
     for name in dict.fromkeys(BACKENDS if names is None else names):
-        backend = None if name in skipped else backends.find(name, platform)
+        backend = None if name in skipped else backends.find(name, setting.platform)
         if backend is None:
             if names is not None:
                 skipped.setdefault(name, "this machine has no such device")
-        elif large and has_dump and names is None and backend.device.startswith("cpu"):
+        elif large and given.dumps and names is None and backend.device.startswith("cpu"):
             skipped[name] = "slow on the CPU at this size; name it in --backends to run it"
         else:
-            progress(f"{case.op}: running {name}", 0)
+            setting.progress(f"{case.op}: running {name}", 0)
             try:
-                yield name, backend.device, backend.run(case, operand)
+                yield name, backend.device, backend.run(case, given.operand)
             except RuntimeError as error:
                 if name in OURS:
                     raise

@@ -26,21 +26,28 @@ def explain(
     if plot is not None:
         plots.draw_blocks(plot, case, plan)
 
-    part = platforms.resolve(platform)
-    kind, cores = ("cube", part.cube_cores) if plan.key == 1 else ("vector", part.vector_cores)
+    kind, cores = cores_for(plan.key, platform)
     elements = elements_by_block(plan, case.problem.result_shape)
     working = [count for count in elements if count]
+    earlier = elements_by_block(plan.first_pass, plan.first_pass.view) if plan.first_pass else [0] * len(elements)
     return report | {
         **plan.to_dict(),
         "why": list(map(str, plan.decisions)),
         "core_kind": kind,
         "cores": cores,
-        "idle_cores": cores - len(working),
+        "idle_cores": cores - sum(map(any, zip(elements, earlier, strict=True))),
         "elements_per_block": elements,
+        **({"first_pass_elements_per_block": earlier} if plan.first_pass else {}),
         "imbalance": max(working) * len(working) / sum(working),
         "gpu": _launch(case, None),
         "gpu_with_platform": _launch(case, plan),
     }
+
+
+def cores_for(key: int, platform: str | Platform) -> tuple[str, int]:
+    """The kind of core that a key runs on, and how many the platform has."""
+    part = platforms.resolve(platform)
+    return ("cube", part.cube_cores) if key == 1 else ("vector", part.vector_cores)
 
 
 def _launch(case: Case, plan: Plan | None) -> dict[str, Any]:

@@ -3,12 +3,14 @@
 A *series* is a problem with one free length. Bisection finds each length at which a rule's answer changes.
 """
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import combinations_with_replacement, pairwise, product
 from typing import Any, NamedTuple
 
 from tilebridge.cases.case import DEFAULT_PLATFORM, Case, describe_platform
+from tilebridge.commands.explanation import cores_for
 from tiling import Plan, Platform, Unsupported, checks
 from tiling.ascend import RULES
 from tiling.ascend.plans import DTYPE_DIGIT
@@ -112,9 +114,29 @@ def keys(op: str | None = None, platform: str | Platform = DEFAULT_PLATFORM) -> 
                 smallest.setdefault(plan.key, entry | {"blocks": len(plan.blocks)})
         if not smallest:
             report["refused"][name] = str(found[0][0].outcome)
-        report["keys"] += [smallest[key] for key in sorted(smallest)]
+        report["keys"] += [smallest[key] | _on_every_core(smallest[key], platform) for key in sorted(smallest)]
         report["thresholds"] += _thresholds(name, found)
     return report
+
+
+def _on_every_core(entry: dict[str, Any], platform: str | Platform) -> dict[str, Any]:
+    """The smallest problem found, by stretching one or two axes, that keeps the key and occupies the most cores."""
+    cores, small = cores_for(entry["key"], platform)[1], entry["problem"]
+    found = []
+    for axes, factor in product(
+        combinations_with_replacement(range(len(small["input_shape"])), 2), (cores, 16 * cores)
+    ):
+        problem = {name: list(value) if isinstance(value, list) else value for name, value in small.items()}
+        for axis in set(axes):
+            problem["input_shape"][axis] *= factor
+            if 0 <= axis - 2 < len(problem.get("output_size", ())):
+                problem["output_size"][axis - 2] *= factor
+        with contextlib.suppress(ValueError):
+            plan = (case := Case.of(entry["op"], **problem)).plan(platform)
+            if plan.key == entry["key"]:
+                found.append((-sum(map(bool, plan.blocks)), _Probe(case, plan).elements, problem))
+    blocks, _, problem = min(found, key=lambda each: each[:2])
+    return {"every_core": {"problem": problem, "blocks": -blocks, "cores": cores}}
 
 
 def _search(op: str, dtype: str, series: Series, platform: str | Platform) -> Iterator[tuple[_Probe, _Probe]]:

@@ -8,3 +8,4 @@ from tilebridge.families.unfold import UnfoldFamily
 _ALL = NearestFamily, UnfoldFamily, PadFamily
 BY_PROBLEM: dict[type, type[Family]] = {family.problem_type: family for family in _ALL}
 OPERATORS: dict[str, type[Family]] = {op: family for family in _ALL for op in family.operators}
+ALIASES = {alias: op for family in _ALL for alias, op in family.aliases.items()}

@@ -1,24 +1,34 @@
-"""What a family defines, and the reference's terms for any family that copies by a source on each axis."""
+"""What a family defines for the commands."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
 
-from reference import arrays
-
 Box = tuple[slice, ...]
-Sum = Callable[[np.ndarray], np.ndarray]
+Elementwise = Callable[[np.ndarray], np.ndarray]
+
+
+class Slab(ABC):
+    """Some of the terms of a box of the result."""
+
+    @abstractmethod
+    def total(self, of: Elementwise = np.asarray) -> np.ndarray:
+        """For each element of the box, the sum of `of(term)`, which must be multiplicative; or the bits it copies."""
+
+    @abstractmethod
+    def addends(self) -> tuple[np.ndarray, np.ndarray]:
+        """The terms in the operand's order, and before them the flat index in the box to which each is added."""
 
 
 class Family(ABC):
     """An instance holds one call of an operator."""
 
     problem_type: ClassVar[type]
-    operators: ClassVar[tuple[str, ...]]  # those that the commands take
+    operators: ClassVar[tuple[str, ...]]
+    aliases: ClassVar[dict[str, str]] = {}  # PyTorch's names for them
     options: ClassVar[dict[str, tuple[type, str]]]  # its own, each with its type and help
     optional: ClassVar[tuple[str, ...]] = ("layout",)
     item: ClassVar[str] = "plane or volume"  # what Ascend gives its blocks whole
@@ -35,58 +45,34 @@ class Family(ABC):
     def keywords(self) -> dict[str, Any]:
         """The problem's own, ready for JSON."""
 
+    def slips(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Keywords that are easily misstated: what to tell the user, and the values to try."""
+        return iter(())
+
     @abstractmethod
     def call(self, backend: ModuleType, operand: Any, **options: Any) -> Any:
         """Calls the operator of `backend`, which is `reference` or `triton_kernels`."""
 
     @abstractmethod
-    def pytorch_forward(self, torch: ModuleType, x: Any) -> Any: ...
+    def pytorch_source(self) -> str:
+        """PyTorch's forward as an expression in `torch` and `x`, written from checked values alone."""
 
     @abstractmethod
-    def terms(self, operand: np.ndarray, box: Box) -> tuple[np.ndarray, Sum]:
-        """The part of the operand that `box` of the result reads, and the reference's map from such a part to it."""
+    def slabs(self, operand: np.ndarray, box: Box, room: int) -> list[Callable[[], Slab]]:
+        """All terms of `box`, in the operand's order. Each function loads about `room` of them at most."""
 
     @abstractmethod
-    def counts(self, box: Box) -> dict[int, np.ndarray]:
+    def counts(self, box: Box, room: int) -> dict[int, np.ndarray]:
         """For each axis that has sums, the terms of each index of `box`."""
 
     @abstractmethod
-    def borders(self, box: Box) -> dict[int, np.ndarray]:
+    def borders(self, box: Box, room: int) -> dict[int, np.ndarray]:
         """For each axis that has a border, which indices of `box` lie in it."""
 
 
-class SourcedFamily(Family):
-    @property
-    @abstractmethod
-    def sources(self) -> dict[int, np.ndarray]:
-        """For each axis that is not simply copied, the input that each output copies."""
+def pieces(whole: range, length: int) -> list[range]:
+    return [whole[start : start + length] for start in range(0, len(whole), length)]
 
-    @abstractmethod
-    def outputs(self, axis: int, start: int, stop: int) -> slice | np.ndarray:
-        """Those whose source lies from `start` to `stop`."""
 
-    @cached_property
-    def _counts(self) -> dict[int, np.ndarray]:
-        sources, shape = self.sources.items() if self.problem.backward else (), self.problem.input_shape
-        return {axis: np.bincount(source, minlength=shape[axis]).astype(np.int32) for axis, source in sources}
-
-    def counts(self, box: Box) -> dict[int, np.ndarray]:
-        return {axis: count[box[axis]] for axis, count in self._counts.items()}
-
-    def terms(self, operand: np.ndarray, box: Box) -> tuple[np.ndarray, Sum]:
-        read: list[slice | np.ndarray] = list(box)
-        sources = {}
-        for axis, source in self.sources.items():
-            if self.problem.backward:
-                read[axis] = self.outputs(axis, box[axis].start, box[axis].stop)
-                sources[axis] = source[read[axis]] - box[axis].start
-            else:
-                own = source[box[axis]]
-                read[axis], sources[axis] = slice(own.min(), own.max() + 1), own - own.min()
-        part = operand[tuple(index if isinstance(index, slice) else slice(None) for index in read)]
-        for axis, index in enumerate(read):
-            part = part if isinstance(index, slice) else part[(slice(None),) * axis + (index,)]
-        shape = tuple(span.stop - span.start for span in box)
-        if self.problem.backward:
-            return part, lambda values: arrays.adjoint(values, sources, shape)
-        return part, lambda values: arrays.copy(values, sources)
+def along(axis: int, values: np.ndarray, rank: int) -> np.ndarray:
+    return values.reshape(-1, *[1] * (rank - 1 - axis))

@@ -1,22 +1,30 @@
 """Nearest upsampling, for the commands."""
 
+import itertools
 import math
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from reference import nearest
-from tilebridge.families.base import Box, SourcedFamily
+from tilebridge.families.base import Box
+from tilebridge.families.sourced import SourcedFamily
 from tilebridge.presenting.spelling import flag, numbers
 from tiling import checks
 from tiling.families.nearest import Upsample
 
+_DENOMINATORS = 1, 2, 10, 4, 3, 100, 8, 1000  # of scales that people type, the likeliest first
+_TRIED_SCALES, _TRIED_TWICE = 48, 6
+
 
 class NearestFamily(SourcedFamily):
-    problem_type, operators = Upsample, ("upsample_nearest", "upsample_nearest2d_grad")
+    problem_type, operators = Upsample, ("upsample_nearest", "upsample_nearest2d_grad", "upsample_nearest3d_grad")
+    aliases = {
+        **{f"upsample_nearest{axes}d": "upsample_nearest" for axes in (1, 2, 3)},
+        **{f"upsample_nearest{axes}d_backward": f"upsample_nearest{max(axes, 2)}d_grad" for axes in (1, 2, 3)},
+    }
     options = {
         "output_size": (str, "The forward output's spatial size: 16,16."),
         "scales": (str, "Output over input: 2 or 1.5,2."),
@@ -43,7 +51,7 @@ class NearestFamily(SourcedFamily):
             return {"output_size": per_axis("output_size", int, "16,16"), "scales": scales}
         if scales is None or None in scales:
             raise ValueError(f"{op} needs --output-size, or --scales for every spatial axis")
-        sizes = [math.floor(min(length * (s or 0), 2**63)) for length, s in zip(inputs, scales, strict=True)]
+        sizes = [math.floor(min(length * (s or 0), 2**62)) for length, s in zip(inputs, scales, strict=True)]
         return {"output_size": sizes, "scales": scales}
 
     def keywords(self) -> dict[str, Any]:
@@ -51,31 +59,56 @@ class NearestFamily(SourcedFamily):
         scales = list(problem.scales) if any(problem.scales) else None
         return dict(output_size=list(problem.output_size), scales=scales, exact=problem.exact, layout=problem.layout)
 
+    def slips(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        exact = self.problem.exact
+        other = "nearest: leave out --exact" if exact else "nearest-exact: add --exact"
+        yield f"it was made with {other}", {"exact": not exact}
+        for at, (cause, scales) in enumerate(other_scales(self.problem)):
+            yield cause, {"scales": scales}
+            if at < _TRIED_TWICE:
+                yield f"{cause}; and with {other}", {"scales": scales, "exact": not exact}
+
     def call(self, backend: ModuleType, operand: Any, **options: Any) -> Any:
         problem = self.problem
         shape = problem.input_shape if problem.backward else problem.output_size
         options |= {"layout": "nc1hwc0"} if problem.layout == "nc1hwc0" else {}
         return getattr(backend, self.op)(operand, shape, scales=problem.scales, exact=problem.exact, **options)
 
-    def pytorch_forward(self, torch: ModuleType, x: Any) -> Any:
+    def pytorch_source(self) -> str:
         problem = self.problem
         name = f"{'_upsample_nearest_exact' if problem.exact else 'upsample_nearest'}{len(problem.output_size)}d"
-        resize = getattr(torch.ops.aten, name).default  # unlike F.interpolate, it takes a size together with scales
+        resize = f"torch.ops.aten.{name}.default"  # unlike F.interpolate, it takes a size together with scales
+        arguments = ", ".join(map(repr, (problem.output_size, *problem.scales)))
         if problem.layout == "nc1hwc0":
-            images = resize(x.flatten(0, 1).permute(0, 3, 1, 2), problem.output_size, *problem.scales)
-            return images.permute(0, 2, 3, 1).unflatten(0, x.shape[:2])
-        return resize(x, problem.output_size, *problem.scales)
+            images = f"{resize}(x.flatten(0, 1).permute(0, 3, 1, 2), {arguments})"
+            return f"{images}.permute(0, 2, 3, 1).unflatten(0, x.shape[:2])"
+        return f"{resize}(x, {arguments})"
 
-    @cached_property
-    def sources(self) -> dict[int, np.ndarray]:
+    @property
+    def axes(self) -> list[int]:
+        return list(range(2, 2 + len(self.problem.output_size)))
+
+    def source(self, axis: int, outputs: np.ndarray) -> np.ndarray:
         problem = self.problem
-        return nearest.sources(problem.input_size, problem.output_size, problem.scales, problem.exact)
+        lengths = problem.input_shape[axis], problem.output_shape[axis]
+        return nearest.source(outputs, *lengths, problem.scales[axis - 2], problem.exact, len(problem.scales))
 
-    def outputs(self, axis: int, start: int, stop: int) -> slice:
-        source = self.sources[axis]  # which never falls
-        return slice(*np.searchsorted(source, np.array([start, stop], source.dtype)))
-
-    def borders(self, box: Box) -> dict[int, np.ndarray]:
+    def borders(self, box: Box, room: int) -> dict[int, np.ndarray]:
         """The first and the last pixel."""
-        last = {axis: self.problem.result_shape[axis] - 1 for axis in self.sources}
+        last = {axis: self.problem.result_shape[axis] - 1 for axis in self.axes}
         return {axis: np.isin(np.r_[box[axis]], (0, end)) for axis, end in last.items() if end}
+
+
+def other_scales(problem: Upsample) -> Iterator[tuple[str, list[float] | None]]:
+    """No scales, and the round ones that give the same size."""
+    if any(problem.scales):
+        yield "it was made from a size, and not from a scale: give --output-size in place of --scales", None
+    sizes = list(zip(problem.input_size, problem.output_size, strict=True))
+    fitting = [
+        [s for d in _DENOMINATORS for k in range(12) if int(n * (s := (m * d // n + k) / d)) == m] for n, m in sizes
+    ]
+    shared = [(scale,) * len(sizes) for scale in fitting[0] if all(scale in each for each in fitting)]
+    unequal = itertools.product(*(list(dict.fromkeys(each))[:6] for each in fitting))
+    for scales in list(dict.fromkeys([*shared, *unequal]))[:_TRIED_SCALES]:
+        if scales != problem.scales:
+            yield f"it was made from a scale: give --scales {','.join(map(str, scales))}", list(scales)

@@ -1,4 +1,4 @@
-"""The reference's result, box by box, so that a large one never stands in memory as float64."""
+"""The reference's result, box by box and slab by slab, so that a large one never stands in memory as float64."""
 
 import functools
 import itertools
@@ -10,25 +10,25 @@ from typing import TypeVar
 import numpy as np
 
 from tilebridge.cases.case import Case
-from tilebridge.families.base import Box, Sum
+from tilebridge.families.base import Box, Elementwise, Slab, along
 from tiling.layouts import memory_order
 
 T = TypeVar("T")
 
-_BOX_ELEMENTS = 2**19
+ROOM = 2**19  # elements of a box, and terms of a slab
 _THREADS = 4
 
 
 class Expectation:
-    def __init__(self, case: Case, operand: np.ndarray) -> None:
-        self.case, self.problem, self.operand = case, case.problem, operand
+    def __init__(self, case: Case, operand: np.ndarray, room: int = ROOM) -> None:
+        self.case, self.problem, self.operand, self.room = case, case.problem, operand, room
 
     def boxes(self) -> list[Box]:
         """Boxes that cover the result, each of them one run of memory in the problem's layout."""
         shape = self.problem.result_shape
         if 0 in shape:
             return []
-        room = max(_BOX_ELEMENTS * math.prod(shape) // max(self.operand.size, math.prod(shape)), 1)
+        room = max(self.room * math.prod(shape) // max(self.operand.size, math.prod(shape)), math.isqrt(self.room))
         spans = [[slice(0, 0)]] * len(shape)
         for axis in reversed(memory_order(len(shape), self.problem.layout)):
             length = shape[axis]
@@ -40,29 +40,46 @@ class Expectation:
         with ThreadPoolExecutor(_THREADS) as pool:
             yield from pool.map(function, self.boxes())
 
-    def terms(self, box: Box) -> tuple[np.ndarray, Sum]:
-        """The part of the operand that `box` reads, and the reference's map from such a part to the box."""
-        return self.case.family.terms(self.operand, box)
-
-    def term_counts(self, box: Box) -> np.ndarray:
-        """How many terms each element of `box` has, in a shape that broadcasts to it."""
-        return math.prod(_along(self.case.family.counts(box), box), start=np.ones(()))
-
-    def at_border(self, box: Box) -> np.ndarray:
-        return functools.reduce(np.logical_or, _along(self.case.family.borders(box), box), np.zeros((), bool))
+    def terms(self, box: Box) -> "Terms":
+        return Terms(self, box)
 
     def rounded(self) -> np.ndarray:
         """The whole result in the problem's dtype."""
         result = np.empty(self.problem.result_shape, self.case.dtype)
 
         def fill(box: Box) -> None:
-            part, total = self.terms(box)
             with np.errstate(over="ignore"):
-                result[box] = total(part)
+                result[box] = self.terms(box).total()
 
         list(self.each_box(fill))
         return result
 
 
-def _along(by_axis: dict[int, np.ndarray], box: Box) -> list[np.ndarray]:
-    return [values.reshape(-1, *[1] * (len(box) - 1 - axis)) for axis, values in by_axis.items()]
+class Terms:
+    """Those of one box."""
+
+    def __init__(self, expectation: Expectation, box: Box) -> None:
+        self.family, self.box, self._room = expectation.case.family, box, expectation.room
+        self.shape = tuple(span.stop - span.start for span in box)
+        self._loads = self.family.slabs(expectation.operand, box, self._room) if expectation.operand.size else []
+        if len(self._loads) == 1:
+            self._loads = [functools.cache(self._loads[0])]
+
+    def slabs(self, direction: int = 1) -> Iterator[Slab]:
+        return (load() for load in self._loads[::direction])
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def total(self, of: Elementwise = np.asarray) -> np.ndarray:
+        totals = (slab.total(of) for slab in self.slabs())
+        return np.reshape(functools.reduce(np.add, totals) if self._loads else np.zeros(self.shape), self.shape)
+
+    def counts(self) -> np.ndarray:
+        """How many each element has, in a shape that broadcasts to the box."""
+        return math.prod(self._spread(self.family.counts(self.box, self._room)), start=np.ones(()))
+
+    def at_border(self) -> np.ndarray:
+        borders = self._spread(self.family.borders(self.box, self._room))
+        return functools.reduce(np.logical_or, borders, np.zeros((), bool))
+
+    def _spread(self, by_axis: dict[int, np.ndarray]) -> list[np.ndarray]:
+        return [along(axis, values, len(self.box)) for axis, values in by_axis.items()]

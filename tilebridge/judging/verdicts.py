@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from reference.accuracy import Errors, limits, summing_error
-from tilebridge.judging.expectation import Box, Expectation
+from reference.accuracy import Errors
+from tilebridge.families.base import Box
+from tilebridge.judging.allowances import Sums
+from tilebridge.judging.expectation import Expectation, Terms
+from tilebridge.judging.ownership import blank_blocks
 from tiling import checks
+from tiling.splits import Split
 
 TOLERANCES = ("strict", "rounding")
+ROUNDING, GROSS = 1, 2  # the kinds of error; 0 is none
 
 
 @dataclass(frozen=True)
@@ -38,12 +43,21 @@ class _Tally(NamedTuple):
 
 
 def judge(
-    expectation: Expectation, result: np.ndarray, tolerance: Tolerance, progress: Callable[[float], None]
+    expectation: Expectation,
+    result: np.ndarray,
+    tolerance: Tolerance,
+    split: Split | None,
+    progress: Callable[[float], None],
 ) -> tuple[dict[str, Any], np.ndarray]:
-    """The figures for `result`, and which of its elements are wrong."""
-    wrong, tallies, boxes = np.zeros(result.shape, bool), [], len(expectation.boxes())
-    for tally in expectation.each_box(lambda box: _tally(expectation, box, np.asarray(result[box]), tolerance, wrong)):
-        tallies.append(tally)
+    """The figures for `result`, and the kind of error of each element."""
+    kinds, tallies, boxes = np.zeros(result.shape, np.uint8), [], len(expectation.boxes())
+    blank = blank_blocks(split, result)
+
+    def tally(box: Box) -> _Tally:
+        return _tally(expectation.terms(box), np.asarray(result[box]), tolerance, blank[box], kinds)
+
+    for each in expectation.each_box(tally):
+        tallies.append(each)
         progress(len(tallies) / boxes)
 
     count, gross, border, nans = map(int, sum((tally.counts for tally in tallies), np.zeros(4, int)))
@@ -66,40 +80,55 @@ def judge(
         figures |= {"worst_index": list(index), "worst_got": _for_json(got), "worst_expected": _for_json(expected)}
         region = "border" if border == count else "both" if border else "interior"
         figures |= {"region": region, "wrong_at_border": border, "wrong_in_interior": count - border}
-    return figures, wrong
+    return figures, kinds
+
+
+@np.errstate(all="ignore")
+def fits(expectation: Expectation, result: np.ndarray, tolerance: Tolerance, first: list[int]) -> bool:
+    """Whether `result` has no gross error. It looks at the element `first` first, and stops at any."""
+    boxes, blank = expectation.boxes(), np.broadcast_to(False, result.shape)
+    tolerance = replace(tolerance, name="rounding")
+    near = tuple(slice(at, at + 1) for at in first)
+    found = (
+        _classify(expectation.terms(box), np.asarray(result[box]), tolerance, blank[box]) for box in [near, *boxes]
+    )
+    return not any(gross.any() for _, _, gross in found)
 
 
 def _for_json(value: float) -> float | str:
     return float(value) if math.isfinite(value) else str(value)
 
 
-@np.errstate(all="ignore")
-def _tally(expectation: Expectation, box: Box, result: np.ndarray, tolerance: Tolerance, flags: np.ndarray) -> _Tally:
-    part, total = expectation.terms(box)
-    sums, floating = expectation.problem.sums, result.dtype.name in checks.SUMMED_DTYPES
-    part = part.astype(np.float64) if floating else part  # once: numpy is slow in 16 bits
-    expected = np.asarray(total(part))
+def _classify(
+    terms: Terms, result: np.ndarray, tolerance: Tolerance, blank: np.ndarray
+) -> tuple[Errors, np.ndarray, np.ndarray]:
+    """The errors, where they are too large, and where they are gross."""
+    expected = terms.total()
     errors = Errors(result, expected.astype(np.float64, copy=False))
     got, exact, error = errors.got, errors.exact, errors.absolute
     extra = tolerance.atol + tolerance.rtol * np.abs(exact) if tolerance.rtol else tolerance.atol
-
-    if not sums:  # a copy has no excuse
+    if not terms.family.problem.sums:  # a copy has no excuse
+        floating = result.dtype.name in checks.SUMMED_DTYPES
         differs = (got != exact) & ~(np.isnan(got) & np.isnan(exact)) if floating else result != expected
         wrong = gross = differs & ~((error <= extra) & (error > 0) & np.isfinite(error))
-    else:
-        wrong = gross = errors.wrong(extra)
-        if wrong.any():  # only now do the terms' magnitudes matter
-            terms, magnitudes = expectation.term_counts(box), total(np.asarray(np.abs(part)))
-            strict = summing_error(terms, np.ones(()), result.dtype)
-            each_addition = np.maximum(terms - 1, 0) * (float(limits(result.dtype).eps) / 2)
-            gross = errors.wrong(extra + (strict + each_addition) * magnitudes)
-            wrong = gross if tolerance.name == "rounding" else errors.wrong(extra + strict * magnitudes)
+    elif (wrong := (gross := errors.wrong(extra))).any():  # only now do the terms' magnitudes matter
+        sums = Sums(terms, errors, extra, blank)
+        wrong = gross = sums.wrong(rounds_often=True)
+        if tolerance.name == "strict":
+            wrong = sums.wrong(rounds_often=False)
+            gross &= wrong
+    return errors, wrong, gross
 
-    worst, counts = None, np.zeros(4, int)
+
+@np.errstate(all="ignore")
+def _tally(terms: Terms, result: np.ndarray, tolerance: Tolerance, blank: np.ndarray, kinds: np.ndarray) -> _Tally:
+    errors, wrong, gross = _classify(terms, result, tolerance, blank)
+    got, exact, error, box = errors.got, errors.exact, errors.absolute, terms.box
+    worst, counts, floating = None, np.zeros(4, int), result.dtype.name in checks.SUMMED_DTYPES
     if wrong.any():
-        flags[box] = wrong
+        kinds[box] = np.add(wrong, gross, dtype=np.uint8)
         nans = not errors.all_finite and np.isnan(got) != np.isnan(exact)
-        counts[:] = [np.count_nonzero(mask) for mask in (wrong, gross, wrong & expectation.at_border(box), nans)]
+        counts[:] = [np.count_nonzero(mask) for mask in (wrong, gross, wrong & terms.at_border(), nans)]
         badness = error * wrong if errors.all_finite and floating else np.where(wrong, np.fmin(error, np.inf), -1)
         at = np.unravel_index(badness.argmax(), badness.shape)
         index = tuple(int(offset) + span.start for offset, span in zip(at, box, strict=True))

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tilebridge.cases.array_files import path_of
 from tilebridge.cases.case import Case
+from tilebridge.judging.verdicts import GROSS, ROUNDING
 from tiling import Plan
 
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -17,7 +19,7 @@ _LABELS = 64
 
 def check_target(path: str | Path) -> None:
     """Refuses, before any long work, a picture that could not be written."""
-    path = Path(path).expanduser()
+    path = path_of("--plot", path)
     if importlib.util.find_spec("matplotlib") is None:
         raise ValueError("--plot needs matplotlib: install it, or this project with its extra 'plot'")
     if path.suffix.lower() not in _FORMATS or not path.parent.is_dir():
@@ -25,7 +27,7 @@ def check_target(path: str | Path) -> None:
 
 
 def draw_blocks(path: str | Path, case: Case, plan: Plan, errors: tuple[str, np.ndarray] | None = None) -> None:
-    """`errors` is a backend's name, and which elements of its result are wrong."""
+    """`errors` is a backend's name, and the kind of error of each element of its result."""
     check_target(path)
     from matplotlib.figure import Figure
 
@@ -44,14 +46,17 @@ def draw_blocks(path: str | Path, case: Case, plan: Plan, errors: tuple[str, np.
         flags: Any = None
         if errors:
             flags = errors[1].reshape(*plan.view, -1)
-            flags = flags if len(plan.view) == 1 else (flags[slice(*planes)].any(0) if planes else flags).any(-1)
+            flags = flags if len(plan.view) == 1 else (flags[slice(*planes)].max(0) if planes else flags).max(-1)
         _draw_panel(axes, rectangles, flags, (rows, columns), len(plan.blocks))
         axes.set_title(f"planes {planes[0]} to {planes[1] - 1}" if planes else "", fontsize=9)
     for label, text in zip((figure.supylabel, figure.supxlabel), _axis_names(case, plan), strict=True):
         label(text, fontsize=10)
     title = f"{case.op} {case.problem.result_shape}: key {plan.key}, {len(plan.blocks)} blocks"
-    figure.suptitle(title + (f"\nred: {np.count_nonzero(errors[1])} wrong elements of {errors[0]}" if errors else ""))
-    figure.savefig(Path(path).expanduser(), dpi=110)
+    if errors:
+        gross, rounding = (np.count_nonzero(errors[1] == kind) for kind in (GROSS, ROUNDING))
+        title += f"\n{errors[0]}: {gross} gross errors in red, {rounding} rounding-sized ones in blue"
+    figure.suptitle(title)
+    figure.savefig(path_of("--plot", path), dpi=110)
 
 
 def _draw_panel(
@@ -61,7 +66,7 @@ def _draw_panel(
 
     for index, spans in rectangles:
         (top, bottom), (left, right) = ([float(edge) for edge in span] for span in spans)
-        faulty = flags is not None and flags[tuple(slice(*span) for span in spans)].any()
+        faulty = flags is not None and flags[tuple(slice(*span) for span in spans)].max() == GROSS
         fill = colormaps["Set3"](index % 12) if flags is None else "#ffe9a8" if faulty else "#f4f4f4"
         axes.add_patch(patches.Rectangle((left, top), right - left, bottom - top, fc=fill, ec="#555555", lw=0.6))
         if blocks <= _LABELS or faulty:
@@ -69,10 +74,10 @@ def _draw_panel(
             axes.text((left + right) / 2, (top + bottom) / 2, index, ha="center", va="center_baseline", **style)
     if flags is not None:
         for axis, length in enumerate(shape):
-            flags = np.logical_or.reduceat(flags, np.unique(np.arange(_PIXELS) * length // _PIXELS), axis)
-        red = colors.ListedColormap(["none", "#d62728"])
+            flags = np.maximum.reduceat(flags, np.unique(np.arange(_PIXELS) * length // _PIXELS), axis)
+        kinds = colors.ListedColormap(["none", "#b3cde8", "#d62728"])
         extent = (0, shape[1], shape[0], 0)
-        axes.imshow(flags, red, vmin=0, vmax=1, extent=extent, aspect="auto", interpolation="nearest", zorder=2)
+        axes.imshow(flags, kinds, vmin=0, vmax=GROSS, extent=extent, aspect="auto", interpolation="nearest", zorder=2)
     axes.set(xlim=(0, float(shape[1])), ylim=(float(shape[0]), 0))
     for scale in (axes.xaxis, axes.yaxis):
         scale.set_major_locator(ticker.MaxNLocator("auto", integer=True))

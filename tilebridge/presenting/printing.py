@@ -1,5 +1,6 @@
 """Each command's report, for a terminal. Nothing in a report is read as markup."""
 
+import shlex
 from typing import Any
 
 from rich import box
@@ -7,10 +8,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from tilebridge.presenting import findings
+from tilebridge.presenting.spelling import as_words, printable
+
 Report = dict[str, Any]
 
-_REGIONS = {"border": "all at borders", "interior": "all in the interior", "both": "at borders and in the interior"}
-_LISTED_BLOCKS = 64
+_LISTED = 64
 
 
 def _console() -> Console:
@@ -25,31 +28,29 @@ def _table(*headings: str) -> Table:
 
 
 def _line(console: Console, text: str, style: str | None = None) -> None:
-    console.print(text, style=style, soft_wrap=True)
+    console.print(printable(text), style=style, soft_wrap=True)
 
 
 def as_options(problem: dict[str, Any]) -> str:
-    """A problem as the options that state it."""
-    words = []
-    for keyword, value in problem.items():
-        flag = "--" + keyword.replace("input_", "").replace("_", "-")
-        if value is True:
-            words.append(flag)
-        elif isinstance(value, list):
-            words += [flag, ",".join(map(str, value)) or "'()'"]
-        elif value is not None and value is not False and value != "contiguous":
-            words += [flag, str(value)]
-    return " ".join(words)
+    return shlex.join(as_words(problem))
+
+
+def _platform(report: Report) -> str:
+    return f"{report['platform']}{' (assumed: see --platform)' if report.get('platform_assumed') else ''}"
+
+
+def _key(report: Report) -> str:
+    blocks = len(report["blocks"]) if "blocks" in report else report["block_count"]
+    return f"key {report['key']} ({report['variant']}), {blocks} blocks"
 
 
 def _heading(console: Console, report: Report) -> None:
     name = f"{report['name']}: " if "name" in report else ""
     _line(console, f"{name}{report['op']} {as_options(report['problem'])}", "bold")
     if "refused" in report:
-        _line(console, f"{report['platform']} refuses it as {report['refused']}: {report['detail']}")
+        _line(console, f"{_platform(report)} refuses it as {report['refused']}: {report['detail']}")
     else:
-        blocks = len(report["blocks"]) if "blocks" in report else report["block_count"]
-        _line(console, f"{report['platform']}: key {report['key']} ({report['variant']}), {blocks} blocks")
+        _line(console, f"{_platform(report)}: {_key(report)}")
 
 
 def _launch(launch: Report) -> str:
@@ -76,21 +77,29 @@ def explanation(report: Report) -> None:
     if "key" in report:
         facts.add_row("with platform", _launch(report["gpu_with_platform"]))
     console.print(facts)
+    if "first_pass" in report:
+        _blocks(console, "the first pass's intermediate", report["first_pass"], report["first_pass_elements_per_block"])
     if "key" in report:
-        table = _table("block", f"boxes of the result viewed as {(*report['view'], -1)}", "elements")
-        for index, block in enumerate(report["blocks"][:_LISTED_BLOCKS]):
-            boxes = ["[" + ", ".join(f"{start}:{stop}" for start, stop in spans) + "]" for spans in block]
-            table.add_row(str(index), " and ".join(boxes) or "nothing", str(report["elements_per_block"][index]))
-        table.caption = "--json lists the other blocks" if len(report["blocks"]) > _LISTED_BLOCKS else None
-        console.print(table)
+        _blocks(console, "the result", report, report["elements_per_block"])
+
+
+def _blocks(console: Console, what: str, split: Report, elements: list[int]) -> None:
+    table = _table("block", f"boxes of {what} viewed as {(*split['view'], -1)}", "elements")
+    for index, block in enumerate(split["blocks"][:_LISTED]):
+        boxes = ["[" + ", ".join(f"{start}:{stop}" for start, stop in spans) + "]" for spans in block]
+        table.add_row(str(index), " and ".join(boxes) or "nothing", str(elements[index]))
+    table.caption = "--json lists the other blocks" if len(split["blocks"]) > _LISTED else None
+    console.print(table)
 
 
 def keys(report: Report) -> None:
     console = _console()
     for op in dict.fromkeys(entry["op"] for entry in report["keys"]):
-        _line(console, f"{op} on {report['platform']}", "bold")
+        _line(console, f"{op} on {_platform(report)}", "bold")
         for entry in (entry for entry in report["keys"] if entry["op"] == op):
-            _line(console, f"  key {entry['key']}: {entry['variant']}\n      {as_options(entry['problem'])}")
+            _line(console, f"  key {entry['key']}: {entry['variant']}")
+            for example in (entry, entry["every_core"]):
+                _line(console, f"      {example['blocks']:>2} blocks: {as_options(example['problem'])}")
         for entry in (entry for entry in report["thresholds"] if entry["op"] == op):
             _line(console, f"  threshold {entry['rule']}")
             for side in (entry["below"], entry["above"]):
@@ -102,7 +111,7 @@ def keys(report: Report) -> None:
 def exported(report: Report, folder: str) -> None:
     console = _console()
     _heading(console, report | report["plan"])
-    _line(console, f"wrote case.json, and input and expected as .bin and .npy, to {folder}")
+    _line(console, f"wrote case.json, run_case.py, and input and expected as .bin and .npy, to {folder}")
 
 
 def _number(value: float | str) -> str:
@@ -110,11 +119,14 @@ def _number(value: float | str) -> str:
 
 
 def comparison(report: Report) -> None:
-    console = _console()
-    for case in report.get("cases", [report]):
+    console, cases = _console(), report.get("cases", [report])
+    for case in cases:
         _heading(console, case)
-        devices = dict.fromkeys(figures["device"] for name, figures in case["backends"].items() if name != "dump")
+        dumps = {name: figures["device"] for name, figures in case["backends"].items() if name.startswith("dump")}
+        devices = dict.fromkeys(figures["device"] for name, figures in case["backends"].items() if name not in dumps)
         _line(console, f"input: {case['input']}" + (f"; device: {', '.join(devices)}" if devices else ""))
+        for line in [*(f"{name}: {path}" for name, path in dumps.items()), *case["notes"]]:
+            _line(console, line)
         table = _table("backend", "verdict", "wrong", "max abs", "max rel", "max ULP", "cosine", "NaNs")
         for name, figures in case["backends"].items():
             failure = ("FAIL", "bold red") if not name.startswith("pytorch") else ("deviates", "yellow")
@@ -126,20 +138,39 @@ def comparison(report: Report) -> None:
             )
         console.print(table)
         for name, figures in case["backends"].items():
-            if not figures["passed"]:
-                _line(console, _failure(name, figures, case))
+            for line in [] if figures["passed"] else [*findings.lines(name, case | figures), ""]:
+                _line(console, line)
         for name, reason in case["skipped"].items():
-            _line(console, f"{name} was left out: {reason}\n")
+            _line(console, f"{name} was left out: {reason}")
+        if any(findings.blames_a_block(case["backends"][name]) for name in dumps):
+            _line(console, findings.CAVEAT)
     _line(console, "PASS" if report["passed"] else "FAIL", "bold green" if report["passed"] else "bold red")
 
 
-def _failure(name: str, figures: Report, case: Report) -> str:
-    kinds = f"{figures['gross_errors']} gross and {figures['rounding_errors']} rounding-sized errors"
-    lines = [
-        f"{name}: {kinds}, {_REGIONS[figures['region']]}",
-        f"  worst at {tuple(figures['worst_index'])}: got {figures['worst_got']}, expected {figures['worst_expected']}",
-    ]
-    if blocks := figures["wrong_blocks"]:
-        owners = "every block" if len(blocks) == case["block_count"] > 1 else f"blocks {blocks}"
-        lines.append(f"  owned by {owners} of key {case['key']}")
-    return "\n".join(lines) + "\n"
+def scan(report: Report) -> None:
+    console, counts = _console(), report["counts"]
+    several = len({call["folder"] for call in report["calls"]}) > 1
+    _line(console, f"{report['folder']} on {_platform(report)}", "bold")
+    by_reason: dict[str, list[str]] = {}
+    for call in report["calls"]:
+        title = f"{call['folder']}: " * several + call["entry"] + (f" in {call['module']}" if call["module"] else "")
+        plan = _key(call) if "key" in call else "no Ascend plan" if "op" in call else None
+        facts = [fact for fact in (plan, call.get("profile", {}).get("detail")) if fact]
+        if call["verdict"] == "fail":
+            _line(console, f"FAIL {title}", "bold red")
+            found = findings.lines("result", call) if "region" in call else [call["reason"]]
+            for line in [*facts, *found, *([call["command"]] if "command" in call else [])]:
+                _line(console, f"  {line}")
+        elif call["verdict"] == "skipped":
+            by_reason.setdefault(f"skipped: {call['reason']}", []).append(": ".join([title, *facts]))
+        elif "profile" in call and "key" in call:
+            by_reason.setdefault("passed, and in the profile", []).append(f"{title}: {call['profile']['detail']}")
+    for reason, calls in by_reason.items():
+        _line(console, reason, "yellow")
+        for line in calls[:_LISTED] + [f"and {len(calls) - _LISTED} more, which --json lists"] * (len(calls) > _LISTED):
+            _line(console, f"  {line}")
+    if any(map(findings.blames_a_block, report["calls"])):
+        _line(console, findings.CAVEAT)
+    verdict = "FAIL" if counts["fail"] else "PASS" if counts["pass"] else "NOTHING JUDGED"
+    tally = f"{counts['fail']} failed, {counts['pass']} passed, {counts['skipped']} skipped"
+    _line(console, f"{verdict}: {tally}", "bold green" if report["passed"] else "bold red")

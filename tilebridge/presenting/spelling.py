@@ -1,4 +1,4 @@
-"""Reads options as people type them."""
+"""Reads options as people type them, and writes them back."""
 
 import difflib
 import re
@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tiling import PLATFORMS, Platform, checks
+from tiling.ascend.platforms import ALIASES
 
 if TYPE_CHECKING:
     from tilebridge.families import Family
@@ -23,16 +24,17 @@ _DTYPES = {name: name for name in checks.ELEMENT_BYTES if not name.startswith("f
     }.items()
     for alias in aliases.split()
 }
-_LAYOUTS = {
+LAYOUTS = {
     **dict.fromkeys(["contiguous", "contiguous_format", "channels_first", "nd", "ncl", "nchw", "ncdhw"], "contiguous"),
     **dict.fromkeys(["channels_last", "channels_last_3d", "nlc", "nhwc", "ndhwc"], "channels_last"),
     "nc1hwc0": "nc1hwc0",
 }
+_PREFIX = re.compile(r"^((torch\.ops\.)?aten(\.|::)|(torch|np|numpy|ml_dtypes)\.|(dt|acl)_)")
 
 
 def _bare(text: str) -> str:
     plain = unicodedata.normalize("NFKC", text).strip().lower()
-    return re.sub(r"[\s_-]", "", re.sub(r"^(torch|np|numpy|ml_dtypes)\.", "", plain))
+    return re.sub(r"[\s_-]", "", _PREFIX.sub("", plain))
 
 
 def name(what: str, text: str, meanings: Mapping[str, str]) -> str:
@@ -56,7 +58,13 @@ def numbers(option: str, text: str, convert: Callable[[str], T], example: str) -
 
 def platform(text: str) -> str | Platform:
     if "," not in text:
-        return name("platform", text, {alias: full for full in PLATFORMS for alias in (full, full[len("ascend") :])})
+        known = {_bare(alias).removeprefix("ascend"): ALIASES.get(alias, alias) for alias in (*PLATFORMS, *ALIASES)}
+        if (part := _bare(text).removeprefix("ascend")) in known:
+            return known[part]
+        raise ValueError(  # a similar name is no guide to the number of cores
+            f"unknown platform {text!r}; valid ones are {', '.join(PLATFORMS)}. For any other part, give its four "
+            "fields: vector cores, cube cores, buffer bytes and workspace bytes, as in --platform 48,24,196352,16777216"
+        )
     fields = numbers("--platform", text, int, "32,16,196352,16777216")
     if len(fields) != 4:
         raise ValueError(f"--platform takes vector cores, cube cores, buffer bytes and workspace bytes, got {text!r}")
@@ -65,6 +73,25 @@ def platform(text: str) -> str | Platform:
 
 def flag(keyword: str) -> str:
     return "--" + keyword.replace("_", "-")
+
+
+def as_words(keywords: dict[str, Any]) -> list[str]:
+    """The options that state `keywords`."""
+    words = []
+    for keyword, value in keywords.items():
+        option = flag(keyword.replace("input_shape", "shape"))
+        if value is True:
+            words.append(option)
+        elif isinstance(value, list):
+            words += [option, ",".join(map(str, value)) or "()"]
+        elif value is not None and value is not False and (keyword, value) != ("layout", "contiguous"):
+            words += [option, str(value)]
+    return words
+
+
+def printable(text: str) -> str:
+    """With escapes for what a terminal would act on, such as a newline in a file's name."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def problem(
@@ -82,8 +109,8 @@ def problem(
 
     given["input_shape"] = checks.shape("--shape", numbers("--shape", shape, int, "2,3,8,8"))
     given["dtype"] = name("dtype", dtype or "float32", _DTYPES)
-    if (layout := name("layout", layout or "contiguous", _LAYOUTS)) != "contiguous":
-        if "layout" not in family.optional:
-            raise ValueError(f"{op} takes only the layout contiguous, got {layout}")
-        given["layout"] = layout
+    if layout and "layout" in family.optional:
+        given["layout"] = name("layout", layout, LAYOUTS)
+    elif layout and name("layout", layout, LAYOUTS) != "contiguous":
+        raise ValueError(f"{op} takes only the layout contiguous, got {layout}")
     return given | family.parse(op, given)

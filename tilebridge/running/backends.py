@@ -52,6 +52,6 @@ def _triton(platform: Any) -> Backend:
 
     def run(case: Case, operand: np.ndarray) -> np.ndarray:
         tensor = tensors.to_tensor(operand, case.problem.layout, device)
-        return tensors.to_array(case.call(triton_kernels, tensor, platform=platform))
+        return tensors.to_array(case.call(triton_kernels, tensor, **({"platform": platform} if platform else {})))
 
     return Backend("cpu (interpreter)" if device == "cpu" else torch.cuda.get_device_name(), run)

@@ -1,5 +1,8 @@
 """Between numpy and PyTorch, and PyTorch's own version of each operator."""
 
+import functools
+from collections.abc import Callable
+
 import ml_dtypes
 import numpy as np
 import torch
@@ -28,7 +31,13 @@ def _bits(tensor: torch.Tensor) -> np.ndarray:
 
 
 def pytorch_forward(problem: Problem, x: torch.Tensor) -> torch.Tensor:
-    return BY_PROBLEM[type(problem)]("", problem).pytorch_forward(torch, x)
+    return pytorch_function(problem)(x)
+
+
+@functools.lru_cache
+def pytorch_function(problem: Problem) -> Callable[[torch.Tensor], torch.Tensor]:
+    """From the very text that an exported case's script runs."""
+    return eval(f"lambda x: {BY_PROBLEM[type(problem)]('', problem).pytorch_source()}", {"torch": torch})
 
 
 def forward_input(problem: Problem, like: torch.Tensor) -> torch.Tensor:

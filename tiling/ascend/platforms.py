@@ -42,6 +42,7 @@ PLATFORMS: Mapping[str, Platform] = MappingProxyType(
     | dict.fromkeys(_40_CORES.split(), Platform(40, 20, 196352, 16 << 20))
     | {"ascend310p": Platform310P(8, 8, 262144, 2 << 20)}
 )
+ALIASES = {"ascend910b4-1": "ascend910b4"} | {f"ascend310p{number}": "ascend310p" for number in range(1, 8)}
 
 
 def resolve(platform: Any) -> Platform:
@@ -52,4 +53,10 @@ def resolve(platform: Any) -> Platform:
         return Platform(**platform)
     if not isinstance(platform, str):
         raise TypeError(f"platform must be a name or a tiling.Platform, got {reprlib.repr(platform)}")
-    return PLATFORMS[checks.choice("platform", platform.strip().lower(), PLATFORMS)]
+    return PLATFORMS[canonical(platform)]
+
+
+def canonical(name: str) -> str:
+    """A part's name in PLATFORMS."""
+    plain = name.strip().lower()
+    return ALIASES.get(plain) or checks.choice("platform", plain, PLATFORMS)
