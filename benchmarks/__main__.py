@@ -38,7 +38,7 @@ def main() -> int:
 
     from benchmarks import checking, measuring, reporting, timing, workloads
 
-    usual = *workloads.models(), *workloads.cliffs(), *workloads.family()
+    usual = *workloads.models(), *workloads.cliffs(), *workloads.family(), *workloads.weighted()
     chosen = workloads.neighbours(("float16",)) if options.neighbours else usual
     device = torch.device("cpu" if options.smoke else "cuda")
     meter, console = timing.Meter(device), Console(markup=False, highlight=False)

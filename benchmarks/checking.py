@@ -7,8 +7,10 @@ import numpy as np
 import torch
 
 import reference
+from reference import weighted
 from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch, pytorch_forward, to_array, to_tensor
+from tiling.families.weighted import Resize
 from tiling.problems import Problem
 
 _SCALES = (0.7, 1.2, 1.5, 1.7, 2.0, 2.3, 3.0)
@@ -16,10 +18,13 @@ _PROBED = [("3-D forward", "upsample_nearest", (1, 1, 1, 1)), ("2-D backward", "
 
 
 class Checker:
-    """Sums in float64, by the sources that PyTorch's forward picks out of a ramp."""
+    """Sums in float64, by the sources that PyTorch's forward picks out of a ramp, or by the reference's weights."""
 
     def __init__(self, problem: Problem, operand: torch.Tensor) -> None:
         self._sums, self._info = problem.sums, torch.finfo(operand.dtype)
+        if isinstance(problem, Resize):
+            self._exact, self._magnitudes, self._terms = _weighted_sums(problem, operand)
+            return
         if not problem.backward:
             self._exact = pytorch_forward(problem, operand)
             return
@@ -38,6 +43,23 @@ class Checker:
         half_ulp = self._exact.abs().clamp(min=self._info.tiny).log2().floor().exp2() * self._info.eps / 2
         slack = self._terms * self._magnitudes * (self._info.eps / 2 if rounds_often else 2.0**-24)
         return bool(((result.double() - self._exact).abs() <= half_ulp + slack).all())
+
+
+def _weighted_sums(problem: Resize, operand: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """The sums, those of the terms' magnitudes, and the count in the error bound."""
+    real = np.float64 if problem.dtype == "float64" else np.float32
+    how = problem.scales, problem.mode, problem.align_corners, real
+    exact, magnitudes, terms = operand.double(), operand.double().abs(), operand.new_ones((), dtype=torch.float64)
+    for axis, (inputs, weights) in weighted.all_taps(problem.input_size, problem.output_size, *how).items():
+        matrix = np.zeros((problem.input_shape[axis], problem.output_shape[axis]))
+        np.add.at(matrix, (inputs, np.arange(inputs.shape[1])), weights)
+        by = torch.from_numpy(matrix.T if problem.backward else matrix).to(operand.device)
+        exact, magnitudes = (
+            (values.movedim(axis, -1) @ each).movedim(-1, axis)
+            for values, each in ((exact, by), (magnitudes, by.abs()))
+        )
+        terms = terms * by.count_nonzero(0).view(-1, *[1] * (operand.dim() - 1 - axis))
+    return exact, magnitudes, terms + len(problem.output_size)
 
 
 def nearest_disagreements(device: torch.device, longest: int) -> dict[str, list[list[float | None]]]:

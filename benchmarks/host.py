@@ -22,6 +22,7 @@ from tiling import families
 from tiling.families.nearest import Upsample
 from tiling.families.padding import Pad
 from tiling.families.unfold import Unfold
+from tiling.families.weighted import Resize
 from tiling.problems import Problem
 from triton_kernels import launch_cache
 
@@ -30,6 +31,7 @@ _small = partial(families.problem, dtype="float32", input_shape=(1, 2, 4, 4))
 PROBLEMS = {
     "upsample": _small("upsample_nearest", output_size=(8, 8)),
     "upsample, scaled": _small("upsample_nearest", output_size=(8, 8), scales=2),
+    "bilinear": _small("resize", output_size=(8, 8), mode="bilinear"),
     "circular_pad": _small("pad", pad=(1, 1, 1, 1), mode="circular"),
     "reflection_pad": _small("pad", pad=(1, 1, 1, 1), mode="reflect"),
     "unfold": _small("unfold_grad", dim=3, size=2, step=1),
@@ -41,6 +43,8 @@ def _as_models_call_it(problem: Problem, module: ModuleType) -> Callable[[torch.
         scale = problem.scales[0] if len(set(problem.scales)) == 1 else None
         resize: Any = {"scale_factor": scale} if scale else {"size": problem.output_size}
         return partial(module.interpolate, **resize, mode="nearest" + "-exact" * problem.exact)
+    if isinstance(problem, Resize):
+        return partial(module.interpolate, size=problem.output_size, mode=problem.mode)
     if isinstance(problem, Pad):
         return partial(module.pad, pad=problem.pad, mode=problem.mode)
     assert isinstance(problem, Unfold)

@@ -27,6 +27,26 @@ def _eager(problem: Problem, operand: torch.Tensor) -> Call:
     return lambda: torch.autograd.grad(y, x, operand, retain_graph=True)[0]
 
 
+def _deterministic(problem: Problem, operand: torch.Tensor) -> Call | None:
+    """Eager PyTorch in deterministic mode, or None where it has no such gradient."""
+
+    def within(function: Call) -> Any:
+        torch.use_deterministic_algorithms(True)
+        try:
+            return function()
+        finally:
+            torch.use_deterministic_algorithms(False)
+
+    call = partial(within, within(partial(_eager, problem, operand)))
+    try:
+        call()
+    except RuntimeError as error:
+        if "deterministic implementation" in str(error):
+            return None
+        raise
+    return call
+
+
 def _compiled(problem: Problem, operand: torch.Tensor, compiler: str) -> Call:
     """A backward is compiled as a function of the operand: a compiled model's would first copy a strided one."""
     function = pytorch_function(problem)
@@ -50,6 +70,8 @@ def measure(workload: Workload, device: torch.device, meter: Meter, compiler: st
     }
     if "key" in workload.case.plan_summary(PLATFORM):
         calls["ascend_split"] = partial(workload.run, operand, PLATFORM)
+    if deterministic := _deterministic(problem, operand):
+        calls["deterministic"] = deterministic
     if compiler:
         calls["compiled"] = _compiled(problem, operand, compiler)
 

@@ -13,6 +13,7 @@ Row = dict[str, Any]
 RATIOS = {
     "share_of_copy": ("copy", "ours"),
     "against_eager": ("eager", "ours"),
+    "against_deterministic": ("deterministic", "ours"),
     "against_compiled": ("compiled", "ours"),
     "ascend_split_share": ("ours", "ascend_split"),
 }
@@ -39,7 +40,8 @@ def summary(rows: list[Row]) -> dict[str, Any]:
 
 
 def table(rows: list[Row]) -> Table:
-    result = Table("workload", "µs", "of copy", "vs eager", "vs compile", "Ascend split", "host vs eager", "wrong")
+    rivals = "vs eager", "vs deterministic", "vs compile"
+    result = Table("workload", "µs", "of copy", *rivals, "Ascend split", "host vs eager", "wrong")
     for row in rows:
         numbers = [row["us"].get("ours"), *(ratio(row, *pair) for pair in RATIOS.values())]
         numbers.append(ratio({"us": row.get("host_us", {})}, "eager_autograd", "switch_autograd"))

@@ -20,6 +20,7 @@ from ptx_emulator.launch import WARP
 from ptx_emulator.ptx import Instruction
 
 LIMITS = {"issue": 4.0, "l1": 6.0, "l2": 1.5, "dram": 1.1, "spilled": 0, "atomics": 0}
+LIMITS_WITH_WEIGHTS = LIMITS | {"issue": 6.0, "l1": 9.0, "l2": 1.8}
 LEAST_KIB_IN_FLIGHT = 32
 
 _SMS, _SECTOR, _LINE, _DRAM_ATOM = 132, 32, 128, 64
@@ -125,7 +126,9 @@ def _resident_programs(launch: Launch, registers: int) -> int:
     return min(32, 2048 // launch.threads, by_registers, 233472 // (launch.shared_bytes + 1024))
 
 
-def count(launch: Launch, compulsory_bytes: int, result_bytes: int) -> dict[str, Any]:
+def count(
+    launch: Launch, compulsory_bytes: int, result_bytes: int, limits: dict[str, float] = LIMITS
+) -> dict[str, Any]:
     """The counts of `launch`, and in `faults` the names of those that pass their limits."""
     code = _MachineCode.of(launch.cubin)
     expansion = len(code.names) / sum(not instruction.text.startswith(_FREE) for instruction in launch.kernel.code)
@@ -153,13 +156,14 @@ def count(launch: Launch, compulsory_bytes: int, result_bytes: int) -> dict[str,
         "load_bits": code.access_bits("LDG"),
         "store_bits": code.access_bits("STG"),
     }
-    over = [name for name, limit in LIMITS.items() if figures[name] > limit]
+    over = [name for name, limit in limits.items() if figures[name] > limit]
     return figures | {"faults": over + ["flight"] * (figures["flight"] < LEAST_KIB_IN_FLIGHT)}
 
 
 def measure(workload: Workload, platform: str | None = None) -> dict[str, Any]:
     launch, result = emulating.pending(workload, workload.empty_operand("cpu"), platform)
-    return count(launch, workload.bytes, result.nbytes)
+    limits = LIMITS_WITH_WEIGHTS if workload.group.startswith("weighted") else LIMITS
+    return count(launch, workload.bytes, result.nbytes, limits)
 
 
 if __name__ == "__main__":

@@ -11,14 +11,14 @@ import torch
 
 import triton_kernels
 from tilebridge.cases.case import Case
-from tiling.families.nearest import Upsample
 from tiling.families.padding import Pad
+from tiling.families.resizing import Resizing
 from tiling.families.unfold import Unfold
 from tiling.layouts import dense_strides
 from triton_kernels.operators.base import layout_of
 
 CHANNELS_LAST = "channels_last"
-GROUPS = ("large", "tiny", "cliff", "family", "neighbour")
+GROUPS = ("large", "tiny", "cliff", "family", "neighbour", "weighted", "weighted_neighbour")
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,51 @@ def family() -> Iterator[Workload]:
             keywords = {"pad": (amount,) * 2 * (len(shape) - 2), "mode": mode, "layout": layout}
             yield _dense(f"{mode}{axes}", "family", "pad", dtype, shape, **keywords)
             yield _dense(f"{mode}{axes}_grad", "family", "pad_grad", dtype, shape, **keywords)
+    for name, dtype, shape, pad, layout in [
+        ("causal_video", "bfloat16", (1, 128, 17, 256, 256), (1, 1, 1, 1, 2, 0), None),
+        ("causal_video_cl", "bfloat16", (1, 128, 17, 256, 256), (1, 1, 1, 1, 2, 0), CHANNELS_LAST),
+        ("audio_codec", "float32", (16, 512, 6000), (2, 0), None),
+    ]:
+        yield from _both_ways(name, "family", "pad", dtype, shape, pad=pad, mode="replicate", layout=layout)
+
+
+def _both_ways(name: str, group: str, op: str, dtype: str, shape: tuple[int, ...], **keywords: Any) -> list[Workload]:
+    first, slash, rest = name.partition("/")
+    return [_dense(first + way + slash + rest, group, op + way, dtype, shape, **keywords) for way in ("", "_grad")]
+
+
+_ALIGNED, _LAST = {"align_corners": True}, {"layout": CHANNELS_LAST}
+_WEIGHTED: list[tuple[str, str, tuple[int, ...], tuple[int, ...], str, dict[str, Any]]] = [
+    ("seg_head", "bfloat16", (8, 768, 32, 32), (128, 128), "bilinear", {}),
+    ("seg_head_cl", "bfloat16", (8, 768, 32, 32), (128, 128), "bilinear", _LAST),
+    ("seg_logits", "float32", (4, 150, 128, 128), (512, 512), "bilinear", {}),
+    ("atrous_decoder", "float16", (16, 256, 33, 33), (129, 129), "bilinear", _ALIGNED),
+    ("pyramid_pooling", "float16", (16, 512, 6, 6), (64, 64), "bilinear", {}),
+    ("seg_3d", "float16", (2, 32, 64, 64, 64), (128, 128, 128), "trilinear", {}),
+    ("position_embeddings", "float32", (1, 1024, 37, 37), (64, 64), "bicubic", {}),
+]
+_WEIGHTED_NEIGHBOURS: list[tuple[str, tuple[int, ...], tuple[int, ...], str, dict[str, Any]]] = [
+    ("x2", (8, 128, 96, 128), (192, 256), "bilinear", {}),
+    ("x2_aligned", (8, 128, 96, 128), (192, 256), "bilinear", _ALIGNED),
+    ("x2_cl", (8, 128, 96, 128), (192, 256), "bilinear", _LAST),
+    ("x3", (7, 61, 96, 128), (288, 384), "bilinear", {}),
+    ("x4_odd", (7, 61, 63, 85), (252, 340), "bilinear", {}),
+    ("x4_cl21", (8, 21, 128, 128), (512, 512), "bilinear", _LAST),
+    ("x8", (8, 19, 64, 128), (512, 1024), "bilinear", {}),
+    ("x8_aligned", (16, 21, 65, 65), (513, 513), "bilinear", _ALIGNED),
+    ("x1.5", (7, 61, 128, 192), (192, 288), "bilinear", {}),
+    ("half", (8, 64, 256, 256), (128, 128), "bilinear", {}),
+    ("pool_3", (16, 512, 3, 3), (60, 60), "bilinear", {}),
+    ("audio", (32, 128, 4096), (16384,), "linear", {}),
+    ("3d_cl", (2, 32, 48, 48, 48), (96, 96, 96), "trilinear", _LAST),
+    ("3d_aligned", (2, 32, 40, 48, 56), (80, 96, 112), "trilinear", _ALIGNED),
+]
+
+
+def weighted() -> Iterator[Workload]:
+    """Linear and bicubic resizing. These shapes are typical, not traced."""
+    for name, dtype, shape, size, mode, keywords in _WEIGHTED:
+        yield from _both_ways(name, "weighted", "resize", dtype, shape, output_size=size, mode=mode, **keywords)
 
 
 _RESIZES = [  # name, input shape, factor, layout
@@ -154,6 +199,9 @@ _UNFOLDS = [  # name, input shape, dim, size, step
 def neighbours(dtypes: tuple[str, ...] = ("float32", "float16", "bfloat16")) -> Iterator[Workload]:
     """Sizes that are not round: odd widths, unequal pads, 3 channels, other factors, planes that do not divide."""
     for dtype in dtypes:
+        for name, shape, lengths, mode, keywords in _WEIGHTED_NEIGHBOURS:
+            how = {"output_size": lengths, "mode": mode, **keywords}
+            yield from _both_ways(f"linear_{name}/{dtype}", "weighted_neighbour", "resize", dtype, shape, **how)
         for name, shape, factor, layout in _RESIZES:
             resize = {"output_size": [int(length * factor) for length in shape[2:]], "layout": layout}
             yield _dense(f"up_{name}/{dtype}", "neighbour", "upsample_nearest", dtype, shape, **resize)
@@ -168,14 +216,15 @@ def neighbours(dtypes: tuple[str, ...] = ("float32", "float16", "bfloat16")) -> 
 
 
 def group(name: str) -> list[Workload]:
-    return [workload for workload in (*models(), *cliffs(), *family(), *neighbours()) if workload.group == name]
+    every = *models(), *cliffs(), *family(), *weighted(), *neighbours()
+    return [workload for workload in every if workload.group == name]
 
 
 def shrunk(workload: Workload) -> Workload:
     """A workload of the same kind and order in memory that the interpreter runs in a moment."""
     problem = workload.case.problem
     shape = tuple(min(length, 2 if axis < 2 else 4) for axis, length in enumerate(problem.input_shape))
-    if isinstance(problem, Upsample):
+    if isinstance(problem, Resizing):
         sizes = zip(shape[2:], problem.input_size, problem.output_size, strict=True)
         problem = replace(problem, output_size=tuple(round(small * min(out / large, 3)) for small, large, out in sizes))
     elif isinstance(problem, Pad):

@@ -55,10 +55,10 @@ def operand(x: Any) -> np.ndarray:
     return x
 
 
-def gradient(grad: Any) -> np.ndarray:
+def gradient(grad: Any, name: str = "grad") -> np.ndarray:
     grad = np.asarray(grad)
     if grad.dtype.name not in _GRADIENT_DTYPES:
-        raise TypeError(f"grad must be float32, float16, bfloat16 or float64, got {grad.dtype}")
+        raise TypeError(f"{name} must be float32, float16, bfloat16 or float64, got {grad.dtype}")
     return grad
 
 

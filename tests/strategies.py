@@ -9,6 +9,7 @@ import tiling
 from tests.support import FLOATS
 from tilebridge.cases.case import Case
 from tiling.families.pad_maps import MODES
+from tiling.families.weighted import RANKS
 
 _ROUND = st.sampled_from([2, 4, 8, 16, 24, 32, 40])
 _LENGTHS = st.one_of(st.integers(1, 9), _ROUND, st.integers(1, 45))
@@ -44,6 +45,20 @@ def upsample_cases(draw, op):
     dtypes = FLOATS + (("uint8", "int64", "bool") if op == "upsample_nearest" else ())
     keywords = {"output_size": size, "scales": scales, "exact": draw(st.booleans()), "layout": layout}
     return Case.of(op, dtype=draw(st.sampled_from(dtypes)), input_shape=shape, **keywords)
+
+
+@st.composite
+def resize_cases(draw, op):
+    mode, whole = draw(st.sampled_from(list(RANKS))), draw(st.booleans())
+    shape, size, scales = _shape(draw, RANKS[mode], 1500), [], []
+    for length in shape[2:]:
+        most = {"linear": 20, "bilinear": 5}.get(mode, 2.5)  # the interpreter is slow at long sums
+        scale = draw(st.sampled_from([2, 1, 4 if most > 4 else 2]) if whole else st.floats(0.1, most))
+        size.append(max(int(length * scale) + draw(st.sampled_from([0, 0, 0, 1 - int(scale), 2])), 1))
+        scales.append(draw(st.sampled_from([None, float(scale)])))
+    keywords = {"output_size": size, "scales": scales, "mode": mode, "align_corners": draw(st.booleans())}
+    layout = _layout(draw, len(shape) > 3)
+    return Case.of(op, dtype=draw(st.sampled_from(FLOATS)), input_shape=shape, layout=layout, **keywords)
 
 
 def _sides(draw, mode, n):
@@ -84,6 +99,7 @@ _BY_OP = {
     **dict.fromkeys(["upsample_nearest", "upsample_nearest2d_grad", "upsample_nearest3d_grad"], upsample_cases),
     **dict.fromkeys(["circular_pad_grad", "reflection_pad3d_grad", "pad", "pad_grad"], pad_cases),
     "unfold_grad": unfold_cases,
+    **dict.fromkeys(["resize", "resize_grad"], resize_cases),
 }
 OPS = list(_BY_OP)
 

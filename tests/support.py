@@ -16,6 +16,7 @@ import reference
 import triton_kernels
 from reference.accuracy import Errors, summing_error
 from tests.emulating import emulated
+from tilebridge.judging.expectation import Expectation
 from tilebridge.running.tensors import to_array, to_tensor
 from tiling.gpu.tiles import TILES
 from triton_kernels import devices, launch_cache, launcher
@@ -88,7 +89,11 @@ def assert_right(case, operand, result):
     if not case.problem.sums:
         assert got.tobytes() == expected.tobytes()
         return
-    terms, magnitudes = case.call(reference, np.ones_like(values)), case.call(reference, np.asarray(np.abs(values)))
+    if case.op.startswith("resize"):  # some weights are negative
+        whole = Expectation(case, values).terms(tuple(slice(0, length) for length in got.shape))
+        terms, magnitudes = whole.counts(), whole.total(np.abs)
+    else:
+        terms, magnitudes = (case.call(reference, np.asarray(of(values))) for of in (np.ones_like, np.abs))
     wrong = Errors(got, expected).wrong(summing_error(terms, magnitudes, got.dtype))
     assert not wrong.any(), f"{wrong.sum()} wrong, first at {np.argwhere(wrong)[0]}"
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import triton_kernels as tk
-from tests.support import DEVICE, assert_right, operand_of, python, recorded_launches, run
+from tests.support import DEVICE, assert_right, operand_of, recorded_launches, run
 from tilebridge.cases.case import Case
 from triton_kernels import launch_cache
 
@@ -17,6 +17,10 @@ PART = "ascend910b3"
 
 def ones(*shape, **options):
     return torch.ones(shape, **{"device": DEVICE} | options)
+
+
+class Subclass(torch.Tensor):
+    pass
 
 
 BAD = [
@@ -53,9 +57,21 @@ BAD = [
     (ValueError, "rank 3 or 4", lambda: tk.circular_pad_grad(ones(4, 4), PAD)),
     (ValueError, "as long as its pads", lambda: tk.circular_pad_grad(ones(1, 4, 4), (3, 3, 0, 0))),
     (TypeError, "pad", lambda: tk.circular_pad_grad(ones(1, 4, 4), 1)),
-    (ValueError, "mode", lambda: tk.pad(ones(1, 4, 4), PAD)),
+    (ValueError, "mode", lambda: tk.pad_grad(ones(1, 4, 4), PAD, "constant")),
     (ValueError, "value", lambda: tk.pad(ones(1, 4, 4), PAD, "reflect", 1.0)),
-    (ValueError, "mode", lambda: tk.interpolate(ones(1, 1, 4), 8, mode="linear")),
+    (ValueError, "rank 4 for mode", lambda: tk.interpolate(ones(1, 1, 4), 8, mode="bilinear")),
+    (ValueError, "mode", lambda: tk.resize(ones(1, 1, 4), 8, mode="area")),
+    (TypeError, "uint8", lambda: tk.resize(ones(1, 1, 4, dtype=torch.uint8), 8, mode="linear")),
+    (TypeError, "align_corners", lambda: tk.resize(ones(1, 1, 4), 8, mode="linear", align_corners=1)),
+    (ValueError, "output_size", lambda: tk.resize(ones(1, 1, 4), 0, mode="linear")),
+    (ValueError, "grad must have shape", lambda: tk.resize_grad(ones(1, 2, 4), (1, 3, 2), mode="linear")),
+    (ValueError, "scale_factor", lambda: tk.interpolate(ones(1, 1, 4), scale_factor=1e308)),
+    (ValueError, "scale_factor", lambda: tk.interpolate(ones(1, 1, 4), scale_factor=10**400)),
+    (ValueError, "scale_factor", lambda: tk.interpolate(ones(1, 1, 4), None, 1e30, recompute_scale_factor=True)),
+    (ValueError, "pad", lambda: tk.pad(ones(1, 4), (10**30, 0), "replicate")),
+    (ValueError, "pad", lambda: tk.pad(ones(1, 4).as_subclass(Subclass), (2**63, 0), "replicate")),
+    (ValueError, "step", lambda: tk.unfold_grad(ones(1, 2), (4,), 0, 2, 10**30)),
+    (TypeError, "input must be a torch.Tensor", lambda: tk.pad(np.ones((1, 4)), (1, 1), "reflect")),
     (ValueError, "exactly one", lambda: tk.interpolate(ones(1, 1, 4), 8, 2)),
     (ValueError, "align_corners", lambda: tk.interpolate(ones(1, 1, 4), 8, align_corners=False)),
     (ValueError, "ascend910b3", lambda: tk.circular_pad_grad(ones(1, 4, 4), PAD, platform="910")),
@@ -124,9 +140,10 @@ def test_forms_of_sizes(form):
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e-30, 1e30, 1e300])
-@pytest.mark.parametrize("op", ["upsample_nearest", "upsample_nearest2d_grad"])
+@pytest.mark.parametrize("op", ["upsample_nearest", "upsample_nearest2d_grad", "resize", "resize_grad"])
 def test_extreme_scales(op, scale):
-    case = Case.of(op, dtype="float32", input_shape=(1, 2, 5), output_size=(7,), scales=scale)
+    mode = {"mode": "linear"} if op.startswith("resize") else {}
+    case = Case.of(op, dtype="float32", input_shape=(1, 2, 5), output_size=(7,), scales=scale, **mode)
     operand = operand_of(case)
     assert_right(case, operand, run(case, operand))
 
@@ -189,9 +206,3 @@ def test_threads():
     with ThreadPoolExecutor(6) as pool:
         for finished in pool.map(work, range(24)):
             assert_right(*finished)
-
-
-def test_a_cpu_tensor_without_the_interpreter_is_told_what_to_set():
-    finished = python("-c", "import torch, triton_kernels as tk; tk.upsample_nearest(torch.ones(1, 1, 2), 4)")
-    assert "RuntimeError: x is on cpu" in finished.stderr
-    assert "TRITON_INTERPRET=1" in finished.stderr

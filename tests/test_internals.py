@@ -2,10 +2,12 @@
 
 import ast
 import threading
+from functools import partial
 
 import pytest
 import torch
 import triton
+from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.flop_counter import FlopCounterMode
@@ -73,6 +75,27 @@ def test_questions_about_a_tensor():
     assert not any(map(internals.is_plain, [zeros, torch._neg_view(x), torch._to_functional_tensor(x), x.to_sparse()]))
     assert (internals.is_zero_tensor(zeros), internals.is_zero_tensor(x)) == (True, False)
     assert internals.suggest_memory_format(x.to(memory_format=torch.channels_last)[:, :2]) == torch.channels_last
+
+
+def test_modes_that_trace_are_told_from_those_that_watch():
+    question = internals.a_tracing_mode_is_active
+    tracers = make_fx, partial(make_fx, pre_dispatch=True), within(lambda: FakeTensorMode(allow_non_fake_inputs=True))
+    assert all(inside(tracer, question) for tracer in tracers)
+    assert not inside(within(lambda: FlopCounterMode(display=False)), question)
+    x = torch.ones(1)
+    assert internals.has_own_dispatch(FakeTensorMode().from_tensor(x)) and not internals.has_own_dispatch(x)
+
+
+def test_the_names_of_the_compiler_and_of_dtensor():
+    @internals.constant_when_compiled
+    def untraceable():
+        return threading.active_count() > 0
+
+    torch.compiler.reset()
+    assert torch.compile(lambda x: x + untraceable(), fullgraph=True, backend="eager")(torch.ones(())) == 2
+    assert torch.ops.aten.unfold_backward.default in internals.inductors_decompositions()
+    assert torch.ops.aten.convolution.default in internals.dtensor_handlers()
+    assert internals.builtin_pad(torch.ones(1), (1, 0)).tolist() == [0, 1]
 
 
 def test_autograds_guards():

@@ -35,6 +35,8 @@ SMALL = [
     ("circular_pad_grad", (2, 9, 8), {"pad": (1, 1, 1, 1)}),
     ("reflection_pad3d_grad", (2, 4, 8, 8), {"pad": (1, 1, 0, 0, 1, 0)}),
     ("pad", (2, 9, 8), {"pad": (1, 1, 1, 1), "mode": "reflect"}),
+    ("resize", (2, 5, 8), {"output_size": (9, 16), "mode": "bilinear"}),
+    ("resize_grad", (2, 5, 7), {"output_size": (9, 20), "mode": "bilinear"}),
 ]
 
 
@@ -109,7 +111,7 @@ def check_far_views(op, sample, keywords, style):
 
 
 @pytest.mark.parametrize("style", ["plain", "tuned"])
-@pytest.mark.parametrize(("op", "sample", "keywords"), [SMALL[at] for at in (0, 3, 5, 8)])
+@pytest.mark.parametrize(("op", "sample", "keywords"), [SMALL[at] for at in (0, 3, 5, 8, 11)])
 def test_views_whose_offsets_pass_2_to_the_31(op, sample, keywords, style):
     here_and_compiled(check_far_views, op, sample, keywords, style)
 

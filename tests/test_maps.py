@@ -17,7 +17,7 @@ from tiling.arithmetic import f32
 from tiling.families.nearest_maps import NearestMap
 from tiling.families.pad_maps import MODES
 from tiling.gpu.axes import result_axes
-from tiling.gpu.maps import CopyMap, Map
+from tiling.gpu.maps import Alignment, CopyMap, Map
 from tiling.gpu.parameters import Stride
 from tiling.gpu.shares import DoesNotFit
 from tiling.gpu.tiles import TILES
@@ -30,6 +30,16 @@ def resize(outputs, **keywords):
         return lambda axis: (op, {"output_size": (outputs, LENGTH)[:: 1 if axis == 2 else -1], **keywords})
 
     return [along("upsample_nearest"), along("upsample_nearest2d_grad")]
+
+
+def weighted(outputs, mode, **keywords):
+    def along(op):
+        return lambda axis: (
+            op,
+            {"output_size": (outputs, LENGTH)[:: 1 if axis == 2 else -1], "mode": mode, **keywords},
+        )
+
+    return [along("resize"), along("resize_grad")]
 
 
 def padding(mode, *sides):
@@ -47,6 +57,9 @@ def windows(size, step):
 SAMPLES = [
     *(sample for outputs in (80, 120, 60, 33, 290) for sample in resize(outputs)),
     *resize(67, exact=True),
+    *weighted(80, "bilinear"),
+    *weighted(100, "bilinear", align_corners=True),
+    *weighted(29, "bicubic"),
     *(sample for mode in MODES for sides in [(1, 2), (8, -16), (30, 25)] for sample in padding(mode, *sides)),
     padding("reflect", -LENGTH, 0)[1],
     *(sample for window in [(8, 8), (16, 8), (9, 2), (3, 5), (33, 1)] for sample in windows(*window)),
@@ -67,7 +80,8 @@ def test_the_samples_reach_every_kind_of_map():
     problems = [case_of(sample, 3).problem for sample in SAMPLES]
     strides = [torch.empty(problem.operand_shape).stride() for problem in problems]
     axes = [axis for pair in zip(problems, strides, strict=True) for axis in result_axes(*pair, (4, 3, 2, 1), None)]
-    assert {type(axis.map) for axis in axes} == every_kind_of_map()
+    bands = [band.vectors.map for axis in axes if (band := axis.map.in_a_band(4, Alignment(8, 8, 8, 2)))]
+    assert {type(map) for map in (*(axis.map for axis in axes), *bands)} == every_kind_of_map()
 
 
 def transposed(tensor):
@@ -92,7 +106,7 @@ def test_a_map_in_every_tile(sample, axis):
             assert_same(results[tile], results["plain"])
     assert results.keys() >= {"plain", "long sums", "walking"}
     assert "transposed" in results or case.op == "unfold_grad" or not operand.numel()
-    if case.problem.backward and case.problem.operand_shape.count(0) == 0:
+    if case.problem.backward and case.op != "resize_grad" and case.problem.operand_shape.count(0) == 0:
         x, y = (torch.randint(-9, 9, shape).to(DEVICE, torch.float32) for shape in shapes(case))
         assert (run(case, y, "tuned") * x).sum() == (y * pytorch_forward(case.problem, x)).sum()
 

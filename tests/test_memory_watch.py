@@ -11,7 +11,7 @@ from triton_kernels.kernels import gather, terms
 pytestmark = pytest.mark.skipif(ON_GPU, reason="it hooks the interpreter")
 
 CASE = Case.of("circular_pad_grad", dtype="float32", input_shape=(2, 3, 5, 6), pad=(1, 1, 1, 1))
-STORE, LOAD = gather.store, terms.load
+TILE, TARGETS, LOAD = gather.run_tile, gather.targets, terms.load
 
 
 def load_past_the_view(pointer, mask, *rest):
@@ -23,20 +23,21 @@ def load_unmasked(pointer, mask, *rest):
 
 
 def store_past_the_end(result, *rest):
-    STORE(result + 1, *rest)
+    return TARGETS(result + 1, *rest)
 
 
 def store_twice(*arguments):
-    STORE(*arguments)
-    STORE(*arguments)
+    TILE(*arguments)
+    TILE(*arguments)
 
 
-def store_unmasked(result, values, owned, *rest):
-    STORE(result, values, owned | (owned == 0), *rest)
+def store_unmasked(result, owned, *rest):
+    return TARGETS(result, owned | (owned == 0), *rest)
 
 
-def store_too_little(result, values, owned, *rest):
-    STORE(result, values, owned & (values > 0), *rest)
+def store_too_little(*arguments):
+    pointer, owned = TARGETS(*arguments)
+    return pointer, owned & (pointer.to(tl.int64) % 64 != 0)
 
 
 def sliced_operand():
@@ -51,10 +52,10 @@ def sliced_operand():
     [
         (terms, "load", load_past_the_view, "load lies outside"),
         (terms, "load", load_unmasked, "load lies outside"),
-        (gather, "store", store_past_the_end, "store lies outside"),
-        (gather, "store", store_twice, "stored twice"),
-        (gather, "store", store_unmasked, "stored twice"),
-        (gather, "store", store_too_little, "never stored"),
+        (gather, "targets", store_past_the_end, "store lies outside"),
+        (gather, "run_tile", store_twice, "stored twice"),
+        (gather, "targets", store_unmasked, "stored twice"),
+        (gather, "targets", store_too_little, "never stored"),
     ],
 )
 def test_a_bad_access_is_caught(monkeypatch, module, name, bug, message, style):

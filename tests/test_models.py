@@ -1,15 +1,21 @@
 """Unmodified networks train the same with the switch on and off."""
 
 import contextlib
+import itertools
 import os
+from functools import partial
 
 import pytest
 import torch
 import torch.distributed as distributed
 from torch import nn
+from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
 
 import triton_kernels
-from tests.support import DEVICE
+from tests.support import DEVICE, recorded_launches
+from tests.test_pytorch import random
+from tests.test_tools import both_ways
+from tiling.families.pad_maps import MODES
 
 
 class UNet(nn.Module):
@@ -76,12 +82,30 @@ def test_training(build, shape, routed):
     check_training(build, shape, routed)
 
 
+def check_shards():
+    """Three channels do not divide among the ranks."""
+    mesh, x = init_device_mesh(DEVICE, (2,)), random(2, 3, 3, 4)
+    calls = [lambda module, x, mode=mode: module.pad(x, (1, 2, 1, 0), mode) for mode in MODES]
+    calls += [lambda module, x, mode=mode: module.interpolate(x, 5, mode=mode) for mode in ("nearest", "bilinear")]
+    for call, module, axis in itertools.product(calls, (triton_kernels, nn.functional), range(3)):
+        expected = both_ways(partial(call, nn.functional), x)
+        part = distribute_tensor(x, mesh, [Shard(axis)]).requires_grad_()
+        with triton_kernels.enabled(), recorded_launches() as launches:
+            y = call(module, part)
+            (grad,) = torch.autograd.grad(y, part, distribute_tensor(random(*y.shape), mesh, y.placements))
+        assert len(launches) == 2
+        assert axis == 2 or y.placements == grad.placements == part.placements
+        torch.testing.assert_close((y.full_tensor(), grad.full_tensor()), expected)
+
+
 def _worker(rank, store):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     distributed.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=2)
     check_training(*UNET, seed=rank, wrap=nn.parallel.DistributedDataParallel)
+    if DEVICE == "cpu":  # gloo gathers no shards of a GPU
+        check_shards()
     distributed.destroy_process_group()
 
 
-def test_distributed_data_parallel(tmp_path):
+def test_distributed_data_parallel_and_dtensor(tmp_path):
     torch.multiprocessing.spawn(_worker, (tmp_path / "store",), nprocs=2)  # raises if a worker's check fails

@@ -130,7 +130,8 @@ def check_adjoint(case):
     if EMULATED:
         return gradient
     (forward,) = torch.autograd.grad(run(case, y.requires_grad_()), y, x)  # our forward kernel
-    assert (forward * y).sum() == (x * gradient).sum()
+    rounding = 2.0**-40 * (forward * y).abs().sum() if case.op == "resize_grad" else 0  # others add whole numbers
+    assert ((forward * y).sum() - (x * gradient).sum()).abs() <= rounding
     if case.op == "unfold_grad":
         assert torch.equal(forward, pytorch_forward(case.problem, x))
     else:
@@ -153,7 +154,7 @@ def check_specials(case, operand):
     return result
 
 
-@kernel_property(GRADIENTS)
+@kernel_property([*GRADIENTS, "resize"])
 def test_nan_and_infinity_stay_where_they_belong_in_any_batch(op, draw, execute):
     case = draw(strategies.cases(op))
     values = case.random_operand()

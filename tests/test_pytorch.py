@@ -21,6 +21,8 @@ class Example(NamedTuple):
 EXAMPLES = {
     "interpolate 1-D": Example((2, 2, 3), lambda x: tk.interpolate(x, scale_factor=1.7, mode="nearest-exact")),
     "interpolate 3-D": Example((2, 1, 2, 2, 3), lambda x: tk.interpolate(x, size=(3, 2, 2))),
+    "bicubic": Example((2, 1, 2, 3), lambda x: tk.interpolate(x, size=(2, 2), mode="bicubic", align_corners=True)),
+    "resize_grad": Example((2, 2, 4), lambda g: tk.resize_grad(g, (*g.shape[:2], 3), mode="linear", scales=1.4)),
     "pad circular": Example((2, 2, 3, 3), lambda x: tk.pad(x, (1, 2, -1, 1), "circular")),
     "pad reflect": Example((2, 4), lambda x: tk.pad(x, (2, 1), "reflect")),
     "pad replicate": Example((2, 2, 3), lambda x: tk.pad(x, (4, 1, -1, 2), "replicate")),

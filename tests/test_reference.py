@@ -14,18 +14,30 @@ from reference.accuracy import Errors
 from tests import strategies
 from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch, pytorch_forward, to_array, to_tensor
-from tiling.families.nearest import Upsample
+from tiling.families.resizing import Resizing
 
 
 def pytorch_has_one_rule(problem):
     """Its CPU kernels have shortcuts for equal and doubled lengths, and it refuses an empty result."""
-    if isinstance(problem, Upsample):
+    if isinstance(problem, Resizing):
         sizes = zip(problem.input_size, problem.output_size, problem.scales, strict=True)
         return all(scale in (None, out / n) or out not in (n, 2 * n) for n, out, scale in sizes)
     return 0 not in problem.output_shape
 
 
-@pytest.mark.parametrize("op", strategies.OPS)
+@pytest.mark.parametrize("op", ["resize", "resize_grad"])
+@settings(max_examples=60)
+@given(data=st.data())
+def test_weights_against_pytorch_autograd(op, data):
+    """In float64, where the ways to round a position hardly differ."""
+    case = data.draw(strategies.cases(op).filter(lambda case: pytorch_has_one_rule(case.problem)))
+    case = Case.of(op, **case.keywords() | {"dtype": "float64"})
+    values = case.random_operand()
+    theirs = to_array(pytorch(case.problem, to_tensor(values)))
+    np.testing.assert_allclose(case.call(reference, values), theirs, rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("op", [op for op in strategies.OPS if not op.startswith("resize")])
 @settings(max_examples=60)
 @given(data=st.data())
 def test_against_pytorch_autograd(op, data):

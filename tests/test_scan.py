@@ -45,7 +45,7 @@ def edit(change):
 @pytest.mark.parametrize("folder", ["my dump", "my dump/step0/", RANK, RANK / "dump.json"])
 def test_a_healthy_bfloat16_dump_passes(folder):
     calls = scanned(0, folder=folder)
-    names = [f"Functional.pad.{n}" for n in range(4)] + [f"Functional.interpolate.{n}" for n in range(4)]
+    names = [f"Functional.pad.{n}" for n in range(4)] + [f"Functional.interpolate.{n}" for n in range(6)]
     assert calls.keys() == {
         f"{name}.{half}" for name in [*names, "Tensor.unfold.0"] for half in ("forward", "backward")
     }

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 
 import triton_kernels as tk
 from tests.support import DEVICE, recorded_launches
+from tiling.families.weighted import RANKS
 from triton_kernels.operators import ROUTES
 
 OPERATORS = [name for family in ROUTES.values() for name in family]
@@ -38,6 +39,8 @@ def stock_calls(axes):
     yield partial(F.pad, pad=(2, 1) * axes, mode="reflect")
     yield partial(F.pad, pad=(5, -1) * axes, mode="replicate")
     yield lambda x: x.unfold(2, 2, 1)
+    for mode in (mode for mode, rank in RANKS.items() if rank == axes + 2):
+        yield partial(F.interpolate, scale_factor=0.5 if mode == "bicubic" else 2, mode=mode)  # weights of few bits
 
 
 @pytest.mark.parametrize(("last_input", "last_gradient"), [(False, False), (True, True), (True, False), (False, True)])
@@ -54,6 +57,117 @@ def test_values_and_strides_are_pytorchs(last_input, last_gradient):
     assert tk.routing() == ({name: 3 if name in ("_pad_circular", "unfold_backward") else 1 for name in OPERATORS}, {})
 
 
+@pytest.mark.parametrize("mode", ["reflect", "replicate"])
+def test_the_strides_of_an_unbatched_channels_last_volume(mode):
+    x, function = whole_numbers((2, 3, 4, 5), True), partial(F.pad, pad=(1,) * 6, mode=mode)
+    expected = forward_and_backward(function, x)
+    with tk.enabled():
+        results = forward_and_backward(function, x)
+    torch.testing.assert_close(results, expected, rtol=0, atol=0, check_stride=True)
+    assert not tk.routing().fell_back
+
+
+class OnAGpu(torch.Tensor):
+    """What PyTorch's functions ask before they take their deterministic decompositions."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+    is_cpu, is_cuda = False, True
+
+
+@pytest.fixture
+def deterministic():
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "function"),
+    [
+        ("upsample_bilinear2d", (2, 3, 4, 5), partial(F.interpolate, scale_factor=2, mode="bilinear")),
+        ("upsample_bilinear2d", (2, 3, 3, 5), partial(F.interpolate, size=9, mode="bilinear", align_corners=True)),
+        ("upsample_trilinear3d", (1, 2, 2, 3, 2), partial(F.interpolate, size=(4, 6, 4), mode="trilinear")),
+        ("replication_pad1d", (2, 3), partial(F.pad, pad=(4, -1), mode="replicate")),
+        ("replication_pad3d", (1, 2, 2, 3, 2), partial(F.pad, pad=(1, 1, 1, 1, 2, 0), mode="replicate")),
+    ],
+)
+@pytest.mark.usefixtures("deterministic")
+def test_deterministic_mode_where_pytorch_bypasses_its_operators(name, shape, function):
+    def on_a_gpu(x):
+        return function(x.as_subclass(OnAGpu))
+
+    x = whole_numbers(shape).requires_grad_()
+    expected, slow = forward_and_backward(on_a_gpu, x), type(on_a_gpu(x).grad_fn)
+    with recorded_launches() as launches:
+        with tk.enabled():
+            y = on_a_gpu(x)
+            on_a_gpu(x.detach().long())
+        results = y, torch.autograd.grad(y, x, whole_numbers(y.shape))[0]  # ours, though the switch is off
+    assert (tk.routing(), len(launches)) == (({name: 1}, {name: 1}), 2)
+    torch.testing.assert_close(results, expected, rtol=0, atol=0, check_stride=True)
+    assert "Upsample" not in slow.__name__ and "Pad" not in slow.__name__
+    assert type(on_a_gpu(x).grad_fn) is slow
+
+
+def test_the_report_explains():
+    x = whole_numbers((1, 1, 3))
+    assert "has not been on" in str(tk.routing())
+    with tk.enabled("circular_pad"):
+        F.interpolate(x, 6)
+        assert "on for circular_pad. While on, it saw no call" in str(tk.routing())
+        F.pad(x, (1, 1), "circular"), F.pad(x.long(), (1, 1), "circular"), F.pad(x[:0], (1, 1), "circular")
+        for amount in (4, 5):
+            with pytest.raises(RuntimeError):
+                F.pad(x, (amount, 0), "circular")
+    routed, fell_back = report = tk.routing()
+    assert (routed, fell_back) == ({"_pad_circular": 1}, {"_pad_circular": 4})
+    *lines, refused = str(report).splitlines()
+    assert lines == [
+        "The switch is off.",
+        "_pad_circular: 1 routed, 4 fell back",
+        "  1 because the dtype is torch.int64",
+        "  1 because the tensor is empty",
+    ]
+    assert refused.startswith("  2 because") and "wrap at most once" in refused
+
+
+def test_a_compiled_function_does_not_trace_the_switch():
+    graphs = []
+
+    def wrap(x):
+        return F.pad(x.sin(), (1, 1), "circular")
+
+    def whole(x):
+        with tk.enabled():
+            return wrap(x)
+
+    def broken(x):
+        with tk.enabled():
+            return torch.compiler.disable(wrap)(x)
+
+    def by_calls(x):
+        tk.enable()
+        y = torch.compiler.disable(wrap)(x)
+        tk.disable()
+        return y
+
+    x = whole_numbers((1, 1, 3))
+    for function, routed in [(whole, 0), (broken, 1), (by_calls, 1)]:
+        torch.compiler.reset()
+        compiled = torch.compile(function, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=not routed)
+        assert torch.equal(compiled(x), wrap(x))
+        counts = tk.routing(reset=True)
+        assert (counts.routed.total(), counts.families) == (routed, ())
+    assert len(graphs) == 1
+
+
+def test_the_backward_of_istft_is_routed():
+    spectrum = torch.stft(whole_numbers((40,)), 8, window=torch.ones(8, device=DEVICE), return_complex=True)
+    with tk.enabled():
+        torch.istft(spectrum.requires_grad_(), 8, window=torch.ones(8, device=DEVICE)).sum().backward()
+    assert tk.routing().routed["unfold_backward"] > 0
+
+
 def test_it_nests_and_restores_exactly():
     def tables():
         return [torch._C._dispatch_dump_table(f"aten::{name}") for name in OPERATORS]
@@ -64,7 +178,7 @@ def test_it_nests_and_restores_exactly():
         F.interpolate(x, 6), F.pad(x, (1, 1), "circular")
         return set(tk.routing().routed)
 
-    before = tables()
+    before, functions = tables(), vars(torch._decomp.decompositions).copy()
     tk.enable("upsample")
     assert routed() == {"upsample_nearest1d"}
     with pytest.raises(KeyError), tk.enabled(["circular_pad", "upsample"]):
@@ -74,7 +188,7 @@ def test_it_nests_and_restores_exactly():
     tk.disable()
     tk.disable()
     assert routed() == set()
-    assert tables() == before
+    assert (tables(), vars(torch._decomp.decompositions)) == (before, functions)
     with pytest.raises(ValueError, match="circular_pad"):
         tk.enable("padding")
 

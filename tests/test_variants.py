@@ -17,6 +17,7 @@ from tests.support import (
 from tests.test_maps import every_kind_of_map
 from tests.variants import VARIANTS
 from tilebridge.cases.case import Case
+from tiling.families.band_maps import UnevenBandMap
 from tiling.families.nearest_maps import NearestGradMap
 from tiling.families.pad_maps import PadGradMap
 from tiling.gpu.launches import Target, plan_dense_launch
@@ -57,7 +58,9 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
     assert {axis.FUNCTIONS.name for axis in axes} == {kind.functions for kind in every_kind_of_map()}
     for records, switches in [
         (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN"),
-        ([launch.tile for launch in launches], "SUMS TRANSPOSED BORDERS ROW RUNS"),
+        ([launch.tile for launch in launches], "SUMS TRANSPOSED BORDERS ROW RUNS STREAMS"),
+        ([launch.tile.stream for launch in launches if launch.tile.STREAMS.value], "GRADIENT UNEVEN"),
+        ([axis.map for axis in axes if axis.FUNCTIONS.name == UnevenBandMap.functions], "SKEWED SKIPS"),
         ([launch.tile.run for launch in launches if launch.tile.RUNS.value], "SKEW SURE LOOP RAGGED PAIRS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PadGradMap.functions], "CROPS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == NearestGradMap.functions], "GAPS"),

@@ -42,6 +42,11 @@ def _unfold(name, tile, dtype, shape, size, step, **keywords):
     return _variant(name, tile, "unfold_grad", dtype, shape, dim=1, size=size, step=step, **keywords)
 
 
+def _weighted(name, tile, op, dtype, shape, size, **keywords):
+    mode = keywords.pop("mode", ("linear", "bilinear", "trilinear")[len(size) - 1])
+    return _variant(name, tile, op, dtype, shape, output_size=size, mode=mode, **keywords)
+
+
 LAST = "channels_last"
 VARIANTS = [
     _up("plain copy", "plain", "bool", (2, 3, 5, 7), (9, 8)),
@@ -85,6 +90,14 @@ VARIANTS = [
     _variant("replicate", "elements", "pad", "float32", (3, 9, 32), pad=(9, -2, -11, 4), mode="replicate"),
     _variant("no terms", "plain", "pad_grad", "float32", (3, 5), pad=(-2, -3), mode="reflect"),
     _variant("pad", "gathered vectors", "pad", "int16", (3, 4, 9, 30), pad=(1, 1, 2, -1), mode="reflect"),
+    _weighted("plain taps", "plain", "resize", "float64", (1, 2, 5, 4), (7, 3), mode="bicubic"),
+    _weighted("plain weights side by side", "plain", "resize_grad", "float32", (1, 2, 2, 3), (17, 4)),
+    _weighted("stream of taps", "stream", "resize", "float16", (1, 3, 9, 7), (18, 17)),
+    _weighted("stream of regular bands", "stream", "resize", "bfloat16", (1, 2, 3, 2, 8), (6, 4, 16)),
+    _weighted("stream of channels", "stream", "resize_grad", "float32", (1, 64, 4, 3), (7, 5), layout=LAST),
+    _weighted("regular bands", "weights", "resize_grad", "float32", (2, 3, 8), (32,)),
+    _weighted("aligned bands", "stream", "resize_grad", "bfloat16", (1, 2, 4, 6), (12, 32)),
+    _weighted("skewed bands", "stream", "resize_grad", "float16", (1, 4, 3, 5), (9, 17), align_corners=True),
 ]
 
 if __name__ == "__main__":

@@ -5,5 +5,6 @@ from tilebridge.commands.comparison import compare
 from tilebridge.commands.explanation import explain
 from tilebridge.commands.key_search import keys
 from tilebridge.commands.scanning import scan
+from tiling import __version__ as __version__
 
 __all__ = ["compare", "explain", "export", "keys", "scan"]

@@ -40,12 +40,26 @@ Rtol = Annotated[float, typer.Option(help="Allow this relative error as well.")]
 Atol = Annotated[float, typer.Option(help="Allow this absolute error as well.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-_PROBLEM_OPTIONS = {
+_PROBLEM_OPTIONS: dict[str, tuple[type, str]] = {
     "shape": (str, "Of the forward input, in PyTorch's order: 2,3,8,8 or 2x3x8x8."),
     "dtype": (str, "float32 (the default), float16, bfloat16, ..."),
     "layout": (str, "contiguous (the default), channels_last or nc1hwc0."),
-    **{name: option for family in OPERATORS.values() for name, option in family.options.items()},
 }
+for _name, (_kind, _help) in dict.fromkeys(item for family in OPERATORS.values() for item in family.options.items()):
+    _PROBLEM_OPTIONS[_name] = _kind, f"{_PROBLEM_OPTIONS[_name][1]} {_help}" if _name in _PROBLEM_OPTIONS else _help
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"tilebridge {tilebridge.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def _with_problem_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -4,4 +4,5 @@ from tiling.ascend import plan
 from tiling.ascend.plans import Plan, Unsupported
 from tiling.ascend.platforms import PLATFORMS, Platform
 
+__version__ = "0.1.0"
 __all__ = ["PLATFORMS", "Plan", "Platform", "Unsupported", "plan"]

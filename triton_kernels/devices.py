@@ -19,6 +19,7 @@ from triton_kernels.kernels import language
 INTERPRETED = bool(language.INTERPRETED)
 
 
+@internals.constant_when_compiled
 def accepts(device: torch.device) -> bool:
     """Whether the kernels can run on tensors of `device`. Raises if they should, but Triton lacks something."""
     if INTERPRETED:

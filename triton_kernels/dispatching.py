@@ -7,7 +7,7 @@ from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
 from tiling.checks import RefusedTypeError, RefusedValueError
-from triton_kernels import internals, launch_cache, normalising
+from triton_kernels import internals, launch_cache, normalising, sharding
 from triton_kernels.autograd import TilebridgeLinear
 from triton_kernels.launch_cache import Arguments
 
@@ -17,9 +17,17 @@ if TYPE_CHECKING:
 _UNWRAPPED = torch.Tensor, torch.nn.Parameter
 
 
-def is_traced(tensor: torch.Tensor) -> bool:
+def _is_traced(tensor: torch.Tensor) -> bool:
     """Whether a compiler, a tracer, a dispatch mode or a tensor subclass needs to see the call."""
     return is_compiling() or type(tensor) not in _UNWRAPPED or internals.dispatch_modes() or internals.jit_is_tracing()
+
+
+def is_being_recorded(tensor: torch.Tensor) -> bool:
+    """Whether an operator of ours would end up in a graph, or with a tensor subclass that may not know it."""
+    if not _is_traced(tensor):
+        return False
+    unknown = internals.has_own_dispatch(tensor) and not sharding.is_distributed(tensor)
+    return is_compiling() or unknown or internals.jit_is_tracing() or internals.a_tracing_mode_is_active()
 
 
 def dispatch(operator: "Operator", operand: torch.Tensor, arguments: Arguments, platform: str) -> torch.Tensor:
@@ -27,11 +35,12 @@ def dispatch(operator: "Operator", operand: torch.Tensor, arguments: Arguments, 
 
 
 def call(operator: "Operator", operand: torch.Tensor, arguments: Arguments, platform: str) -> torch.Tensor:
-    if is_traced(operand):
-        return dispatch(operator, operand, arguments, platform)
-    watched = internals.transforms_are_active() or torch.overrides.has_torch_function_unary(operand)
+    traced = _is_traced(operand)
+    if traced and sharding.is_distributed(operand):
+        return sharding.call(operator, operand, arguments, platform)
+    watched = traced or internals.transforms_are_active() or torch.overrides.has_torch_function_unary(operand)
     if watched or not internals.is_plain(operand):
-        if any(abs(number) >= 2**62 for number in normalising.integers_in(arguments)):
+        if not is_compiling() and any(type(n) is int and abs(n) >= 2**62 for n in normalising.integers_in(arguments)):
             operator.problem(operand, arguments)  # for our message, and not that of the dispatcher's 64 bits
         return dispatch(operator, operand, arguments, platform)
     if (operand.requires_grad and torch.is_grad_enabled()) or internals.in_forward_mode():

@@ -34,15 +34,21 @@ is_zero_tensor = find("torch:Tensor._is_zerotensor")
 suggest_memory_format = find("torch._prims_common:suggest_memory_format")
 has_own_kernel = find("torch._C:_dispatch_has_kernel_for_dispatch_key")
 destroy_library = find("torch.library:Library._destroy")
+builtin_pad = find("torch._C:_nn.pad")
+decompositions = find("torch._decomp.decompositions")
 interpreter_builder = find("triton.runtime.interpreter:interpreter_builder")
 reset_after_fork = type(threading.RLock())._at_fork_reinit  # type: ignore[attr-defined]
 
 find("torch.autograd.forward_ad:_current_level")
+find("torch._decomp.decompositions:_upsample_linear_vec"), find("torch._decomp.decompositions:_replication_pad")
 find("triton.runtime:driver._active")
 _forward_ad, _dispatch_keys = torch.autograd.forward_ad, find("torch._C:_dispatch_keys")
 _PLAIN = "CPU CUDA XPU PrivateUse1 Meta AutogradCPU ADInplaceOrView AutocastCPU AutocastCUDA AutocastXPU"
 _PLAIN_KEYS = [find("torch._C:DispatchKeySet")(find(f"torch._C:DispatchKey.{key}")) for key in _PLAIN.split()]
 _UNUSUAL_KEYS = ~reduce(operator.or_, _PLAIN_KEYS).raw_repr()
+_PYTHON = find("torch._C:DispatchKey.Python")
+_TRACING_MODES = [find(f"torch._C:_TorchDispatchModeKey.{key}") for key in ("PROXY", "FAKE", "FUNCTIONAL")]
+_modes_before_dispatch = find("torch._ops:_len_torch_dispatch_stack_pre_dispatch")
 _SKIP = find("torch._C._dynamo.eval_frame:_FrameAction.SKIP")
 _SKIP_WITH_CALLEES = find("torch._C._dynamo.eval_frame:_FrameExecStrategy")(_SKIP, _SKIP)
 _set_strategy = find("torch._C._dynamo.eval_frame:set_code_exec_strategy")
@@ -70,3 +76,36 @@ def never_compiled(function: F) -> F:
 
 def make_fx_is_tracing() -> bool:
     return _dispatch_mode(_PROXY) is not None
+
+
+def a_tracing_mode_is_active() -> bool:
+    """As opposed to a mode that only watches, such as `FlopCounterMode`."""
+    return any(_dispatch_mode(key) is not None for key in _TRACING_MODES) or _modes_before_dispatch() > 0
+
+
+def has_own_dispatch(tensor: torch.Tensor) -> bool:
+    return _dispatch_keys(tensor).has(_PYTHON)
+
+
+def constant_when_compiled(function: F) -> F:
+    """`torch.compiler.assume_constant_result`, without its import of the compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def dtensor_handlers() -> dict[Any, Callable[..., Any]]:
+    return find("torch.distributed.tensor:DTensor._op_dispatcher._custom_op_handlers")
+
+
+def inductors_decompositions() -> dict[Any, Callable[..., Any]]:
+    return find("torch._inductor.decomposition:select_decomp_table")()
+
+
+def compile_with_inductor(graph: Any, inputs: Any, mode: str | None, options: Any, decompositions: Any) -> Any:
+    config = find("torch:_TorchCompileInductorWrapper")(mode, options, None).config
+    compile_fx = find("torch._inductor.compile_fx:compile_fx")
+    return compile_fx(graph, inputs, config_patches=config, decompositions=decompositions)
+
+
+def reset_inductor() -> None:
+    find("torch._inductor.cudagraph_trees:reset_cudagraph_trees")()

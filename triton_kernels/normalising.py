@@ -1,6 +1,7 @@
 """Brings arguments into the one form that the cache and PyTorch's dispatcher take. Symbolic sizes stay symbolic."""
 
 import reprlib
+from operator import mul
 from typing import Any
 
 import torch
@@ -54,6 +55,23 @@ def scales(name: str, values: Any, axes: int) -> tuple[float, ...]:
     if (type(values) is int or type(values) is float) and 0 < values < 2**62:
         return (float(values),) * axes
     return tuple([checks.scale(name, value) or NO_SCALE for value in checks.per_axis(name, values, axes)])
+
+
+def symbolic_scales(name: str, values: Any, axes: int) -> tuple[Any, ...]:
+    """For scales that give only a size. A test of a symbolic one would be a guard, or fail if it comes from data."""
+    each = checks.per_axis(name, values, axes)
+    numbers = all(isinstance(value, (int, float, torch.SymInt, torch.SymFloat)) for value in each)
+    symbolic = torch.compiler.is_compiling() or any(isinstance(value, (torch.SymInt, torch.SymFloat)) for value in each)
+    return each if numbers and symbolic else scales(name, values, axes)
+
+
+def scaled_size(shape: tuple[Any, ...], factors: tuple[Any, ...]) -> tuple[Any, ...]:
+    lengths = list(map(mul, tuple(shape)[2:], factors))
+    if torch.compiler.is_compiling() or type(sum(lengths)) is not float:
+        return tuple([torch.sym_int(length) for length in lengths])
+    if max(lengths) > checks.MAX_AXIS + 1:
+        raise RefusedValueError(f"scale_factor must give lengths of at most {checks.MAX_AXIS}, got {tuple(lengths)}")
+    return tuple(map(int, lengths))
 
 
 def platform_text(platform: Any) -> str:

@@ -18,6 +18,10 @@ class Slab(ABC):
     def total(self, of: Elementwise = np.asarray) -> np.ndarray:
         """For each element of the box, the sum of `of(term)`, which must be multiplicative; or the bits it copies."""
 
+    def drift(self, of: Elementwise) -> np.ndarray:
+        """The same sum, of how far each term may honestly differ on a backend whose weights are rounded otherwise."""
+        return np.zeros(())
+
     @abstractmethod
     def addends(self) -> tuple[np.ndarray, np.ndarray]:
         """The terms in the operand's order, and before them the flat index in the box to which each is added."""
@@ -44,6 +48,11 @@ class Family(ABC):
     @abstractmethod
     def keywords(self) -> dict[str, Any]:
         """The problem's own, ready for JSON."""
+
+    @property
+    def products(self) -> int:
+        """How often each term is multiplied by a weight."""
+        return 0
 
     def slips(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Keywords that are easily misstated: what to tell the user, and the values to try."""

@@ -38,12 +38,22 @@ class Sums:
 
     def wrong(self, rounds_often: bool) -> np.ndarray:
         """For additions in float32 (float64 for float64), or with `rounds_often` in the result's own dtype."""
+        if not self.terms.family.products:
+            return self._wrong(rounds_often, self.extra)
+        underflow = self._counts * (2.0**-1074 if self.errors.dtype == np.float64 else 2.0**-149)
+        wrong = self._wrong(rounds_often, self.extra + underflow)
+        if rounds_often and wrong.any():
+            drift = np.minimum(self.terms.drift(np.abs), _CHANCE_OF_NORM * np.sqrt(self.terms.drift(np.square)))
+            wrong = self._wrong(rounds_often, self.extra + underflow + np.where(self.blank, 0, drift))
+        return wrong
+
+    def _wrong(self, rounds_often: bool, extra: np.ndarray | float) -> np.ndarray:
         errors, counts, exact = self.errors, self._counts, np.abs(self.errors.exact)
         adds_in = np.dtype(errors.dtype if rounds_often or errors.dtype == np.float64 else np.float32)
         unit = float(limits(adds_in).eps) / 2
         each_addition = np.maximum(counts - 1, 0) * unit * rounds_often
         worst = (summing_error(counts, np.ones(()), errors.dtype) + each_addition) * self._magnitudes
-        wrong = errors.wrong(self.extra + worst)
+        wrong = errors.wrong(extra + worst)
         if counts.max() * (counts.max() + 1) ** 0.5 * unit * 2 <= _HARMLESS and not self.blank.any():
             return wrong
 
@@ -51,13 +61,13 @@ class Sums:
         chance = unit * np.sqrt(counts) * (_CHANCE_OF_SUM * exact + _CHANCE_OF_NORM * norms)
         most = np.where(self.blank, 0, _MOST * (exact + norms))
         likely = np.maximum(chance, _HARMLESS * norms)
-        doubtful = errors.wrong(self.extra + np.minimum(likely, most)) & ~wrong
+        doubtful = errors.wrong(extra + np.minimum(likely, most)) & ~wrong
         if not doubtful.any():
             return wrong
 
         replay = self._replay(doubtful, adds_in)
         leaning = counts * unit * np.maximum(replay.furthest - _WANDERS * norms, 0)  # then roundings may all agree
-        doubtful &= errors.wrong(self.extra + np.minimum(likely + leaning, most))
+        doubtful &= errors.wrong(extra + np.minimum(likely + leaning, most))
         for replayed in replay.sums:
             kept = replayed / errors.exact
             stalled = (exact > _LEANS * norms) & (kept > 0) & (kept < 1 - _MOST / 2)

@@ -68,14 +68,20 @@ class Terms:
     def slabs(self, direction: int = 1) -> Iterator[Slab]:
         return (load() for load in self._loads[::direction])
 
-    @np.errstate(invalid="ignore", over="ignore")
     def total(self, of: Elementwise = np.asarray) -> np.ndarray:
-        totals = (slab.total(of) for slab in self.slabs())
+        return self._sum(slab.total(of) for slab in self.slabs())
+
+    def drift(self, of: Elementwise) -> np.ndarray:
+        return self._sum(slab.drift(of) for slab in self.slabs())
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def _sum(self, totals: Iterator[np.ndarray]) -> np.ndarray:
         return np.reshape(functools.reduce(np.add, totals) if self._loads else np.zeros(self.shape), self.shape)
 
     def counts(self) -> np.ndarray:
-        """How many each element has, in a shape that broadcasts to the box."""
-        return math.prod(self._spread(self.family.counts(self.box, self._room)), start=np.ones(()))
+        """How many each element has, plus their products, in a shape that broadcasts to the box."""
+        terms = math.prod(self._spread(self.family.counts(self.box, self._room)), start=np.ones(()))
+        return terms + self.family.products
 
     def at_border(self) -> np.ndarray:
         borders = self._spread(self.family.borders(self.box, self._room))

@@ -1,10 +1,12 @@
 """Turns the arguments that msprobe recorded for a function into a case of ours."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from tiling import checks
 from tiling.families.pad_maps import MODES
+from tiling.families.weighted import RANKS
 
 
 class Operators(NamedTuple):
@@ -37,6 +39,8 @@ def _resize(
     if mode in ("nearest", "nearest-exact"):
         backward = f"upsample_nearest{3 if len(result['shape']) == 5 else 2}d_grad"
         return Operators("upsample_nearest", backward, keywords | {"exact": mode == "nearest-exact"})
+    if mode in RANKS and not antialias:
+        return Operators("resize", "resize_grad", keywords | {"mode": mode, "align_corners": bool(align_corners)})
     return None
 
 
@@ -56,6 +60,7 @@ FUNCTIONS: dict[str, Callable[..., Operators | None]] = {
     "Functional.interpolate": _resize,
     "Functional.upsample": _resize,
     "Functional.upsample_nearest": _resize,
+    "Functional.upsample_bilinear": partial(_resize, mode="bilinear", align_corners=True),
     "Functional.pad": _pad,
     "Tensor.unfold": _unfold,
 }

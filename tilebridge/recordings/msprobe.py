@@ -9,6 +9,7 @@ from typing import Any
 
 from tilebridge.cases.case import Case
 from tilebridge.recordings.entries import FUNCTIONS, Operators, operand_of, operators_of
+from tiling.ascend import RULES
 
 _CALL = re.compile(r"(\w+\.\w+)\.(\d+)\.(forward|backward)")
 _CIRCULAR_MODULE = re.compile(r"(Module\..*CircularPad\dd)\.forward\.(\d+)")
@@ -90,7 +91,7 @@ def _call(call: Call, entries: dict[str, Any], forward: dict[str, Any], operator
             obstacle = f"its recorded output has shape {result['shape']}, and is not the gradient of {x['shape']}"
 
     op = operators.backward if backward else operators.forward or operators.backward
-    keywords = {name: value for name, value in operators.keywords.items() if name != "mode" or op.startswith("pad")}
+    keywords = {name: value for name, value in operators.keywords.items() if name != "mode" or op not in RULES}
     case = Case.of(op, dtype=result["dtype"].removeprefix("torch."), input_shape=x["shape"], **keywords)
     case = case.in_channels_last() if layout == "channels_last" else case
     call = replace(call, case=case, is_view=not (backward or operators.forward), obstacle=obstacle)

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from tiling import checks
-from tiling.families import nearest, padding, unfold
+from tiling.families import nearest, padding, unfold, weighted
 from tiling.problems import Problem
 
-OPERATORS: dict[str, Callable[..., Problem]] = {**nearest.OPERATORS, **unfold.OPERATORS, **padding.OPERATORS}
+OPERATORS: dict[str, Callable[..., Problem]] = {
+    op: checked for family in (nearest, unfold, padding, weighted) for op, checked in family.OPERATORS.items()
+}
 
 
 def problem(op: str, **arguments: Any) -> Problem:

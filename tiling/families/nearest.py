@@ -8,24 +8,15 @@ from tiling import checks
 from tiling.arithmetic import f32
 from tiling.checks import RefusedValueError
 from tiling.families.nearest_maps import NearestMap, cheapest_maps
+from tiling.families.resizing import Resizing, size_and_scales
 from tiling.gpu.maps import Map
 from tiling.layouts import LAYOUTS
-from tiling.problems import Problem, Shape
+from tiling.problems import Shape
 
 
 @dataclass(frozen=True)
-class Upsample(Problem):
-    output_size: Shape
-    scales: tuple[float | None, ...]
+class Upsample(Resizing):
     exact: bool
-
-    @property
-    def input_size(self) -> Shape:
-        return self.input_shape[2 : 2 + len(self.output_size)]
-
-    @property
-    def output_shape(self) -> Shape:
-        return self.input_shape[:2] + self.output_size + self.input_shape[2 + len(self.output_size) :]
 
     def step(self, axis: int) -> float:
         """How far the source moves, in single precision, for each output along spatial `axis`."""
@@ -57,11 +48,7 @@ def _upsample(
     if len(shape) not in ranks[layout]:
         blocked = "; rank 5 needs layout='nc1hwc0'" if len(shape) == 5 and "nc1hwc0" in ranks else ""
         raise RefusedValueError(f"input_shape must have rank {checks.either(ranks[layout])}, got {shape}{blocked}")
-    axes = 2 if layout == "nc1hwc0" else len(shape) - 2
-    if 0 in shape[2 : 2 + axes]:
-        raise RefusedValueError(f"input_shape must have spatial lengths of at least 1, got {shape}")
-    size = checks.shape("output_size", checks.per_axis("output_size", output_size, axes), least=1)
-    factors = tuple(checks.scale("scales", scale) for scale in checks.per_axis("scales", scales, axes))
+    size, factors = size_and_scales(shape, 2 if layout == "nc1hwc0" else len(shape) - 2, output_size, scales)
     return Upsample(checks.dtype(dtype), shape, backward, layout, size, factors, checks.flag("exact", exact))
 
 

@@ -35,6 +35,12 @@ class NearestGradParameters(NamedTuple):
     SEARCH_BEFORE: Constant  # of which so many lie before its estimate
 
 
+def search_window(outputs: int) -> tuple[Constant, Constant]:
+    """SEARCH_BITS and SEARCH_BEFORE."""
+    bits = 12 if outputs > _SHORT_OUTPUTS else 1
+    return Constant(bits), Constant(2 ** (bits - 1) - 1)
+
+
 @dataclass(frozen=True)
 class NearestMap(Map):
     """`source(o) = min(floor((o + half) * step), inputs - 1)` in single precision."""
@@ -127,9 +133,8 @@ class NearestGradMap(NearestMap):
 
     def parameters(self, usage: Usage) -> NearestGradParameters:
         gaps = usage.loop or self.terms != 2 or not self._reaches_every_input()
-        bits = 12 if self.outputs > _SHORT_OUTPUTS else 1
         fields = super().parameters(usage), f32(1 / self.step), self.outputs, self.most_terms
-        return NearestGradParameters(*fields, Constant(gaps), Constant(bits), Constant(2 ** (bits - 1) - 1))
+        return NearestGradParameters(*fields, Constant(gaps), *search_window(self.outputs))
 
     def _reaches_every_input(self) -> bool:
         skips_none = self.step == 1 or self.step + self.inputs * 2.0**-21 <= 1

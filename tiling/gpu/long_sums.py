@@ -47,7 +47,7 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
     fast = fast if fast.vectors and not in_runs else Share(axes[0])
     elements = math.prod(axis.length for axis in axes) // fast.width
     small = math.prod(axis.length * axis.map.terms for axis in axes) < _SMALL
-    rows = summed[1] if len(summed) > 1 and summed[1].map.loops and not summed[1].map.border else None
+    rows = next((axis for axis in summed[1:2] if axis.map.loops and not axis.map.border), None)
     apart = _side_by_side(elements, rows.map.terms, small) if rows else 1
     if rows and in_runs and summed[0].length == 1 and summed[0].map.terms * size <= _SHORT_ROW:
         apart = _side_by_side(1, rows.map.terms, small)  # only the rows of one element are neighbours

@@ -41,6 +41,30 @@ class Period(NamedTuple):
     operand_length: int
 
 
+class Alignment(NamedTuple):
+    """The widest vectors of the operand, in elements."""
+
+    rows: int  # that every row starts with
+    blocks: int  # that never leave its view, if they are aligned
+    reach: int  # and how many elements of a row one thread should take
+    element_bytes: int
+
+
+class Band(NamedTuple):
+    vectors: Vectors
+    width: int  # results of a thread
+
+
+class Segments(NamedTuple):
+    """A weighted axis as stretches of outputs that have the same taps."""
+
+    length: int  # that a stream must take: of the segments, or for a gradient of the results
+    outputs: int  # that one usually has, or 0 if many have none,
+    most_outputs: int  # and at most
+    taps: int
+    gradient: bool
+
+
 @dataclass(frozen=True)
 class Map(ABC):
     """A map must state `functions`, `terms` and `parameters`. Each other default is safe, and at worst slow."""
@@ -49,6 +73,8 @@ class Map(ABC):
     cost: ClassVar[int] = 10  # rough instructions to find an element's first term
     loops: ClassVar[bool] = False  # see `MapFunctions.term`
     consecutive: ClassVar[bool] = False  # whether terms are neighbours; then `first_term` finds their count first
+    weighted: ClassVar[bool] = False  # see `MapFunctions.term`
+    adds_itself: ClassVar[bool] = False  # see `MapFunctions.total`
     most_unrolled: ClassVar[int] = 64  # terms; more make a loop
 
     @property
@@ -80,6 +106,11 @@ class Map(ABC):
         """The operand strides that it uses besides its axis's own."""
         return ()
 
+    @property
+    def density(self) -> float:
+        """About how many indices of the operand there are for each of the result."""
+        return 1
+
     def unbroken(self, length: int) -> int:
         """About how many of `length` neighbours have terms that are neighbours too."""
         return length
@@ -90,6 +121,14 @@ class Map(ABC):
 
     def in_lockstep(self, load: Load) -> Lockstep | None:
         """An equal map that spares a warp scattered loads, if that is worth the absent terms that it adds."""
+        return None
+
+    def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
+        """An equal map that adds its terms itself, for up to `width` results at a time."""
+        return None
+
+    def segments(self) -> Segments | None:
+        """If a thread can stream along this axis."""
         return None
 
     def period(self) -> Period | None:

@@ -7,7 +7,7 @@ from tiling.gpu import borders, parameters
 from tiling.gpu.maps import COPY, Usage
 from tiling.gpu.parameters import AxisParameters, Constant, Divisor, Functions, RunParameters, Stride, TileParameters
 from tiling.gpu.runs import Run
-from tiling.gpu.shares import Share, Tile
+from tiling.gpu.shares import Share, Stream, Tile
 from tiling.splits import Box
 
 _ONE = Constant(1)
@@ -51,7 +51,9 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     axis, fast, cut, bordered = share.axis, share is tile.fast, roles.cut, roles.skippable
     extents = [stop - start for start, stop in map(share.extent, boxes)] if share.steps > 1 else [1]
     overlaps, most_early = 1 < share.steps <= min(extents), share.steps - 1
-    if tile.variant == "elements" and axis.is_planes:  # where a test for each step is a real part of the cost
+    if (
+        tile.variant in ("elements", "stream") and axis.is_planes
+    ):  # where a test for each step is a real part of the cost
         most_early = next_power_of_2(max(-extent % share.steps for extent in extents) + 1) - 1
     border, per_step = share.map.border or (), 1 if share.vectors else share.width
     slots = borders.slots(share) if border and share.width > 1 and not tile.transposed else []
@@ -79,6 +81,8 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         FAST=Constant(fast),
         TERMS=Constant(share.trip or (0 if run else share.map.terms)),
         LOOP=Constant(bool(share.trip)),
+        WEIGHTED=Constant(share.map.weighted),
+        ADDS_ITSELF=Constant(share.map.adds_itself),
         SIDE_BY_SIDE=Constant(share.side_by_side),
         TERM_DIM=Constant(parameters.FAST_STEPS if rows_first else parameters.SLOW_STEPS),
         HAS_BORDER=Constant(bool(border)),
@@ -94,6 +98,7 @@ def _tile_parameters(
 ) -> TileParameters:
     origin = sum(share.map.origin * (share.load_width or share.axis.operand_stride) for share in tile.shares)
     width, load_width = tile.fast.width, tile.fast.load_width or tile.fast.width
+    load_width = width if tile.fast.map.adds_itself else load_width
     return TileParameters(
         total=count,
         origin=Stride.of(origin, roles.load_unit),
@@ -106,6 +111,10 @@ def _tile_parameters(
         GROUP=Constant(max(load_width // width, 1)),
         run=_run_parameters(tile, tile.run) if tile.run else Constant(0),
         RUNS=Constant(tile.run is not None),
+        stream=_stream_parameters(tile, tile.stream, Usage(bits, roles.load_unit, True))
+        if tile.stream
+        else Constant(0),
+        STREAMS=Constant(tile.stream is not None),
         BORDERS=Constant(len(roles.skippable)),
         INDEX_BITS=Constant(bits),
         ROW=Constant(row_length(tile) if boxes_per_block else 0),
@@ -118,6 +127,17 @@ def _run_parameters(tile: Tile, run: Run) -> RunParameters:
     reach = 1 + sum((share.map.terms - 1) * share.axis.operand_stride for share in tile.shares)
     flags = bool(run.loop_slots), bool(run.ragged_end), run.pairs
     return RunParameters(run.loop_slots, run.ragged_end, reach, pieces, *map(Constant, (*sizes, *flags)))
+
+
+def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.StreamParameters:
+    axis, (count, usual, outputs, taps, gradient) = stream.axis, stream.segments
+    strides = Stride.of(axis.operand_stride, usage.unit), Stride.of(axis.result_stride, tile.fast.width)
+    sizes = count if gradient else count - 1, outputs, stream.length
+    constants = map(
+        Constant, (tile.shares.index(stream.parts), stream.rows, taps, gradient, min(usual, stream.rows) < outputs)
+    )
+    functions = Functions(axis.map.functions)
+    return parameters.StreamParameters(functions, axis.map.parameters(usage), *strides, *sizes, *constants)
 
 
 def _cut(tile: Tile) -> list[Share]:

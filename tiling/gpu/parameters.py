@@ -69,6 +69,8 @@ class AxisParameters(NamedTuple):
     FAST: Constant  # whether neighbours on this axis are nearest in the result's memory
     TERMS: Constant  # that are unrolled: all of them, or with LOOP those of each trip
     LOOP: Constant
+    WEIGHTED: Constant
+    ADDS_ITSELF: Constant
     SIDE_BY_SIDE: Constant  # whether the terms of a trip lie along a dimension of the tile,
     TERM_DIM: Constant  # and which
     HAS_BORDER: Constant
@@ -94,6 +96,23 @@ class RunParameters(NamedTuple):
     PAIRS: Constant
 
 
+class StreamParameters(NamedTuple):
+    """See `shares.Stream`."""
+
+    FUNCTIONS: Functions
+    map: Any
+    operand_stride: Stride
+    result_stride: Stride
+    inputs: int
+    outputs: int
+    length: int
+    AXIS: Constant  # that numbers the parts
+    ROWS: Constant
+    TAPS: Constant
+    GRADIENT: Constant
+    UNEVEN: Constant  # whether some segments need fewer trips of ROWS than `outputs` would
+
+
 class TileParameters(NamedTuple):
     total: int  # of positions, without a table
     origin: Stride  # the operand offset that the index maps count from
@@ -106,6 +125,8 @@ class TileParameters(NamedTuple):
     GROUP: Constant  # or each group of this many neighbours is added
     run: Any  # with RUNS, the RunParameters of the innermost sum
     RUNS: Constant
+    stream: Any  # with STREAMS, its StreamParameters
+    STREAMS: Constant
     BORDERS: Constant  # how many axes have a border bit
     INDEX_BITS: Constant
     ROW: Constant  # entries for each box in the table; 0 without one

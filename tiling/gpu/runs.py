@@ -34,10 +34,8 @@ class Run(NamedTuple):
 
 def plan(axis: Axis, others: list[Axis], memory: "Memory", runs_each: float, small: bool) -> Run:
     """`runs_each` is how many runs a thread adds for each address that it finds."""
-    (block, between), element_bytes = memory.operand_blocks, memory.element_bytes
+    block, element_bytes, widest = memory.operand_blocks[0], memory.element_bytes, memory.block_vector
     steps = [other.operand_stride for other in others if other.length > 1 or other.map.terms > 1]
-    widest = memory.vector_elements if memory.operand_aligned else 1
-    widest = math.gcd(widest, block, between) if between else widest  # so that no vector leaves the view
     common = math.gcd(*steps, axis.map.spacing or int(axis.length > 1))
     exact, finding = axis.map.terms if axis.map.spacing else 0, (_POSITION_COST + 3 * axis.map.cost) / runs_each
 

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div
 from tiling.gpu.axes import Axis
-from tiling.gpu.maps import COPY, Map, Vectors
+from tiling.gpu.maps import COPY, Map, Segments, Vectors
 from tiling.gpu.runs import Run
 from tiling.splits import Box
 
 _VECTOR_BYTES = 16
 _LEAST_VECTOR_BYTES = 8  # narrower loads are not worth a narrower store
-_GATHERED_WIDTH = 4  # in a wider vector of single loads, a warp's lanes would lie too far apart
+GATHERED_WIDTH = 4  # in a wider vector of single loads, a warp's lanes would lie too far apart
 _THREAD_BYTES = 64  # of the result
 
 
@@ -50,6 +50,14 @@ class Share:
         return start // self.width, stop // self.width
 
 
+class Stream(NamedTuple):
+    axis: Axis
+    parts: Share  # stands for it among the tile's shares, and only numbers its parts
+    segments: Segments
+    length: int  # segments in a part
+    rows: int  # outputs of a segment that are unrolled
+
+
 @dataclass(frozen=True)
 class Tile:
     variant: str
@@ -58,6 +66,7 @@ class Tile:
     positions: int
     run: Run | None = None  # if the terms of the innermost sum are loaded as vectors
     may_spill: bool = True  # registers, to fit more threads
+    stream: Stream | None = None
 
     @property
     def transposed(self) -> bool:
@@ -84,6 +93,12 @@ class Memory(NamedTuple):
     @property
     def vector_elements(self) -> int:
         return _VECTOR_BYTES // self.element_bytes
+
+    @property
+    def block_vector(self) -> int:
+        """The widest aligned vector of the operand that cannot leave its view but at the very end."""
+        (block, between), widest = self.operand_blocks, self.vector_elements if self.operand_aligned else 1
+        return math.gcd(widest, block, between) if between else widest
 
     @property
     def thread_elements(self) -> int:
@@ -124,4 +139,4 @@ def fast_share(axes: list[Axis], boxes: list[Box], memory: Memory) -> Share:
             return Share(fast, width=width, vectors=vectors)
     if fast.operand_stride > 1 or (fast.map.terms > 1 and not fast.map.border):
         return Share(fast)  # the loads are spread out as it is: keep lanes close
-    return Share(fast, width=min(storable[0], _GATHERED_WIDTH))
+    return Share(fast, width=min(storable[0], GATHERED_WIDTH))

@@ -1,10 +1,10 @@
-"""Chooses a tile. Those for short sums are here, and those for long ones in `long_sums`."""
+"""Chooses a tile. Those for short sums are here, and the others have modules of their own."""
 
 import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import borders, lockstep, long_sums
+from tiling.gpu import borders, lockstep, long_sums, streams
 from tiling.gpu.axes import Axis
 from tiling.gpu.maps import Map
 from tiling.gpu.shares import DoesNotFit, Memory, Share, Tile, fast_share, store_widths, vector_loads, widths
@@ -17,6 +17,7 @@ _SIDE = 32  # of the smallest rectangle that is transposed
 _LEAST_RUN = 8  # neighbours in the operand that make a transposition pay, and the fewest elements a thread gets in one
 _LONG_SIDE = 32  # times the other side
 _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile
+_PLAIN_ROWS = 16
 _UNROLLED_LOADS = 256  # the time to compile grows faster than their number
 
 
@@ -24,6 +25,8 @@ def choose(name: str | None, axes: list[Axis], boxes: list[Box], memory: Memory,
     """The tile `name` of TILES, or with None the one that should be fastest."""
     if name:
         return TILES[name](axes, boxes, memory, threads)
+    if streams.pays(axes) and not _operand_axis(axes, _SIDE):
+        return streams.stream_tile(axes, boxes, memory, threads)
     if lockstep.find(axes, boxes, memory):
         return lockstep.lockstep_tile(axes, boxes, memory, threads)
     if _is_long(axes) or long_sums.has_wide_runs(axes, boxes, memory):
@@ -38,6 +41,10 @@ def _plain_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int
     looped = [axis for axis in axes if axis.map.loops]
     innermost = max(looped, key=lambda axis: axis.logical) if looped and _is_long(axes) else None
     shares = [Share(axis, trip=_LOOP_TERMS if axis is innermost else int(axis.map.loops)) for axis in axes]
+    rows = max((s for s in shares if s.trip == 1), key=lambda share: share.axis.logical, default=None)
+    if rows and rows.map.weighted and rows.map.terms >= _PLAIN_ROWS:  # or the interpreter would find each weight anew
+        shares[shares.index(rows)] = replace(rows, trip=_PLAIN_ROWS, side_by_side=True)
+        threads //= _PLAIN_ROWS
     return Tile("plain", shares, shares[0], threads)
 
 
@@ -112,6 +119,7 @@ TILES = {
     "plain": _plain_tile,
     "long sums": long_sums.looping_tile,
     "lockstep": lockstep.lockstep_tile,
+    "stream": streams.stream_tile,
     "walking": _walking_tile,
     "transposed": _transposed_tile,
 }

@@ -27,7 +27,9 @@ Each step away from that saves instructions or traffic, and none changes the ord
 4. Where only a border has more than one term, a tile that does not touch it skips the rest (`touched_borders`).
 5. A long sum is a loop. Its rows may go to different threads (`terms.py`), and terms that are neighbours in memory
    are loaded as vectors (`runs.py`).
-6. With a platform, program ids 1 and 2 choose a box of a block from `table`, and positions count within it.
+6. A weighted map multiplies each term. Then neighbouring results share terms, so a thread streams along the outermost
+   axis and adds up each row once (`streams.py`).
+7. With a platform, program ids 1 and 2 choose a box of a block from `table`, and positions count within it.
 
 `axes` and `tile` are the tuples of `tiling.gpu.parameters`. Triton turns constants into run-time values when a tuple
 is assigned, so `axes[a]` is passed on and never named.
@@ -38,6 +40,7 @@ import triton.language as tl
 
 from triton_kernels.kernels.language import device_function, elements, everywhere, narrow, union
 from triton_kernels.kernels.runs import may_reach_the_end
+from triton_kernels.kernels.streams import stream_forward, stream_gradient
 from triton_kernels.kernels.terms import add_terms
 from triton_kernels.kernels.tile import (
     FAST_VECTOR,
@@ -82,14 +85,25 @@ def run_tile(
     position = first + tl.arange(0, tile.POSITIONS)
     # Threads past the end repeat the last position's loads, and store nothing.
     starts, stops = shares(begin + tl.minimum(position, count - 1), box, axes, tile.AXES)
-    values = gather(operand, axes, tile, starts, stops)
-    if tile.TRANSPOSED:
-        values = transpose(values)
-    store(result, values, place(position < count, POSITIONS, False), axes, tile, starts, stops)
+    source = sources(operand, axes, tile, starts, stops)
+    if tile.STREAMS:
+        target = targets(result, place(position < count, POSITIONS, False), axes, tile, starts, stops)
+        share = place(starts[tile.stream.AXIS], POSITIONS, False)
+        if tile.stream.GRADIENT:
+            stream_gradient(source, target, share, axes, tile)
+        else:
+            stream_forward(source, target, share, axes, tile)
+    else:
+        values = gather(operand, source, axes, tile, starts)
+        if tile.TRANSPOSED:
+            values = transpose(values)
+        pointer, owned = targets(result, place(position < count, POSITIONS, False), axes, tile, starts, stops)
+        tl.store(pointer, values, owned)
 
 
 @device_function
-def gather(operand: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple) -> tl.tensor:
+def sources(operand: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple) -> tl.tuple:
+    """The first arguments of `add_terms`."""
     offsets, firsts, walk, used = (), (), (), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, _ = steps(axes[a], starts[a], stops[a], tile.TRANSPOSED)
@@ -101,8 +115,12 @@ def gather(operand: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple,
         if axes[a].STEPS < axes[a].STEP_SLOTS:  # a constant mask: the compiler drops the spare steps
             used &= step_numbers(axes[a], False) < axes[a].STEPS
         offsets, firsts = offsets + (offset,), firsts + ((present, found),)
-    pointer = address(operand, elements(tile.origin, starts[0]), offsets, axes, tile.AXES)
+    return address(operand, elements(tile.origin, starts[0]), offsets, axes, tile.AXES), used, walk, firsts
 
+
+@device_function
+def gather(operand: tl.tensor, source: tl.tuple, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple) -> tl.tensor:
+    pointer, used, walk, firsts = source
     DTYPE: tl.constexpr = operand.dtype.element_ty
     if tile.RUNS:
         if tile.run.RAGGED and may_reach_the_end(advance(pointer, walk), operand, tile.run):
@@ -124,7 +142,8 @@ def locate(axis: tl.tuple, index: tl.tensor, TRANSPOSING: tl.constexpr) -> tl.tu
     stride = elements(axis.operand_stride, index)
     if axis.LOAD_WIDTH:
         offset, present, found = axis.FUNCTIONS.first_term(axis.map, index, stride)
-        offset += spread(axis.LOAD_WIDTH, FAST_VECTOR, False)
+        if not axis.ADDS_ITSELF:
+            offset += spread(axis.LOAD_WIDTH, FAST_VECTOR, False)
     else:
         offset, present, found = axis.FUNCTIONS.first_term(axis.map, vector_elements(axis, index, TRANSPOSING), stride)
     return offset, present, found
@@ -143,15 +162,10 @@ def touched_borders(axes: tl.tuple, tile: tl.tuple, starts: tl.tuple) -> tl.tens
 
 
 @device_function
-def store(
-    result: tl.tensor,
-    values: tl.tensor,
-    owned: tl.tensor,
-    axes: tl.tuple,
-    tile: tl.tuple,
-    starts: tl.tuple,
-    stops: tl.tuple,
-) -> None:
+def targets(
+    result: tl.tensor, owned: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple
+) -> tl.tuple:
+    """Where the tile is stored, and which of those elements it owns."""
     offsets, walk, walked = (), (), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, owned_steps = steps(axes[a], starts[a], stops[a], False)
@@ -164,4 +178,4 @@ def store(
         else:
             walked &= owned_steps
     pointer = advance(address(result, 0, offsets, axes, tile.AXES), walk)
-    tl.store(pointer, values, owned & walked)  # joined last, the masks cost one test for each step
+    return pointer, owned & walked  # joined last, the masks cost one test for each step

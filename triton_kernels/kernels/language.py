@@ -5,6 +5,7 @@ from typing import Any
 
 import triton
 import triton.language as tl
+from triton.language.target_info import is_cuda
 
 INTERPRETED = tl.constexpr(bool(triton.knobs.runtime.interpret))
 
@@ -52,6 +53,16 @@ def widen(values: tl.tensor) -> tl.tensor:
 
 
 @device_function
+def halves(pair: tl.tensor, DTYPE: tl.constexpr) -> tl.tuple:
+    """The two 16-bit floats in each word, widened. Unless it is told how, LLVM first regroups them among the words."""
+    if not INTERPRETED and tl.float16 == DTYPE and is_cuda():
+        parts = tl.inline_asm_elementwise("mov.b32 {$0, $1}, $2;", "=h,=h,r", [pair], (tl.float16, tl.float16), True, 1)
+    else:
+        parts = pair.to(tl.uint16).to(DTYPE, bitcast=True), (pair >> 16).to(tl.uint16).to(DTYPE, bitcast=True)
+    return widen(parts[0]), widen(parts[1])
+
+
+@device_function
 def zeros(pointer: tl.tensor) -> tl.tensor:
     """Empty sums, one for each address."""
     return tl.full(pointer.shape, 0, tl.float64 if pointer.dtype.element_ty == tl.float64 else tl.float32)
@@ -67,6 +78,23 @@ def narrow(values: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
     else:
         narrowed = values.to(DTYPE)
     return narrowed
+
+
+@device_function
+def weigh(total: tl.tensor, weight: tl.tensor, value: tl.tensor) -> tl.tensor:
+    """`total + weight * value`, fused in single precision. The interpreter's own `fma` rounds the product."""
+    if value.dtype == tl.float64:
+        total = total + weight * value
+    elif INTERPRETED:
+        total = (total.to(tl.float64) + weight.to(tl.float64) * value.to(tl.float64)).to(tl.float32)
+    else:
+        total = tl.fma(weight, value, total)
+    return total
+
+
+@device_function
+def weigh_if_any(total: tl.tensor, weight: tl.tensor, value: tl.tensor) -> tl.tensor:
+    return tl.where(weight != 0, weigh(total, weight, value), total)
 
 
 @device_function
@@ -92,3 +120,17 @@ def columns(values: tl.tensor, COUNT: tl.constexpr) -> tl.tuple:
         for k in tl.static_range(COUNT // 2):
             parts = parts + (evens[k], odds[k])
     return parts
+
+
+@device_function
+def joined(parts: tl.tuple) -> tl.tensor:
+    """The inverse of `columns`."""
+    if len(parts) == 1:
+        values = parts[0]
+    else:
+        evens, odds = (), ()
+        for k in tl.static_range(len(parts) // 2):
+            evens, odds = evens + (parts[2 * k],), odds + (parts[2 * k + 1],)
+        pairs = tl.join(joined(evens), joined(odds))
+        values = tl.reshape(pairs, pairs.shape[:4] + (2 * pairs.shape[4],))
+    return values

@@ -2,7 +2,7 @@
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import columns, device_function, widen, zeros
+from triton_kernels.kernels.language import columns, device_function, halves, widen, zeros
 from triton_kernels.kernels.tile import FAST_VECTOR, spread
 
 
@@ -88,6 +88,6 @@ def add_pairs(
         if run.SKEW & 1:
             pair = tl.where(skew & 1 != 0, pair >> 16 | pairs[k + 1] << 16, pair)
         pair &= tl.where(count > 2 * k + 1, -1, tl.where(count > 2 * k, 0xFFFF, 0)).to(tl.uint32, bitcast=True)
-        total += widen(pair.to(tl.uint16).to(DTYPE, bitcast=True))
-        total += widen((pair >> 16).to(tl.uint16).to(DTYPE, bitcast=True))
+        low, high = halves(pair, DTYPE)
+        total = total + low + high
     return total

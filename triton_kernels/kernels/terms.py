@@ -6,7 +6,7 @@ runs through its terms in order. An absent term is loaded as zero, which changes
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import columns, device_function, elements, widen, zeros
+from triton_kernels.kernels.language import columns, device_function, elements, weigh, widen, zeros
 from triton_kernels.kernels.runs import add_run
 from triton_kernels.kernels.tile import FAST_VECTOR, advance, spread, swap_with_last
 
@@ -32,6 +32,8 @@ def add_terms(
         total = load(advance(pointer, walk), mask, tile, isinstance(edge, tl.tensor))
     elif tile.RUNS and tile.SUM_ORDER[DEPTH + 1] < 0:
         total = add_run(advance(pointer, walk), mask, firsts[A][1][0], edge, tile.run)
+    elif axes[A].ADDS_ITSELF:
+        total = axes[A].FUNCTIONS.total(axes[A].map, firsts[A][1], advance(pointer, walk), mask)
     elif axes[A].LOOP and not axes[A].HAS_BORDER:
         pointer = advance(pointer, walk)
         total = add_groups(zeros(pointer), tile.GROUP)
@@ -41,6 +43,8 @@ def add_terms(
         if axes[A].HAS_BORDER and tile.SUM_ORDER[DEPTH + 1] < 0 and axes[A].WIDTH == 1:
             pointer, walk = advance(pointer, walk), ()  # then each later term's address is one instruction away
         total = add_terms(pointer, mask & present, walk, firsts, edge, axes, tile, DEPTH + 1)
+        if axes[A].WEIGHTED:
+            total *= axes[A].FUNCTIONS.term(axes[A].map, found, 0)[2]
         if axes[A].BORDER_BIT == 0 or edge & axes[A].BORDER_BIT != 0:
             if axes[A].LOOP:
                 total = add_in_a_loop(total, 1, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
@@ -76,7 +80,7 @@ def add_in_a_loop(
             for number in tl.static_range(axes[A].TERMS):
                 term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], done + number)
                 if not axes[A].HAS_BORDER:  # evenly spaced: counted from the trip, a distance may be a constant
-                    term = (axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], number)[0], term[1])
+                    term = (axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], number)[0],) + term[1:]
                 start = pointer if axes[A].HAS_BORDER else trip
                 total = add_term(total, term, start, mask, walk, firsts, edge, axes, tile, DEPTH)
         done += axes[A].TERMS
@@ -98,7 +102,7 @@ def add_term(
 ) -> tl.tensor:
     """Adds one term of an axis, which is itself the sum over the axes inside it."""
     A: tl.constexpr = tile.SUM_ORDER[DEPTH]
-    distance, present = term
+    distance, present = term[0], term[1]
     HOST: tl.constexpr = axes[A].SHARED_SLOTS[0]
     GUEST: tl.constexpr = axes[A].SHARED_SLOTS[1]
     if axes[A].BORDER_SLOTS:  # as a constant, this removes the loads and additions of the other slots
@@ -113,14 +117,27 @@ def add_term(
     if HOST != GUEST:
         value = columns(value, axes[A].WIDTH)[HOST]
     if axes[A].SIDE_BY_SIDE:
-        parts = columns(swap_with_last(value, axes[A].TERM_DIM), axes[A].TERMS)
+        parts = taken_apart(value, axes[A])
+        if axes[A].WEIGHTED:
+            weights = taken_apart(tl.broadcast_to(term[2], value.shape), axes[A])
         for k in tl.static_range(axes[A].TERMS):
-            total += swap_with_last(parts[k], axes[A].TERM_DIM)
+            total = weigh(total, weights[k], parts[k]) if axes[A].WEIGHTED else total + parts[k]
     elif axes[A].BORDER_SLOTS:
         total = tl.where(adds, total + value, total)
+    elif axes[A].WEIGHTED:
+        total = weigh(total, term[2], value)
     else:
         total += value
     return total
+
+
+@device_function
+def taken_apart(values: tl.tensor, axis: tl.tuple) -> tl.tuple:
+    """A tensor for each of the terms that lie side by side."""
+    parts, turned = (), columns(swap_with_last(values, axis.TERM_DIM), axis.TERMS)
+    for k in tl.static_range(axis.TERMS):
+        parts = parts + (swap_with_last(turned[k], axis.TERM_DIM),)
+    return parts
 
 
 @device_function
@@ -139,7 +156,7 @@ def load(pointer: tl.tensor, mask: tl.tensor, tile: tl.tuple, AT_BORDER: tl.cons
     """The modifier is the default. Spelt out in one branch, it keeps the compiler from lifting the loads that both have
     above the branch, where they would be a round trip of their own."""
     values = tl.load(pointer, mask, other=0, cache_modifier=".ca" if AT_BORDER else "")
-    return add_groups(widen(values), tile.GROUP) if tile.SUMS else repeat(values, tile.REPEAT)
+    return repeat(add_groups(widen(values), tile.GROUP) if tile.SUMS else values, tile.REPEAT)
 
 
 @device_function

@@ -1,8 +1,8 @@
 """What a family defines for each of its operators."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Callable, Container
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 
@@ -18,7 +18,17 @@ Shape = tuple[Any, ...]  # may be symbolic, so nothing is checked until a proble
 # takes its operator's arguments, and raises a `Refusal` for a call that it leaves to PyTorch.
 Routes = dict[str, dict[str, Callable[..., torch.Tensor]]]
 
+FLOATS = frozenset(getattr(torch, name) for name in checks.SUMMED_DTYPES)
+_ANY_DTYPE = frozenset(getattr(torch, name) for name in checks.ELEMENT_BYTES)
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+class Bypass(NamedTuple):
+    """In deterministic mode, off the CPU, `torch.nn.functional` calls a decomposition in place of some operators."""
+
+    decomposition: str  # its name in `internals.decompositions`
+    operator: Callable[..., str]  # from its arguments, the ATen operator that it stands for
+    ours: Callable[..., torch.Tensor]  # as in `Routes`, but above autograd
 
 
 def layout_of(tensor: torch.Tensor, spatial_axes: int) -> str:
@@ -29,7 +39,7 @@ def layout_of(tensor: torch.Tensor, spatial_axes: int) -> str:
 
 def expect(condition: bool) -> None:
     if not condition:
-        raise RefusedValueError("arguments that PyTorch refuses")
+        raise RefusedValueError("the arguments are ones that PyTorch refuses")
 
 
 class Operator(ABC):
@@ -41,6 +51,7 @@ class Operator(ABC):
     def __init__(self, name: str) -> None:
         self.name = name  # in `tiling.families.OPERATORS`, and in `torch.ops.tilebridge`
         self.operand_name = "grad" if name.endswith("_grad") else "x"
+        self.dtypes = FLOATS if self.sums else _ANY_DTYPE
 
     def __call__(self, operand: torch.Tensor, *arguments: Any, platform: str = "") -> torch.Tensor:
         return dispatching.call(self, operand, arguments, platform)
@@ -59,13 +70,22 @@ class Operator(ABC):
     def adjoint(self, values: torch.Tensor, shape: Shape, /, *arguments: Any, **_: Any) -> torch.Tensor:
         """Applied to `values`, which are shaped as the result for an operand of `shape`."""
 
+    def copied_axes(self, rank: int, /, *arguments: Any, **_: Any) -> Container[int]:
+        """Those of an operand of `rank` along which its parts can be taken one by one."""
+        return (0, 1)
+
+    def for_result(self, shape: Shape, /, *arguments: Any, **_: Any) -> Arguments:
+        """`arguments` for a result of `shape`, which differs from theirs only along copied axes."""
+        return arguments
+
     def batched(self, operands: torch.Tensor, shape: Shape, platform: str, /, *arguments: Any, **_: Any) -> Any:
         """For vmap: the result, of `shape`, for each of `operands`. Here their axis joins the batch axis."""
+        arguments = self.for_result((operands.shape[0] * shape[0], *shape[1:]), *arguments)
         return self(operands.flatten(0, 1), *arguments, platform=platform).unflatten(0, (operands.shape[0], shape[0]))
 
     def problem(self, operand: torch.Tensor, arguments: Arguments) -> Problem:
         dtype, shape = str(operand.dtype).removeprefix("torch."), tuple(operand.shape)
-        if dtype not in (checks.SUMMED_DTYPES if self.sums else checks.ELEMENT_BYTES):
+        if operand.dtype not in self.dtypes:
             expected = "float32, float16, bfloat16 or float64" if self.sums else "of a real, integer or bool dtype"
             raise RefusedTypeError(f"{self.operand_name} must be {expected}, got {operand.dtype}")
         keywords = self.keywords(shape, self.layout(operand, *arguments), *arguments)
@@ -92,3 +112,13 @@ class Operator(ABC):
         shape = self.problem(operand, arguments).result_shape
         out = operand.new_empty_strided(shape, dense_strides(shape, layout))
         return launch_cache.run_into(out, self, operand, arguments)
+
+
+class ToInputShape(Operator):
+    """A gradient whose schema starts with `input_shape`."""
+
+    def result_shape(self, shape: Shape, input_shape: Shape, *_: Any) -> Shape:
+        return tuple(input_shape)
+
+    def for_result(self, shape: Shape, input_shape: Shape, *rest: Any) -> Arguments:
+        return shape, *rest

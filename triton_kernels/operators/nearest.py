@@ -11,35 +11,24 @@ from tiling.checks import RefusedValueError
 from triton_kernels import launch_cache, normalising
 from triton_kernels.dispatching import call_with_options
 from triton_kernels.launch_cache import Arguments
-from triton_kernels.normalising import NO_SCALE
-from triton_kernels.operators.base import Operator, Routes, Shape, expect, layout_of
+from triton_kernels.operators import resizing
+from triton_kernels.operators.base import Routes, Shape, ToInputShape, expect, layout_of
+from triton_kernels.operators.resizing import Resizing, Scales, aten_scales
 
-Scales = Sequence[float | None] | float | None
 
-
-class Upsample(Operator):
+class Upsample(Resizing):
     schema = "SymInt[] output_size, float[] scales, bool exact"
     sums = False
 
-    def result_shape(self, shape: Shape, output_size: Shape, *_: Any) -> Shape:
-        return (*shape[:2], *output_size)
-
-    def layout(self, x: torch.Tensor, *_: Any) -> str:
-        return layout_of(x, x.dim() - 2)
-
     def keywords(self, shape: Shape, layout: str, output_size: Shape, scales: Shape, exact: bool) -> dict[str, Any]:
-        given = [None if scale == NO_SCALE else scale for scale in scales]
-        return dict(input_shape=shape, output_size=output_size, scales=given, exact=exact, layout=layout)
+        return dict(resizing.size_keywords(shape, layout, output_size, scales), exact=exact)
 
     def adjoint(self, grad: torch.Tensor, shape: Shape, output_size: Shape, scales: Shape, exact: bool) -> torch.Tensor:
         return (UPSAMPLE_3D_GRAD if len(shape) == 5 else UPSAMPLE_2D_GRAD)(grad, shape, scales, exact, False)
 
 
-class UpsampleGrad(Operator):
+class UpsampleGrad(ToInputShape):
     schema = "SymInt[] input_shape, float[] scales, bool exact, bool nc1hwc0"
-
-    def result_shape(self, shape: Shape, input_shape: Shape, *_: Any) -> Shape:
-        return tuple(input_shape)
 
     def layout(self, grad: torch.Tensor, input_shape: Shape, scales: Shape, exact: bool, nc1hwc0: bool) -> str:
         return "nc1hwc0" if nc1hwc0 else layout_of(grad, grad.dim() - 2)
@@ -47,12 +36,7 @@ class UpsampleGrad(Operator):
     def keywords(
         self, shape: Shape, layout: str, input_shape: Shape, scales: Shape, exact: bool, nc1hwc0: bool
     ) -> dict[str, Any]:
-        input_shape, output_size = tuple(input_shape), shape[2 : 4 if nc1hwc0 else None]
-        if len(shape) != len(input_shape):
-            raise RefusedValueError(f"grad must have the rank of input_shape {input_shape}, got shape {shape}")
-        if 0 in output_size:
-            raise RefusedValueError(f"grad must have spatial lengths of at least 1, got shape {shape}")
-        return UPSAMPLE.keywords(input_shape, layout, output_size, scales, exact)
+        return dict(resizing.grad_keywords(shape, layout, input_shape, scales), exact=exact)
 
     def adjoint(
         self, x: torch.Tensor, shape: Shape, input_shape: Shape, scales: Shape, exact: bool, nc1hwc0: bool
@@ -62,9 +46,6 @@ class UpsampleGrad(Operator):
         # NC1HWC0 is channels-last, with N * C1 images of C0 channels.
         images = x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]).permute(0, 3, 1, 2)
         return UPSAMPLE(images, shape[2:4], scales, exact).permute(0, 2, 3, 1).reshape(shape)
-
-    def batched(self, grads: torch.Tensor, shape: Shape, platform: str, input_shape: Shape, *rest: Any) -> torch.Tensor:
-        return super().batched(grads, shape, platform, (grads.shape[0] * shape[0], *shape[1:]), *rest)
 
 
 UPSAMPLE = Upsample("upsample_nearest")
@@ -87,11 +68,7 @@ def upsample_nearest(
 
     `scales` are PyTorch's scale factors, output over input. Where one is None, the sizes give it.
     """
-    axes = normalising.tensor("x", x).dim() - 2
-    if not 1 <= axes <= 3:
-        raise RefusedValueError(f"x must have rank 3, 4 or 5, got shape {tuple(x.shape)}")
-    size = normalising.integers("output_size", checks.per_axis("output_size", output_size, axes))
-    values = size, normalising.scales("scales", scales, axes), checks.flag("exact", exact)
+    values = *resizing.size_and_scales(x, output_size, scales), checks.flag("exact", exact)
     return call_with_options(UPSAMPLE, x, values, platform, blocks, out)
 
 
@@ -139,23 +116,16 @@ def _upsample_grad_arguments(
     return shape, normalising.scales("scales", scales, axes), checks.flag("exact", exact), blocked
 
 
-def _aten_scales(given: tuple[float | None, ...], axes: int) -> tuple[float, ...]:
-    """The dispatcher drops trailing Nones."""
-    if len(given) == axes and None not in given:
-        return given  # type: ignore[return-value]
-    return tuple([scale or NO_SCALE for scale in (*given, None, None, None)[:axes]]) if given else (NO_SCALE,) * axes
-
-
 def _aten_forward(axes: int, exact: bool, x: torch.Tensor, size: list[int], *scales: float | None) -> torch.Tensor:
     expect(len(size) == axes)  # and the problem holds the rank to that
-    return launch_cache.run(UPSAMPLE, x, (tuple(size), _aten_scales(scales, axes), exact))
+    return launch_cache.run(UPSAMPLE, x, (tuple(size), aten_scales(scales, axes), exact))
 
 
 def _aten_backward(
     axes: int, exact: bool, grad: torch.Tensor, size: list[int], input_shape: list[int], *scales: float | None
 ) -> torch.Tensor:
     expect(grad.dim() == axes + 2 and list(grad.shape[2:]) == size)
-    arguments = tuple(input_shape), _aten_scales(scales, axes), exact, False
+    arguments = tuple(input_shape), aten_scales(scales, axes), exact, False
     if axes == 3:
         return UPSAMPLE_3D_GRAD.run_as("contiguous", grad, *arguments)
     return launch_cache.run(UPSAMPLE_2D_GRAD, grad, arguments)

@@ -10,7 +10,7 @@ from tiling import Platform
 from tiling.families.padding import unpadded_shape
 from triton_kernels import launch_cache, normalising
 from triton_kernels.dispatching import call_with_options
-from triton_kernels.operators.base import Operator, Routes, Shape, expect, layout_of
+from triton_kernels.operators.base import Bypass, Operator, Routes, Shape, expect, layout_of
 
 
 def _grown(shape: Shape, pad: Sequence[int], sign: int) -> Shape:
@@ -28,6 +28,9 @@ class Pad(Operator):
 
     def result_shape(self, shape: Shape, pad: Shape, *_: Any) -> Shape:
         return _grown(shape, pad, 1)
+
+    def copied_axes(self, rank: int, pad: Shape, *_: Any) -> range:
+        return range(rank - len(pad) // 2)
 
     def layout(self, operand: torch.Tensor, pad: Shape, mode: str = "", contiguous: bool = False) -> str:
         return "contiguous" if contiguous else layout_of(operand, len(pad) // 2)
@@ -103,16 +106,22 @@ def _aten_circular(x: torch.Tensor, pad: list[int]) -> torch.Tensor:
     return PAD(x, tuple(pad), "circular", True)
 
 
+def _aten_layout(x: torch.Tensor, axes: int) -> str:
+    """PyTorch keeps channels-last only on the CPU, and there even for an unbatched volume."""
+    return layout_of(x, x.dim() - 2) if x.is_cpu and axes > 1 else "contiguous"
+
+
 def _aten_forward(mode: str, axes: int, x: torch.Tensor, pad: list[int]) -> torch.Tensor:
-    """PyTorch keeps channels-last only on the CPU."""
     expect(len(pad) == 2 * axes and 0 not in _grown(x.shape, pad, 1))
+    if axes == 3:
+        return PAD.run_as(_aten_layout(x, axes), x, tuple(pad), mode, not x.is_cpu)
     return launch_cache.run(PAD, x, (tuple(pad), mode, not x.is_cpu))
 
 
 def _aten_backward(mode: str, axes: int, grad: torch.Tensor, x: torch.Tensor, pad: list[int]) -> torch.Tensor:
     expect(len(pad) == 2 * axes and grad.shape == _grown(x.shape, pad, 1))
     expect(grad.dtype == x.dtype and grad.device == x.device)
-    layout = layout_of(x, axes) if x.is_cpu else "contiguous"
+    layout = _aten_layout(x, axes)
     return PAD_GRAD.run_as(layout, grad, tuple(pad), mode, layout == "contiguous")
 
 
@@ -121,6 +130,13 @@ def _aten_pads(name: str, mode: str) -> dict[str, Callable[..., torch.Tensor]]:
     return {**forward, **{f"{name}{axes}d_backward": partial(_aten_backward, mode, axes) for axes in (1, 2, 3)}}
 
 
+def _decomposed(x: torch.Tensor, pad: Sequence[int]) -> torch.Tensor:
+    return PAD(x, normalising.integers("pad", pad), "replicate", False)
+
+
+BYPASSES = {
+    "replication_pad": Bypass("_replication_pad", lambda x, pad: f"replication_pad{len(pad) // 2}d", _decomposed)
+}
 ROUTES: Routes = {
     "circular_pad": {"_pad_circular": _aten_circular},
     "reflection_pad": _aten_pads("reflection_pad", "reflect"),

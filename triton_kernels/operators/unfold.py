@@ -8,14 +8,14 @@ import torch
 from tiling import Platform
 from triton_kernels import launch_cache, normalising
 from triton_kernels.dispatching import call_with_options
-from triton_kernels.operators.base import Operator, Routes, Shape
+from triton_kernels.operators.base import Routes, Shape, ToInputShape
 
 
-class UnfoldGrad(Operator):
+class UnfoldGrad(ToInputShape):
     schema = "SymInt[] input_shape, int dim, SymInt size, SymInt step"
 
-    def result_shape(self, shape: Shape, input_shape: Shape, *_: Any) -> Shape:
-        return tuple(input_shape)
+    def copied_axes(self, rank: int, input_shape: Shape, dim: int, *_: Any) -> list[int]:
+        return [axis for axis in range(rank - 1) if axis != dim % (rank - 1)]
 
     def layout(self, grad: torch.Tensor, *_: Any) -> str:
         return "contiguous"

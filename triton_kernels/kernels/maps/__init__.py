@@ -11,4 +11,10 @@ class MapFunctions(NamedTuple):
     # (map, that tuple, number) -> the offset from term 0 to a later term, and whether the element has it.
     # If the map `loops`, its parameters hold `terms`, and `number` may be a tensor. If it has no border either, then
     # `number` may be 0, and the terms must be evenly spaced.
+    # If it is `weighted`, `number` may be 0, and the term's weight comes third.
     term: Any = None
+    # If the map `adds_itself`, in place of `term`: (map, that tuple, pointer, mask) -> the sums
+    total: Any = None
+    # If it has `segments`: (map, segment) -> its first output, and (map, output, segment) -> the weight of each tap
+    first_output: Any = None
+    weights: Any = None

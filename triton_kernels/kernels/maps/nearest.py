@@ -19,16 +19,22 @@ def copied(map: tl.tuple, output: tl.tensor, stride: tl.tensor) -> tl.tuple:
 
 
 @device_function
-def first_output(map: tl.tuple, index: tl.tensor) -> tl.tensor:
-    """The first output whose source is `index` or later, or the number of outputs if there is none.
+def first_to_reach(source: tl.constexpr, map: tl.tuple, index: tl.tensor, position: tl.tensor) -> tl.tensor:
+    """The first output whose `source` is `index` or later, or the number of outputs if there is none.
 
-    The inverse in floating point is only an estimate, so the forward map itself picks among the outputs near it.
+    `position` is what `(output + half) * step` must reach for that. The inverse in floating point is only an estimate,
+    so the forward map itself picks among the outputs near it.
     """
-    estimate = index.to(tl.float32) * map.inverse_step + (0.5 - map.forward.half)
+    estimate = position * map.inverse_step + (0.5 - map.forward.half)
     first = tl.maximum(tl.minimum(estimate, tl.cast(map.outputs, tl.float32)).to(index.dtype) - map.SEARCH_BEFORE, 0)
     for bit in tl.static_range(map.SEARCH_BITS - 1, -1, -1):
         first = tl.where(source(map.forward, first + ((1 << bit) - 1)) < index, first + (1 << bit), first)
     return tl.where(index < map.forward.inputs, tl.minimum(first, map.outputs), map.outputs)
+
+
+@device_function
+def first_output(map: tl.tuple, index: tl.tensor) -> tl.tensor:
+    return first_to_reach(source, map, index, index.to(tl.float32))
 
 
 @device_function

@@ -1,0 +1,85 @@
+"""`torch.compile(backend="tilebridge")`."""
+
+import importlib.metadata
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import triton_kernels as tk
+from tests.support import DEVICE, recorded_launches
+from tests.test_pytorch import random
+from tests.test_tools import both_ways
+
+
+@pytest.fixture(autouse=True)
+def nothing_compiled():
+    torch.compiler.reset()
+
+
+def test_it_is_an_entry_point():
+    assert importlib.metadata.entry_points(group="torch_dynamo_backends")["tilebridge"].load() is tk.backend
+
+
+def check(compiled, function, x, launched):
+    with recorded_launches() as launches:
+        results = both_ways(compiled, x)
+    torch.testing.assert_close(results, expected := both_ways(function, x))
+    assert (len(launches), results[0].stride()) == (launched, expected[0].stride())
+
+
+def test_every_family_with_dynamic_shapes():
+    layers = nn.Upsample(scale_factor=2), nn.ReflectionPad2d(1), nn.UpsamplingBilinear2d(7), nn.ReplicationPad2d(1)
+    model = nn.Sequential(*layers, nn.CircularPad2d(1))
+
+    def function(x):
+        return F.interpolate(model(x).unfold(3, 2, 2)[..., 0], x.shape[2:], mode="bicubic")
+
+    compiled = torch.compile(function, backend=tk.backend, fullgraph=True, dynamic=True)
+    for shape, stance in [((2, 3, 4, 5), "default"), ((4, 3, 6, 8), "fail_on_recompile")]:
+        with torch.compiler.set_stance(stance):
+            check(compiled, function, random(*shape).to(memory_format=torch.channels_last), 13)
+
+
+@pytest.mark.parametrize("function", [partial(F.interpolate, size=10), lambda x: x.unfold(2, 2, 1) * 2])
+@pytest.mark.slow
+def test_no_cache_confuses_its_graph_with_inductors(function):
+    launched = 2 if isinstance(function, partial) else 1
+    for backend in ("inductor", tk.backend) * 2:
+        torch.compiler.reset()
+        check(torch.compile(function, backend=backend), function, random(1, 2, 5), launched * (backend is tk.backend))
+
+
+@pytest.mark.slow
+def test_inductor_keeps_what_needs_no_gradient_and_what_is_not_ours():
+    def function(x):
+        return F.pad(F.interpolate(x.detach(), 6) + F.interpolate(x, 6, mode="area"), (1, 1))
+
+    check(torch.compile(function, backend=tk.backend, fullgraph=True), function, random(1, 2, 3), 0)
+
+
+def test_modes_and_options_reach_inductor():
+    function, seen = partial(F.pad, pad=(1, 1), mode="reflect"), []
+
+    def look(graph):
+        seen.append(torch._inductor.config.max_autotune)
+
+    check(
+        torch.compile(function, backend=tk.backend, options={"post_grad_custom_post_pass": look}),
+        function,
+        random(2, 3),
+        2,
+    )
+    with torch._inductor.config.patch(post_grad_custom_post_pass=look):
+        check(torch.compile(function, backend=tk.backend, mode="max-autotune"), function, random(2, 3), 2)
+    assert seen == [False, False, True, True]
+
+
+@pytest.mark.slow
+def test_a_dtype_that_autocast_chose_is_kept():
+    function = partial(F.pad, pad=(1, 1), mode="reflect")
+    with torch.autocast(DEVICE, torch.bfloat16):
+        x = random(2, 3).bfloat16()
+        assert both_ways(torch.compile(function, backend=tk.backend), x)[0].dtype == function(x).dtype

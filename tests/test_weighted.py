@@ -1,0 +1,114 @@
+"""What is particular to linear and bicubic resizing."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import tilebridge
+import triton_kernels as tk
+from reference import weighted
+from tests.support import DEVICE, here_and_compiled, run
+from tests.test_large import only_the_last_programs, untouched
+from tilebridge.cases.case import Case
+from tilebridge.running.tensors import pytorch, to_array, to_tensor
+
+
+def values(*numbers, dtype=torch.float32):
+    return torch.tensor([[numbers]], dtype=dtype, device=DEVICE)
+
+
+def test_a_small_case_by_hand():
+    x = values(0, 4).requires_grad_()
+    y = tk.interpolate(x, 4, mode="linear")
+    assert y.tolist() == [[[0, 1, 3, 4]]]
+    assert torch.autograd.grad(y, x, values(1, 2, 3, 4))[0].tolist() == [[[3.25, 6.75]]]
+
+
+def test_16_bit_gradients_do_not_stall():
+    ones = torch.ones(1, 1, 48, 64, dtype=torch.float16, device=DEVICE)
+    assert tk.resize_grad(ones, (1, 1, 1, 1), mode="bicubic").item() == 3072
+    assert tk.pad_grad(values(*[1] * 513, dtype=torch.bfloat16), (511, 0), "replicate").tolist() == [[[512, 1]]]
+
+
+def test_a_weight_of_zero_is_no_term():
+    inf = float("inf")
+    assert tk.resize(values(1, inf, 3), 5, mode="linear", align_corners=True).tolist() == [[[1, inf, inf, inf, 3]]]
+    assert tk.resize_grad(values(1, 2, inf, 4, 5), (1, 1, 3), mode="linear", align_corners=True).tolist() == [
+        [[2, inf, 7]]
+    ]
+
+
+def test_unchanged_lengths_are_a_copy_whatever_the_scale():
+    x = values(1, 5, 2)
+    assert torch.equal(tk.interpolate(x, scale_factor=1.2, mode="linear"), x)
+
+
+def test_the_documented_order_of_additions():
+    """Each row from left to right, then the rows. All weights are 1/2."""
+    x = torch.tensor([[[[2.0**26, 4], [4, 4]]]], device=DEVICE)
+    assert tk.resize(x, (1, 1), mode="bilinear").item() == 2**24 + 2
+
+
+def check_the_end_of_an_axis(inputs, outputs):
+    """Outputs that are too many for single precision share their positions."""
+    x, grad = untouched((1, 1, inputs), dtype=torch.float32), untouched((1, 1, outputs), dtype=torch.float32)
+    x[..., -2048:], grad[..., -2048:] = torch.arange(2048), 1
+    problem = {"dtype": "float32", "input_shape": x.shape, "output_size": outputs, "mode": "linear"}
+    with only_the_last_programs(1):
+        forward, backward = (
+            run(Case.of("resize", **problem), x, "plain"),
+            run(Case.of("resize_grad", **problem), grad, "plain"),
+        )
+    places, weights = weighted.taps(np.arange(outputs - 2048, outputs), inputs, outputs, None, "linear", False, "f4")
+    places -= inputs - 2048
+    assert forward[0, 0, -128:].tolist() == (places * weights).sum(0)[-128:].tolist()
+    assert backward[0, 0, -128:].tolist() == np.bincount(places.ravel(), weights.ravel(), 2048)[-128:].tolist()
+    return backward[..., -128:].clone()
+
+
+def test_the_end_of_an_axis_too_long_for_single_precision():
+    here_and_compiled(check_the_end_of_an_axis, 2**25, 3 * 2**24)
+
+
+def verdict(case, operand, result, folder, tolerance="rounding"):
+    np.save(folder / "input.npy", operand.astype(np.float32)), np.save(folder / "dump.npy", result.astype(np.float32))
+    files = {"input": folder / "input.npy", "dump": folder / "dump.npy"}
+    return tilebridge.compare(case.op, backends=[], tolerance=tolerance, **files, **case.keywords())["backends"]["dump"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("op", ["resize", "resize_grad"])
+@pytest.mark.parametrize(
+    ("shape", "size", "mode", "keywords"),
+    [
+        ((2, 2, 901), (2000,), "linear", {}),
+        ((2, 8, 33, 40), (100, 23), "bilinear", {"align_corners": True, "layout": "channels_last"}),
+        ((2, 8, 2, 3), (120, 96), "bilinear", {}),
+        ((1, 3, 37, 37), (64, 64), "bicubic", {}),
+        ((1, 3, 5, 6, 7), (8, 12, 21), "trilinear", {}),
+    ],
+)
+def test_pytorch_passes_and_wrong_values_fail(shape, size, mode, keywords, op, dtype, tmp_path):
+    case = Case.of(op, dtype=dtype, input_shape=shape, output_size=size, mode=mode, **keywords)
+    dense = case.random_operand()
+    for operand in (np.where(dense > 1, dense, np.zeros_like(dense)), dense):
+        honest = to_array(pytorch(case.problem, to_tensor(operand, case.problem.layout)))
+        assert verdict(case, operand, honest, tmp_path)["passed"]
+    for wrong in (np.zeros_like(honest), np.roll(honest, 1, 1)):
+        assert verdict(case, operand, wrong, tmp_path)["gross_errors"] > honest.size / 2
+
+
+@pytest.mark.parametrize(
+    ("made_with", "cause"),
+    [
+        ({"size": 17, "mode": "bilinear", "align_corners": True}, "add --align-corners"),
+        ({"size": 17, "mode": "bicubic"}, "--mode bicubic"),
+        ({"scale_factor": 2.5, "mode": "bilinear"}, "--scales 2.5,2.5"),
+    ],
+)
+def test_a_misstated_resize_is_named(made_with, cause, tmp_path):
+    case = Case.of("resize", dtype="float32", input_shape=(1, 2, 7, 7), output_size=17, mode="bilinear")
+    operand = case.random_operand()
+    result = F.interpolate(torch.from_numpy(operand), **made_with).numpy()
+    assert cause in verdict(case, operand, result, tmp_path)["likely_cause"]

@@ -1,0 +1,127 @@
+"""Weighted maps along the operand's dense axis. A *band* is the aligned vectors that hold all of a thread's terms."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tiling.arithmetic import ceil_div
+from tiling.gpu.maps import Alignment, Band, Map, Usage, Vectors
+from tiling.gpu.parameters import Constant
+
+if TYPE_CHECKING:
+    from tiling.families.weighted_maps import WeightedGradMap, WeightedMap
+
+_MOST_SLOTS = 72  # each of which holds a weight in a register
+_MOST_LOADS = 4  # each touches all the cache lines of the warp's outputs
+_NEAR_LANES = 8  # bytes; further apart, a warp's loads waste less of their first and last lines
+
+
+class RegularParameters(NamedTuple):
+    whole: Any  # those of the map that it stands for
+    length: int  # of the operand's axis
+    PIECES: tuple[tuple[Constant, Constant], ...]  # the first slot and the width of each load
+    STARTS: tuple[Constant, ...]  # the slot of each result's first term
+    TERMS: Constant
+    SLOTS: Constant  # from one thread's band to the next
+    LOAD_WIDTH: Constant
+    GRADIENT: Constant
+
+
+@dataclass(frozen=True)
+class RegularBandMap(Map):
+    """By a whole factor, every thread's `width` results find their terms in the same slots."""
+
+    functions = "bands.REGULAR"
+    weighted = adds_itself = True
+    whole: "WeightedMap"
+    factor: int
+    width: int
+    load_width: int
+    gradient: bool
+
+    @property
+    def terms(self) -> int:
+        return self.whole.taps * (self.factor if self.gradient else 1)
+
+    @property
+    def density(self) -> float:
+        return self.whole.density
+
+    def parameters(self, usage: Usage) -> RegularParameters:
+        factor, taps, results = self.factor, self.whole.taps, range(self.width)
+        if self.gradient:
+            length, slots = self.whole.outputs, self.width * factor
+            starts = [result * factor + factor * (1 - taps) // 2 for result in results]
+        else:
+            length, slots = self.whole.inputs, self.width // factor
+            starts = [(result - factor // 2) // factor + 1 - taps // 2 for result in results]
+        start, stop, pieces = starts[0], starts[-1] + self.terms, []
+        while start < stop:
+            width = min(math.gcd(self.load_width, start), 1 << ((stop - start).bit_length() - 1))
+            pieces.append((Constant(start), Constant(width)))
+            start += width
+        sizes = map(Constant, (self.terms, slots, self.load_width, self.gradient))
+        return RegularParameters(self.whole.parameters(usage), length, tuple(pieces), (*map(Constant, starts),), *sizes)
+
+
+class UnevenParameters(NamedTuple):
+    whole: Any
+    last: int  # the latest index at which a band may start
+    SLOTS: Constant
+    LOAD_WIDTH: Constant
+    SKEWED: Constant
+    PAIRS: Constant
+    SKIPS: Constant
+
+
+@dataclass(frozen=True)
+class UnevenBandMap(Map):
+    """A gradient with one result for each thread, and a weight for each slot.
+
+    If it is `skewed`, rows are not aligned, and the vectors that are loaded are shifted down to the first term.
+    """
+
+    functions = "bands.UNEVEN"
+    weighted = adds_itself = True
+    whole: "WeightedGradMap"
+    slots: int
+    load_width: int
+    skewed: bool
+    pairs: bool  # whether its 16-bit slots are shifted and masked in pairs
+
+    @property
+    def terms(self) -> int:
+        return self.slots
+
+    @property
+    def density(self) -> float:
+        return self.whole.density
+
+    def parameters(self, usage: Usage) -> UnevenParameters:
+        sizes = map(Constant, (self.slots, self.load_width, self.skewed, self.pairs, self.whole.starts_on_inputs))
+        return UnevenParameters(self.whole.parameters(usage), self.whole.outputs - self.slots, *sizes)
+
+
+def regular_band(whole: "WeightedMap", factor: int, width: int, alignment: Alignment, gradient: bool) -> Band | None:
+    slots = width * factor if gradient else width // factor
+    vector = math.gcd(alignment.rows, slots)
+    if not slots or (gradient and (vector == 1 or whole.taps * factor > _MOST_SLOTS)):
+        return None
+    return Band(Vectors(RegularBandMap(whole, factor, width, vector, gradient), vector), width)
+
+
+def uneven_band(whole: "WeightedGradMap", alignment: Alignment) -> Band | None:
+    """With the narrowest vectors that make few enough loads. Aligned ones come first, since they need no shifts."""
+    pairs, aligned = alignment.element_bytes == 2, math.gcd(alignment.rows, whole.outputs)
+    widths = [width for width in (1, 2, 4, 8) if pairs < width <= alignment.blocks]
+    if whole.density < 1 or not widths:
+        return None
+    most_loads = _MOST_LOADS + 2 * (whole.density * alignment.element_bytes > _NEAR_LANES)
+    for width in widths:
+        skewed = width > aligned
+        slots = whole.terms - whole.starts_on_inputs if skewed else whole.span(width)
+        if ceil_div(slots + skewed * (width - 1), width) <= most_loads + (not skewed):
+            break
+    if width == 1 or slots > _MOST_SLOTS:
+        return None
+    return Band(Vectors(UnevenBandMap(whole, slots, width, skewed, pairs), 1 if skewed else width), 1)

@@ -1,0 +1,159 @@
+"""The index maps of linear and cubic resizing.
+
+Output `o` lies at `position(o) = step * (o + half) - half`. Its *segment* is the input at or before that, from -1 to
+`inputs - 1`, and its *taps* are the 2 or 4 inputs around the segment.
+"""
+
+import bisect
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiling.arithmetic import ceil_div, f32, round_up
+from tiling.families.band_maps import regular_band, uneven_band
+from tiling.families.nearest_maps import search_window
+from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage
+from tiling.gpu.parameters import Constant
+
+_EXACT_POSITIONS = 2**22  # outputs for which a step that is a power of two rounds nothing
+_SELDOM = 0.1  # of the segments may have one output more than the usual number
+_MOST_STREAMED_STEP = 2  # beyond it, most rows that a forward stream loads would be no taps
+_LEAST_STEP = 2.0**-40  # below it, all outputs lie in one segment
+_FEW_OUTPUTS = 2**12
+_EXACT_INPUTS = 2**24
+
+
+class Positions(NamedTuple):
+    step: tuple[float, ...]  # Triton passes floats in single precision, so a double comes in three parts
+    half: float
+    inputs: int
+    TAPS: Constant
+    DOUBLE: Constant
+    SHORT: Constant  # whether the index of every input is exact as a float
+
+
+class WeightedParameters(NamedTuple):
+    forward: Positions
+    inverse_step: float
+    outputs: int
+    terms: int
+    SEARCH_BITS: Constant
+    SEARCH_BEFORE: Constant
+    UNROLLED: Constant  # terms whose weights are found at once; 0 in a loop
+
+
+@dataclass(frozen=True)
+class WeightedMap(Map):
+    functions = "weighted.FORWARD"
+    cost = 20
+    weighted = True
+    inputs: int
+    outputs: int
+    step: float
+    half: float
+    taps: int
+    double: bool
+
+    @property
+    def terms(self) -> int:
+        return self.taps
+
+    @property
+    def density(self) -> float:
+        return self.inputs / self.outputs
+
+    @property
+    def _inverse_step(self) -> float:
+        return 1 / max(self.step, _LEAST_STEP)
+
+    @property
+    def is_identity(self) -> bool:
+        return self.inputs == self.outputs and (self.inputs == self.taps // 2 == 1 or self._exact_factor == 1)
+
+    @property
+    def _exact_factor(self) -> int:
+        """The inverse of the step, if that is a power of two and no position is rounded; else 0."""
+        exact = math.frexp(self.step)[0] == 0.5 and 1 / _EXACT_POSITIONS <= self.step <= 1
+        return int(1 / self.step) if exact and self.outputs <= _EXACT_POSITIONS else 0
+
+    @property
+    def _whole_factor(self) -> int:
+        factor = self._exact_factor
+        return factor if factor > 1 and self.half and self.outputs == factor * self.inputs else 0
+
+    def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
+        return regular_band(self, factor, width, alignment, False) if (factor := self._whole_factor) else None
+
+    def _segment(self, output: int) -> int:
+        real: Any = float if self.double else f32
+        return math.floor(real(real(real(real(output) + self.half) * self.step) - self.half))
+
+    def most_outputs(self, segments: int) -> int:
+        """A bound on the outputs that so many neighbouring segments have."""
+        exact = math.frexp(self.step)[0] == 0.5 and self.outputs <= _EXACT_POSITIONS
+        usual = segments * self._inverse_step + (0 if exact else self.outputs * 2.0**-21)
+        last = self.outputs - bisect.bisect_left(range(self.outputs), self.inputs - segments, key=self._segment)
+        return min(max(math.ceil(usual), last), self.outputs)
+
+    @property
+    def _outputs_of_a_segment(self) -> tuple[int, int]:
+        most = self.most_outputs(1)
+        return min(math.ceil(self._inverse_step - _SELDOM), most) if self.step <= 1 else 0, most
+
+    def segments(self) -> Segments | None:
+        fits = self.step <= _MOST_STREAMED_STEP
+        return Segments(self.inputs + 1, *self._outputs_of_a_segment, self.taps, False) if fits else None
+
+    def parameters(self, usage: Usage) -> Any:
+        high = f32(self.step)
+        middle = f32(self.step - high)
+        parts = (high, middle, f32(self.step - high - middle)) if self.double else (high,)
+        forward = Positions(
+            parts, self.half, self.inputs, *map(Constant, (self.taps, self.double, self.inputs < _EXACT_INPUTS))
+        )
+        inverse, unrolled = f32(self._inverse_step), Constant(0 if usage.loop else self.terms)
+        return WeightedParameters(forward, inverse, self.outputs, self.terms, *search_window(self.outputs), unrolled)
+
+
+@dataclass(frozen=True)
+class WeightedGradMap(WeightedMap):
+    functions = "weighted.GRADIENT"
+    cost = 60
+    loops = True
+    most_unrolled = 16
+
+    @cached_property
+    def terms(self) -> int:
+        """An uneven factor's bound changes from size to size, and each value is a compile."""
+        terms = self.most_outputs(self.taps)
+        return min(terms if terms <= 8 else round_up(terms, 2 if terms <= 16 else 4), self.outputs)
+
+    def span(self, width: int) -> int:
+        """A bound on the outputs in those aligned vectors of `width` that hold the terms of one input."""
+        if self.outputs > _FEW_OUTPUTS:
+            return min(round_up(self.terms + width - 1, width), self.outputs)
+        real: Any = np.float64 if self.double else np.float32
+        positions = (np.arange(self.outputs, dtype=real) + real(self.half)) * real(self.step) - real(self.half)
+        firsts = positions.searchsorted(np.arange(-self.taps // 2, self.inputs))
+        firsts, stops = firsts[: self.inputs], np.append(firsts, [self.outputs] * self.taps)[self.taps :][: self.inputs]
+        return round_up(int((stops - firsts // width * width).max()), width)
+
+    @property
+    def density(self) -> float:
+        return self.outputs / self.inputs
+
+    @property
+    def starts_on_inputs(self) -> bool:
+        """Whether each segment's first output lies exactly on an input, and so is no term of the next one."""
+        return self.taps == 2 and not self.half and self._exact_factor > 0 and self.terms == 2 * self._exact_factor
+
+    def segments(self) -> Segments:
+        return Segments(self.inputs, *self._outputs_of_a_segment, self.taps, True)
+
+    def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
+        factor = self._whole_factor
+        regular = factor and regular_band(self, factor, min(width, ceil_div(alignment.reach, factor)), alignment, True)
+        return regular or uneven_band(self, alignment)

@@ -1,0 +1,111 @@
+"""The tile for weighted sums, in which neighbouring results share their terms.
+
+A thread *streams* along the outermost axis that has sums. It adds up each row of the operand once, keeps that sum in
+registers for all the results that weigh it, and finds the weights of the other axes only once.
+"""
+
+import math
+from dataclasses import replace
+
+from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.gpu.axes import Axis
+from tiling.gpu.long_sums import BUSY_THREADS, trip_of
+from tiling.gpu.maps import COPY, Alignment, Segments
+from tiling.gpu.shares import GATHERED_WIDTH, DoesNotFit, Memory, Share, Stream, Tile, fast_share, store_widths
+from tiling.gpu.strain import LINE_BYTES
+from tiling.gpu.walks import cheapest_walk
+from tiling.splits import Box
+
+_ROW_ELEMENTS = 16  # of the larger tensor, that pay for a row's weights
+_ONCE_ELEMENTS = 64  # that pay for all weights, with no stream
+_REGISTERS = 64  # for the loads of one trip
+_MOST_ROWS, _MOST_PLANES = 8, 16
+_MOST_UNROLLED = 144  # terms of a row
+_FEWEST_THREADS = BUSY_THREADS // 3  # with as many registers as these have, they fill a GPU
+_FEW_RESULTS = 2**14
+_LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by its neighbour too
+
+
+def pays(axes: list[Axis]) -> bool:
+    """Unless a few results have such long sums that their rows must be shared out."""
+    few = math.prod(axis.length for axis in axes) < _FEW_RESULTS
+    return any(axis.map.weighted for axis in axes) and not (few and all(axis.length <= 2 for axis in _summed(axes)))
+
+
+def _summed(axes: list[Axis]) -> list[Axis]:
+    return sorted((axis for axis in axes if axis.map is not COPY), key=lambda axis: axis.logical)
+
+
+def stream_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
+    summed = _summed(axes)
+    if not summed or not all(axis.map.weighted for axis in summed):
+        raise DoesNotFit("its sums have no weights")
+    segments = None if summed[0] is axes[0] else summed[0].map.segments()
+    streamed, inner = (summed[0], summed[1:]) if segments else (None, summed)
+    fast, size = _fast_share(axes, inner, boxes, memory), memory.element_bytes
+    shares = {axis.logical: fast if axis is axes[0] else Share(axis) for axis in inner}
+
+    terms = 1
+    for logical, share in reversed(shares.items()):
+        room = max(min(_MOST_UNROLLED // terms, share.map.most_unrolled), 1)
+        if share.map.loops and share.map.terms > room:
+            shares[logical] = share = replace(share, trip=trip_of(share.map.terms, room, exact=False))
+        terms *= share.unrolled
+    fast = shares.get(fast.axis.logical, fast)
+    registers = ceil_div(terms * fast.width * (size if fast.vectors else max(size, 4)), 4)
+    elements = fast.width * math.prod(max(axis.map.density, 1) for axis in inner)
+    usual = max(segments.outputs, 1) if segments else 1
+    rows = min(usual, _MOST_ROWS if segments and segments.gradient else _MOST_ROWS // 2)
+    loaded_rows = rows if segments and segments.gradient else 1
+
+    wanted = next_power_of_2(math.ceil((_ROW_ELEMENTS if segments else _ONCE_ELEMENTS) / elements))
+    most = 1 << (max(min(wanted, 2 * _REGISTERS // (registers * loaded_rows), _MOST_PLANES), 1).bit_length() - 1)
+    walk = cheapest_walk([axis for axis in axes[1:] if axis.map is COPY], boxes, most, 1, LINE_BYTES, periods=False)
+    shares |= {axis.logical: Share(axis, steps) for axis, steps in walk}
+    if not (segments and streamed):
+        ordered = _in_groups([fast, *(shares[axis.logical] for axis in axes[1:])], size)
+        return Tile("weights", ordered, ordered[0], threads, may_spill=False)
+
+    steps = math.prod(steps for _, steps in walk)
+    if segments.gradient:
+        rows = max(min(rows, 2 * _REGISTERS // (registers * steps)), 1)
+    rows = ceil_div(usual, ceil_div(usual, rows))
+    others = math.prod(axis.length for axis in axes) // (streamed.length * fast.width * steps)
+    length = ceil_div(segments.length, _parts(segments, max(others, 1)))
+    parts = shares[streamed.logical] = Share(Axis(COPY, ceil_div(segments.length, length), 0, 0, streamed.logical))
+    ordered = _in_groups([fast, *(shares[axis.logical] for axis in axes[1:])], size)
+    stream = Stream(streamed, parts, segments, length, rows)
+    return Tile("stream", ordered, ordered[0], threads, may_spill=False, stream=stream)
+
+
+def _parts(segments: Segments, threads: int) -> int:
+    """Into how many to cut the streamed axis, where the other axes have work for so many `threads`."""
+    most = segments.length // (_LEAST_SEGMENTS * segments.taps * (1 + segments.gradient))
+    needed = min(ceil_div(_FEWEST_THREADS, threads), segments.length // (2 * segments.taps))
+    return max(min(ceil_div(2 * BUSY_THREADS, threads), most), needed, 1)
+
+
+def _fast_share(axes: list[Axis], inner: list[Axis], boxes: list[Box], memory: Memory) -> Share:
+    fast, others = axes[0], axes[1:]
+    if fast.map is COPY:
+        return fast_share(axes, boxes, memory)
+    width = store_widths(axes, boxes, memory)[0]
+    if fast is inner[-1] and fast.operand_stride == 1:
+        blocks = math.gcd(memory.block_vector, memory.operand_blocks[0])
+        rows = math.gcd(memory.vector_elements * memory.operand_aligned or 1, *(axis.operand_stride for axis in others))
+        alignment = Alignment(rows, blocks, rows * len(inner), memory.element_bytes)
+        unrolled = all(axis.map.terms <= _MOST_ROWS for axis in inner[:-1])  # a loop carries sums of one slot
+        if band := fast.map.in_a_band(width if unrolled else 1, alignment):
+            return Share(fast, width=band.width, vectors=band.vectors)
+    return Share(fast, width=min(width, GATHERED_WIDTH) if fast.map.density < 1 else 1)
+
+
+def _in_groups(shares: list[Share], element_bytes: int) -> list[Share]:
+    """Many channels, cut into groups of a cache line: then a program has neighbouring pixels, which share terms."""
+    fast, group = shares[0], LINE_BYTES // element_bytes
+    axis, shared = fast.axis, [at for at, share in enumerate(shares) if share.map.density > 1]
+    if not shared or fast.map is not COPY or axis.length <= group or axis.length % group:
+        return shares
+    groups = Axis(COPY, axis.length // group, axis.operand_stride * group, axis.result_stride * group, axis.logical)
+    after = shared[-1] + 1
+    return [replace(fast, axis=replace(axis, length=group)), *shares[1:after], Share(groups), *shares[after:]]

@@ -1,0 +1,84 @@
+"""A backend for `torch.compile`: our kernels where a gradient is needed, and Inductor for the rest.
+
+It replaces calls in Dynamo's graph before Inductor sees it. So every cache is keyed by a graph that names us.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+from tiling.checks import Refusal
+from triton_kernels import functional, internals
+from triton_kernels.operators.unfold import UNFOLD_GRAD
+
+_UNFOLD_BACKWARD = torch.ops.aten.unfold_backward.default
+
+
+def backend(
+    graph: GraphModule, example_inputs: Sequence[Any], *, mode: str | None = None, options: dict[str, Any] | None = None
+) -> Callable[..., Any]:
+    """For `torch.compile(model, backend=...)`, whose `mode` and `options` go to Inductor."""
+    unfolds = False
+    for module in (module for module in graph.modules() if isinstance(module, GraphModule)):
+        for node in module.graph.nodes:
+            _take_over(node)
+            unfolds |= node.target is unfold
+        module.recompile()
+    decompositions = internals.inductors_decompositions()
+    if unfolds:
+        decompositions = {**decompositions, _UNFOLD_BACKWARD: _unfold_backward(decompositions[_UNFOLD_BACKWARD])}
+    return internals.compile_with_inductor(graph, example_inputs, mode, options, decompositions)
+
+
+backend.reset = internals.reset_inductor  # type: ignore[attr-defined]
+
+
+def _take_over(node: Node) -> None:
+    example = node.meta.get("example_value")
+    if not isinstance(example, torch.Tensor) or not example.requires_grad:
+        return
+    if node.target is torch.Tensor.unfold or (node.op, node.target) == ("call_method", "unfold"):
+        node.op, node.target = "call_function", unfold
+    elif node.op == "call_function" and (ours := _OURS.get(node.target)):
+        node.target = ours
+        node.kwargs = {**node.kwargs, "dtype": example.dtype, "memory_format": internals.suggest_memory_format(example)}
+
+
+def interpolate(input: torch.Tensor, *arguments: Any, dtype: torch.dtype, memory_format: Any, **keywords: Any) -> Any:
+    """The rest of the graph was traced for PyTorch's result, so ours gets its `dtype` and `memory_format`."""
+    try:
+        return functional.interpolate(input.to(dtype), *arguments, **keywords).contiguous(memory_format=memory_format)
+    except Refusal:
+        return functional.pytorch_interpolate(input, *arguments, **keywords)
+
+
+def pad(
+    input: torch.Tensor, pad: Any, mode: str = "constant", value: Any = None, *, dtype: torch.dtype, memory_format: Any
+) -> Any:
+    try:
+        result = functional.padded(input.to(dtype), pad, mode, value, memory_format == torch.contiguous_format)
+    except Refusal:
+        return functional.pytorch_pad(input, pad, mode, value)
+    return result if mode == "constant" else result.contiguous(memory_format=memory_format)
+
+
+def unfold(x: torch.Tensor, *arguments: Any, **keywords: Any) -> torch.Tensor:
+    """The view stays PyTorch's. This marks the graph as one whose gradient is decomposed into ours."""
+    return x.unfold(*arguments, **keywords)
+
+
+def _unfold_backward(theirs: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    def decomposition(grad: torch.Tensor, input_shape: Sequence[int], *window: int) -> torch.Tensor:
+        ours = UNFOLD_GRAD if functional.takes(UNFOLD_GRAD, grad) else theirs
+        return ours(grad, tuple(input_shape), *window)
+
+    return decomposition
+
+
+_OURS: dict[Any, Callable[..., Any]] = {
+    functional.pytorch_interpolate: interpolate,
+    functional.pytorch_pad: pad,
+    internals.builtin_pad: pad,
+}

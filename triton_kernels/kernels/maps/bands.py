@@ -1,0 +1,127 @@
+"""Weighted sums whose terms are loaded as vectors, for the maps of `tiling.families.band_maps`."""
+
+import triton.language as tl
+
+from triton_kernels.kernels.language import (
+    columns,
+    device_function,
+    everywhere,
+    halves,
+    joined,
+    weigh,
+    weigh_if_any,
+    widen,
+)
+from triton_kernels.kernels.maps import MapFunctions
+from triton_kernels.kernels.maps.weighted import first_output, weight_of, weights_of
+from triton_kernels.kernels.tile import FAST_VECTOR, spread
+
+
+@device_function
+def first_regular(map: tl.tuple, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
+    """Finds the weights of each result, and which loads lie within the axis."""
+    WIDTH: tl.constexpr = len(map.STARTS)
+    first, weights, inside = index * map.SLOTS, (), ()
+    for result in tl.static_range(WIDTH):
+        own, start = index * WIDTH + result, first + map.STARTS[result]
+        if map.GRADIENT:
+            for number in tl.static_range(map.TERMS):
+                weights = weights + (weight_of(map.whole, start + number, own),)
+        else:
+            weights = weights + weights_of(map.whole, own, start + (map.TERMS // 2 - 1))
+    for piece in tl.static_range(len(map.PIECES)):
+        if map.PIECES[piece][0] < 0:
+            inside = inside + (first + map.PIECES[piece][0] >= 0,)
+        elif map.PIECES[piece][0] >= map.SLOTS:
+            inside = inside + (first + map.PIECES[piece][0] < map.length,)
+        else:
+            inside = inside + (everywhere(),)
+    return index * (map.SLOTS // map.LOAD_WIDTH) * stride, everywhere(), (weights, inside)
+
+
+@device_function
+def add_regular(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    """With two taps, a slot whose weight is zero lies outside the axis, and is loaded as zero."""
+    loaded, slots, totals = (), (), ()
+    for piece in tl.static_range(len(map.PIECES)):
+        at = map.PIECES[piece][0] + spread(map.PIECES[piece][1], FAST_VECTOR, False)
+        loaded = loaded + (tl.load(pointer + at, mask & found[1][piece], other=0),)
+    for piece in tl.static_range(len(map.PIECES)):
+        slots = slots + columns(widen(loaded[piece]), map.PIECES[piece][1])
+    for result in tl.static_range(len(map.STARTS)):
+        total = tl.full(slots[0].shape, 0, slots[0].dtype)
+        for number in tl.static_range(map.TERMS):
+            weight, value = found[0][result * map.TERMS + number], slots[map.STARTS[result] - map.STARTS[0] + number]
+            total = weigh(total, weight, value) if map.whole.forward.TAPS == 2 else weigh_if_any(total, weight, value)
+        totals = totals + (total,)
+    return joined(totals)
+
+
+@device_function
+def first_uneven(map: tl.tuple, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
+    """Finds the weight of each slot; and for pairs, the bits of those that are terms."""
+    ALIGNED_TO: tl.constexpr = 1 if map.SKEWED else map.LOAD_WIDTH
+    first = first_output(map.whole, index - map.whole.forward.TAPS // 2)
+    if map.SKIPS:
+        first += (weight_of(map.whole, first, index) == 0).to(first.dtype)
+    vector, weights, masks = (tl.minimum(first, map.last).to(tl.uint32) // ALIGNED_TO).to(index.dtype), (), ()
+    for number in tl.static_range(map.SLOTS):
+        weights = weights + (weight_of(map.whole, vector * ALIGNED_TO + number, index),)
+    if map.PAIRS and map.SLOTS % 2:
+        weights = weights + (0.0 * weights[0],)
+    for pair in tl.static_range(len(weights) // 2 if map.PAIRS else 0):
+        bits = tl.where(weights[2 * pair] != 0, 0xFFFF, 0) | tl.where(weights[2 * pair + 1] != 0, -0x10000, 0)
+        masks = masks + (bits.to(tl.uint32, bitcast=True),)
+    return vector * stride, everywhere(), (weights, masks)
+
+
+@device_function
+def add_uneven(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    DTYPE: tl.constexpr = pointer.dtype.element_ty
+    words = load_words(map, pointer, mask)
+    total = tl.full(words[0].shape, 0, found[0][0].dtype)
+    for k in tl.static_range(len(found[1]) if map.PAIRS else map.SLOTS):
+        if map.PAIRS:
+            low, high = halves(words[k] & found[1][k], DTYPE)
+            total = weigh(total, found[0][2 * k], low)
+            if 2 * k + 1 < map.SLOTS:
+                total = weigh(total, found[0][2 * k + 1], high)
+        else:
+            total = weigh_if_any(total, found[0][k], words[k])
+    return total
+
+
+@device_function
+def load_words(map: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tuple:
+    """The slots from `pointer` on, singly or in pairs. No vector is loaded that holds none of them."""
+    BYTES: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth // 8
+    EACH: tl.constexpr = 2 if map.PAIRS else 1
+    WORDS: tl.constexpr = map.LOAD_WIDTH // EACH
+    SKEW: tl.constexpr = map.LOAD_WIDTH - 1 if map.SKEWED else 0
+    address = pointer.to(tl.int64)
+    base = address & -(map.LOAD_WIDTH * BYTES) if map.SKEWED else address
+    base = base.to(tl.pointer_type(tl.uint32 if map.PAIRS else pointer.dtype.element_ty))
+    base = tl.multiple_of(base, (1, 1, 1, 1, map.LOAD_WIDTH * BYTES))
+    skew, loaded, words = address.to(tl.uint32) & (SKEW * BYTES), (), ()  # in bytes
+    for start in tl.static_range(0, map.SLOTS + SKEW, map.LOAD_WIDTH):
+        needed = mask if start < map.SLOTS else mask & (skew > (start - map.SLOTS) * BYTES)
+        loaded = loaded + (tl.load(base + (start // EACH + spread(WORDS, FAST_VECTOR, False)), needed, other=0),)
+    for vector in tl.static_range(len(loaded)):
+        words = words + columns(loaded[vector], WORDS)
+    words = words + (words[len(words) - 1],)  # its slots are no terms
+    for by in tl.static_range(2, 0, -1):
+        if map.SKEWED and by < WORDS:
+            moved = ()
+            for k in tl.static_range(len(words) - by):
+                moved = moved + (tl.where(skew & (by * EACH * BYTES) != 0, words[k + by], words[k]),)
+            words = moved
+    if map.SKEWED and map.PAIRS:
+        moved, bits = (), ((skew & 2) * 8).to(tl.uint64)
+        for k in tl.static_range(len(words) - 1):
+            moved = moved + (((words[k + 1].to(tl.uint64) << 32 | words[k].to(tl.uint64)) >> bits).to(tl.uint32),)
+        words = moved
+    return words
+
+
+REGULAR = MapFunctions(first_regular, total=add_regular)
+UNEVEN = MapFunctions(first_uneven, total=add_uneven)

@@ -1,0 +1,93 @@
+"""Streams along the outermost weighted axis. `tile.stream` is a `tiling.gpu.parameters.StreamParameters`.
+
+A thread takes some segments in turn, and holds a sum for each tap of the current one. The additions are those of
+`terms.py`, in the same order. `source` and `target` are the tuples of `gather.sources` and `gather.targets`.
+"""
+
+import triton.language as tl
+
+from triton_kernels.kernels.language import device_function, elements, everywhere, narrow, weigh, weigh_if_any, zeros
+from triton_kernels.kernels.terms import add_terms
+
+
+@device_function
+def stream_forward(source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> None:
+    """The sums are those of the operand's rows."""
+    TAPS: tl.constexpr = tile.stream.TAPS
+    segment, sums = share * tile.stream.length - 1, ()
+    for tap in tl.static_range(TAPS - 1):
+        sums = sums + (input_row(source, segment + (tap + 1 - TAPS // 2), axes, tile),)
+    first, trip = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment), tl.cast(0, share.dtype)
+    while trip < tile.stream.length:
+        taps = sums + (input_row(source, segment + TAPS // 2, axes, tile),)
+        stop, done = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment + 1), tl.cast(0, share.dtype)
+        outputs = most_outputs(stop - first, tile)
+        while done < outputs:
+            for row in tl.static_range(tile.stream.ROWS):
+                output = first + done + row
+                weights, total = tile.stream.FUNCTIONS.weights(tile.stream.map, output, segment), zeros(target[0])
+                for tap in tl.static_range(TAPS):
+                    if TAPS == 2 and tap == 0:  # its weight is zero only outside the axis
+                        total = weigh(total, weights[tap], taps[tap])
+                    else:
+                        total = weigh_if_any(total, weights[tap], taps[tap])
+                store_row(target, output, total, output < stop, tile)
+            done += tile.stream.ROWS
+        sums, first, segment, trip = taps[1:], stop, segment + 1, trip + 1
+
+
+@device_function
+def stream_gradient(source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> None:
+    """The sums are those of the result's rows. After each segment, the first of them is complete."""
+    TAPS: tl.constexpr = tile.stream.TAPS
+    segment, sums = share * tile.stream.length - TAPS // 2, ()
+    for _ in tl.static_range(TAPS):
+        sums = sums + (zeros(target[0]),)
+    first, trip = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment), tl.cast(1 - TAPS, share.dtype)
+    while trip < tile.stream.length:
+        stop, done = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment + 1), tl.cast(0, share.dtype)
+        outputs = most_outputs(stop - first, tile)
+        while done < outputs:
+            rows = ()
+            for row in tl.static_range(tile.stream.ROWS):  # a masked load costs more than a row that is loaded twice
+                output = tl.minimum(first + done + row, tl.maximum(stop - 1, 0))
+                rows = rows + (row_sum(source, output, everywhere(), axes, tile),)
+            for row in tl.static_range(tile.stream.ROWS):
+                weights, added = tile.stream.FUNCTIONS.weights(tile.stream.map, first + done + row, segment), ()
+                for tap in tl.static_range(TAPS):
+                    present = (first + done + row < stop) & (weights[tap] != 0)
+                    added = added + (tl.where(present, weigh(sums[tap], weights[tap], rows[row]), sums[tap]),)
+                sums = added
+            done += tile.stream.ROWS
+        index = segment + (1 - TAPS // 2)
+        store_row(target, index, sums[0], (trip >= 0) & (index < tile.stream.inputs), tile)
+        sums, first, segment, trip = sums[1:] + (zeros(target[0]),), stop, segment + 1, trip + 1
+
+
+@device_function
+def most_outputs(counts: tl.tensor, tile: tl.tuple) -> tl.tensor:
+    """Of the segments that the threads are in. The assumption spares the compiler a copy of the loop for none."""
+    if tile.stream.UNEVEN:
+        most = tl.max(counts)
+    else:
+        most = tl.cast(tile.stream.outputs, counts.dtype)
+        tl.assume(most > 0)
+    return most
+
+
+@device_function
+def row_sum(source: tl.tuple, index: tl.tensor, present: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> tl.tensor:
+    pointer, used, walk, firsts = source
+    pointer += index * elements(tile.stream.operand_stride, index)
+    return add_terms(pointer, used & present, walk, firsts, tl.constexpr(0), axes, tile, 0)
+
+
+@device_function
+def input_row(source: tl.tuple, index: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> tl.tensor:
+    return row_sum(source, index, (index >= 0) & (index < tile.stream.inputs), axes, tile)
+
+
+@device_function
+def store_row(target: tl.tuple, index: tl.tensor, total: tl.tensor, present: tl.tensor, tile: tl.tuple) -> None:
+    pointer = target[0] + index * elements(tile.stream.result_stride, index)
+    tl.store(pointer, narrow(total, pointer.dtype.element_ty), target[1] & present)
