@@ -20,7 +20,7 @@ _ROW_ELEMENTS = 16  # of the larger tensor, that pay for a row's weights
 _ONCE_ELEMENTS = 64  # that pay for all weights, with no stream
 _REGISTERS = 64  # for the loads of one trip
 _MOST_ROWS, _MOST_PLANES = 8, 16
-_MOST_UNROLLED = 144  # terms of a row
+_MOST_UNROLLED, _MOST_TERMS = 144, 32  # terms of a row, and of one of its axes
 _FEWEST_THREADS = BUSY_THREADS // 3  # with as many registers as these have, they fill a GPU
 _FEW_RESULTS = 2**14
 _LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by its neighbour too
@@ -47,7 +47,7 @@ def stream_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int
 
     terms = 1
     for logical, share in reversed(shares.items()):
-        room = max(min(_MOST_UNROLLED // terms, share.map.most_unrolled), 1)
+        room = max(min(_MOST_UNROLLED // terms, _MOST_TERMS), 1)
         if share.map.loops and share.map.terms > room:
             shares[logical] = share = replace(share, trip=trip_of(share.map.terms, room, exact=False))
         terms *= share.unrolled
@@ -88,12 +88,18 @@ def _parts(segments: Segments, threads: int) -> int:
 def _fast_share(axes: list[Axis], inner: list[Axis], boxes: list[Box], memory: Memory) -> Share:
     fast, others = axes[0], axes[1:]
     if fast.map is COPY:
-        return fast_share(axes, boxes, memory)
+        share = fast_share(axes, boxes, memory)
+        threads = math.prod(axis.length for axis in axes) // min(_summed(axes)[0].length, 2 * _LEAST_SEGMENTS)
+        width = share.width
+        while share.vectors and width * memory.element_bytes > 4 and threads // width < _FEWEST_THREADS // 2:
+            width //= 2
+        return share if width == share.width else Share(fast, width=width, vectors=COPY.in_vectors(width))
     width = store_widths(axes, boxes, memory)[0]
     if fast is inner[-1] and fast.operand_stride == 1:
         blocks = math.gcd(memory.block_vector, memory.operand_blocks[0])
         rows = math.gcd(memory.vector_elements * memory.operand_aligned or 1, *(axis.operand_stride for axis in others))
-        alignment = Alignment(rows, blocks, rows * len(inner), memory.element_bytes)
+        in_lines = len(inner) > 1 and inner[0].operand_stride * memory.element_bytes % LINE_BYTES == 0
+        alignment = Alignment(rows, blocks, rows * (1 + in_lines), memory.element_bytes)
         unrolled = all(axis.map.terms <= _MOST_ROWS for axis in inner[:-1])  # a loop carries sums of one slot
         if band := fast.map.in_a_band(width if unrolled else 1, alignment):
             return Share(fast, width=band.width, vectors=band.vectors)

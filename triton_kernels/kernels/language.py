@@ -55,7 +55,9 @@ def widen(values: tl.tensor) -> tl.tensor:
 @device_function
 def halves(pair: tl.tensor, DTYPE: tl.constexpr) -> tl.tuple:
     """The two 16-bit floats in each word, widened. Unless it is told how, LLVM first regroups them among the words."""
-    if not INTERPRETED and tl.float16 == DTYPE and is_cuda():
+    if tl.bfloat16 == DTYPE:
+        parts = (pair << 16).to(tl.float32, bitcast=True), (pair >> 16 << 16).to(tl.float32, bitcast=True)
+    elif not INTERPRETED and is_cuda():
         parts = tl.inline_asm_elementwise("mov.b32 {$0, $1}, $2;", "=h,=h,r", [pair], (tl.float16, tl.float16), True, 1)
     else:
         parts = pair.to(tl.uint16).to(DTYPE, bitcast=True), (pair >> 16).to(tl.uint16).to(DTYPE, bitcast=True)
