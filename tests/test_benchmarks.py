@@ -18,21 +18,24 @@ def test_without_a_gpu_it_says_so():
 
 @pytest.mark.slow
 def test_the_smoke_mode_checks_everything_and_reports_no_speed(tmp_path):
-    only = "fpn_odd|audio_frames|camels_3d|psp_pool|reflect1d|training_step|" + workloads.group("tiny")[0].name
+    only = "fpn_odd|audio_frames|camels_3d|psp_pool|reflect1d|pyramid|training_step|" + workloads.group("tiny")[0].name
     finished = python("-m", "benchmarks", "--smoke", "--only", only, "--out", tmp_path / "smoke.json")
     assert finished.returncode == 0, finished.stdout + finished.stderr
     report = json.loads((tmp_path / "smoke.json").read_text())
     assert report["complete"]
-    assert {row["group"] for row in report["rows"]} == {*workloads.GROUPS, "model"} - {"neighbour"}
+    assert {row["group"] for row in report["rows"]} == {*workloads.GROUPS, "model"} - {
+        "neighbour",
+        "weighted_neighbour",
+    }
     assert all(all(row["right"].values()) and not any(row["us"].values()) for row in report["rows"])
     assert report["rows"][-1]["name"] == "training_step"
     assert report["summary"] == {}
     assert (tmp_path / "smoke.png").exists()
 
 
-@pytest.mark.parametrize("name", ["fpn_odd", "fpn_odd_train", "audio_frames", "camels_3d"])
+@pytest.mark.parametrize("name", ["fpn_odd", "fpn_odd_train", "audio_frames", "camels_3d", "seg_3d_grad"])
 def test_the_checker_refuses_a_slightly_wrong_result(name):
-    workload = workloads.shrunk(next(w for w in workloads.models() if w.name == name))
+    workload = workloads.shrunk(next(w for w in [*workloads.models(), *workloads.weighted()] if w.name == name))
     operand = workload.empty_operand(DEVICE).uniform_(1, 2)
     checker, result = Checker(workload.case.problem, operand), workload.run(operand)
     assert checker.is_right(result)

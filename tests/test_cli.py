@@ -49,6 +49,10 @@ def test_a_wrong_kernel_fails_the_run_and_pytorchs_rounding_does_not(monkeypatch
     assert "FAIL" in command(f"{line} --tolerance rounding --atol 9", code=1).stdout
 
 
+def test_version():
+    assert command("--version").stdout.split() == ["tilebridge", tiling.__version__]
+
+
 def test_explain():
     line = "explain unfold_grad --shape 64,16000 --dim 1 --size 400 --step 160 --dtype float16"
     explained = report(f"{line} --plot blocks.png")

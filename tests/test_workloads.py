@@ -24,6 +24,8 @@ PAST_THE_LIMITS = {
     "odd_patches": {"issue": 9.2, "l1": 6.3, "l2": 1.55},
     "volume_15": {"issue": 7.0},
     "volume_8": {"issue": 5.8},
+    "position_embeddings": {"l1": 9.8, "flight": 14},
+    "position_embeddings_grad": {"issue": 7.7, "flight": 12},
 }
 
 
@@ -51,8 +53,8 @@ def test_model_workload_under_ascends_split(workload):
     assert emulated(sampling.measure, workload, PLATFORM)["faults"] == []
 
 
-@each(workloads.group("cliff"))
-def test_cliff(workload):
+@each(workloads.group("cliff") + workloads.group("weighted"))
+def test_cliffs_and_weights(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
     checked_counts(workload)
 
@@ -83,6 +85,6 @@ def test_lanes_run_along_memory_in_each_tuned_variant(workload):
     assert emulated(traffic.measure, workload)["faults"] == []
 
 
-@each(workloads.group("family")[::6] + workloads.group("neighbour")[3::28])
+@each(workloads.group("family")[::6] + workloads.group("neighbour")[3::28] + workloads.group("weighted_neighbour")[:2])
 def test_some_of_the_family_and_the_neighbours(workload):
     checked_counts(workload)

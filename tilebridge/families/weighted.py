@@ -169,7 +169,11 @@ class _Weighted(Slab):
     def addends(self) -> tuple[np.ndarray, np.ndarray]:
         rank, places, terms = len(self._shape), [], []
         own = tuple(along(axis, np.arange(length), rank) for axis, length in enumerate(self._shape))
-        rows = (list(zip(*(each[1:-1] for each in taps), strict=True)) for taps, _ in self.taps.values())
+        rows = (
+            [(inputs, weights) for inputs, weights in zip(*taps, strict=True) if weights.any()]
+            or [(taps[0][0], taps[1][0])]
+            for taps, _ in self.taps.values()
+        )
         for chosen in itertools.product(*rows):  # one tap of each axis
             other, weight = list(own), np.ones(())
             for axis, (inputs, weights) in zip(self.taps, chosen, strict=True):

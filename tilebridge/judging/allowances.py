@@ -26,10 +26,12 @@ class _Replay(NamedTuple):
 
 
 class Sums:
-    """The sums of one box. `blank` marks those that lie in a block of nothing but zeros."""
+    """The sums of one box. `blank` marks those in a block of nothing but zeros. None past `longest` is replayed."""
 
-    def __init__(self, terms: Terms, errors: Errors, extra: np.ndarray | float, blank: np.ndarray) -> None:
-        self.terms, self.errors, self.extra, self.blank = terms, errors, extra, blank
+    def __init__(
+        self, terms: Terms, errors: Errors, extra: np.ndarray | float, blank: np.ndarray, longest: float
+    ) -> None:
+        self.terms, self.errors, self.extra, self.blank, self.longest = terms, errors, extra, blank, longest
         self._counts, self._magnitudes = terms.counts(), terms.total(np.abs)
 
     @cached_property
@@ -62,8 +64,8 @@ class Sums:
         most = np.where(self.blank, 0, _MOST * (exact + norms))
         likely = np.maximum(chance, _HARMLESS * norms)
         doubtful = errors.wrong(extra + np.minimum(likely, most)) & ~wrong
-        if not doubtful.any():
-            return wrong
+        if not doubtful.any() or counts.max() > self.longest:
+            return wrong | doubtful
 
         replay = self._replay(doubtful, adds_in)
         leaning = counts * unit * np.maximum(replay.furthest - _WANDERS * norms, 0)  # then roundings may all agree

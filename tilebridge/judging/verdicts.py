@@ -17,6 +17,7 @@ from tiling.splits import Split
 
 TOLERANCES = ("strict", "rounding")
 ROUNDING, GROSS = 1, 2  # the kinds of error; 0 is none
+_LONGEST_GUESSED = 2**16  # terms: replaying a longer sum for each slip would take many times as long as the verdict
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ def fits(expectation: Expectation, result: np.ndarray, tolerance: Tolerance, fir
     tolerance = replace(tolerance, name="rounding")
     near = tuple(slice(at, at + 1) for at in first)
     found = (
-        _classify(expectation.terms(box), np.asarray(result[box]), tolerance, blank[box]) for box in [near, *boxes]
+        _classify(expectation.terms(box), np.asarray(result[box]), tolerance, blank[box], _LONGEST_GUESSED)
+        for box in [near, *boxes]
     )
     return not any(gross.any() for _, _, gross in found)
 
@@ -100,7 +102,7 @@ def _for_json(value: float) -> float | str:
 
 
 def _classify(
-    terms: Terms, result: np.ndarray, tolerance: Tolerance, blank: np.ndarray
+    terms: Terms, result: np.ndarray, tolerance: Tolerance, blank: np.ndarray, longest: float = math.inf
 ) -> tuple[Errors, np.ndarray, np.ndarray]:
     """The errors, where they are too large, and where they are gross."""
     expected = terms.total()
@@ -112,7 +114,7 @@ def _classify(
         differs = (got != exact) & ~(np.isnan(got) & np.isnan(exact)) if floating else result != expected
         wrong = gross = differs & ~((error <= extra) & (error > 0) & np.isfinite(error))
     elif (wrong := (gross := errors.wrong(extra))).any():  # only now do the terms' magnitudes matter
-        sums = Sums(terms, errors, extra, blank)
+        sums = Sums(terms, errors, extra, blank, longest)
         wrong = gross = sums.wrong(rounds_often=True)
         if tolerance.name == "strict":
             wrong = sums.wrong(rounds_often=False)
