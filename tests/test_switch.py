@@ -161,7 +161,7 @@ def test_a_compiled_function_does_not_trace_the_switch():
     assert len(graphs) == 1
 
 
-def test_the_backward_of_istft_is_routed():
+def test_the_unfold_backward_in_istft_is_routed():
     spectrum = torch.stft(whole_numbers((40,)), 8, window=torch.ones(8, device=DEVICE), return_complex=True)
     with tk.enabled():
         torch.istft(spectrum.requires_grad_(), 8, window=torch.ones(8, device=DEVICE)).sum().backward()
