@@ -11,7 +11,7 @@ from torch import nn
 import triton_kernels as tk
 from tests.support import DEVICE, recorded_launches
 from tests.test_pytorch import random
-from tests.test_tools import both_ways
+from tests.test_tools import both_ways, deterministic
 
 
 @pytest.fixture(autouse=True)
@@ -58,6 +58,20 @@ def test_inductor_keeps_what_needs_no_gradient_and_what_is_not_ours():
         return F.pad(F.interpolate(x.detach(), 6) + F.interpolate(x, 6, mode="area"), (1, 1))
 
     check(torch.compile(function, backend=tk.backend, fullgraph=True), function, random(1, 2, 3), 0)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="Dynamo breaks its graph there")
+def test_a_replicating_pad_in_deterministic_mode(monkeypatch):
+    """F.pad decomposes it for a GPU's tensors, and here for those of any device."""
+    names = tuple(f"is_{DEVICE}" if name == "is_cuda" else name for name in F.pad.__code__.co_names)
+    monkeypatch.setattr(F.pad, "__code__", F.pad.__code__.replace(co_names=names))
+
+    def function(x):
+        return F.pad(F.pad(x, (1, x.shape[0]), "replicate"), [2, -1, 0, 1], "replicate")
+
+    with deterministic():
+        assert "Pad" not in function(random(2, 3, 4).requires_grad_()).grad_fn.name()
+        check(torch.compile(function, backend=tk.backend, fullgraph=True, dynamic=True), function, random(2, 3, 4), 4)
 
 
 def test_modes_and_options_reach_inductor():

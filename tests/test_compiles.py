@@ -43,8 +43,8 @@ def constants(value):
     return tuple(map(constants, value)) if isinstance(value, tuple) else None
 
 
-def resized(op, size):
-    return op, lambda h, w: {"output_size": size(h, w)}
+def resized(op, size, **keywords):
+    return op, lambda h, w: {"output_size": size(h, w), **keywords}
 
 
 SIZES = [lambda h, w: (2 * h, 2 * w), lambda h, w: (3 * h // 2, 3 * w // 2), lambda h, w: (224, 224)]
@@ -55,6 +55,7 @@ SIZES += [lambda h, w: (2 * h - h % 2, 2 * w - w % 3 % 2)]
     ("op", "arguments"),
     [
         *(resized(op, size) for op in ("upsample_nearest", "upsample_nearest2d_grad") for size in SIZES),
+        *(resized(op, size, mode="bilinear") for op in ("resize", "resize_grad") for size in SIZES[::3]),
         ("circular_pad_grad", lambda h, w: {"pad": (1, 1, 1, 1)}),
         ("reflection_pad3d_grad", lambda h, w: {"pad": (3, 3, 3, 3, 0, 0)}),
         ("unfold_grad", lambda h, w: {"dim": 2, "size": 16, "step": 16}),
@@ -62,7 +63,7 @@ SIZES += [lambda h, w: (2 * h - h % 2, 2 * w - w % 3 % 2)]
     ],
 )
 def test_fifty_image_sizes_cause_at_most_twelve_compiles(op, arguments):
-    layouts = [{}, {"layout": "channels_last"}][: 2 if op.startswith(("upsample", "circular")) else 1]
+    layouts = [{}, {"layout": "channels_last"}][: 2 if op.startswith(("upsample", "resize", "circular")) else 1]
     for planes in [(1, 3), (2, 8), (4, 64)]:
         for lengths in [(16, 100), (32, 600), (200, 1100)]:
             for layout in layouts:

@@ -22,6 +22,8 @@ def backend(
     """For `torch.compile(model, backend=...)`, whose `mode` and `options` go to Inductor."""
     unfolds = False
     for module in (module for module in graph.modules() if isinstance(module, GraphModule)):
+        for node in filter(internals.is_decomposed_pad, list(module.graph.nodes)):
+            _restore_pad(node)
         for node in module.graph.nodes:
             _take_over(node)
             unfolds |= node.target is unfold
@@ -33,6 +35,16 @@ def backend(
 
 
 backend.reset = internals.reset_inductor  # type: ignore[attr-defined]
+
+
+def _restore_pad(node: Node) -> None:
+    _, _, operand, *amounts = node.args
+    for result in list(node.users):  # each takes the one item of its list
+        if result.meta["example_value"].requires_grad:
+            result.target, result.args = functional.pytorch_pad, (operand, tuple(amounts), "replicate")
+    for unused in [node, *node.all_input_nodes[:2]]:
+        if not unused.users:
+            node.graph.erase_node(unused)
 
 
 def _take_over(node: Node) -> None:

@@ -1,5 +1,6 @@
 """Every private name of PyTorch, Triton and Python that is used. `tests/test_internals.py` tries each."""
 
+import inspect
 import operator
 import pkgutil
 import threading
@@ -99,6 +100,15 @@ def dtensor_handlers() -> dict[Any, Callable[..., Any]]:
 
 def inductors_decompositions() -> dict[Any, Callable[..., Any]]:
     return find("torch._inductor.decomposition:select_decomp_table")()
+
+
+def is_decomposed_pad(node: Any) -> bool:
+    """Whether Dynamo made `node` of a replicating `F.pad` in deterministic mode. Its operand is its third argument."""
+    if getattr(node.target, "__name__", "") != "flat_apply_capture":
+        return False
+    traced = getattr(getattr(node.graph.owning_module, node.args[0].target), "_fn", None)
+    function = traced and inspect.getclosurevars(traced).nonlocals.get("fn")
+    return function is not None and inspect.unwrap(function) is inspect.unwrap(decompositions._replication_pad)
 
 
 def compile_with_inductor(graph: Any, inputs: Any, mode: str | None, options: Any, decompositions: Any) -> Any:
