@@ -23,7 +23,7 @@ from tilebridge.running.tensors import to_array
 from tiling import Plan
 from tiling.arithmetic import round_up
 
-_SAMPLED_PROGRAMS = 32
+_SAMPLED_PROGRAMS, _SAMPLED_ELEMENTS = 32, 2**19  # at most
 _POOL_PAGES = 1009  # a prime, so that no stride repeats the values
 _MAP_FIXED = 0x10
 _TEXT = "{programs:4} of {all_programs:6} programs, {elements:7} elements"
@@ -63,9 +63,10 @@ def _random_storage(elements: int, dtype: torch.dtype) -> torch.Tensor:
     return memory[:elements]
 
 
-def _chosen(launch: Launch) -> np.ndarray:
+def _chosen(launch: Launch, elements: int) -> np.ndarray:
     firsts = np.arange(0, launch.programs, launch.grid[0])
-    sample = np.random.default_rng(0).choice(launch.programs, min(_SAMPLED_PROGRAMS, launch.programs), replace=False)
+    count = min(_SAMPLED_PROGRAMS, launch.programs, _SAMPLED_ELEMENTS * launch.programs // elements + 1)
+    sample = np.random.default_rng(0).choice(launch.programs, count, replace=False)
     return np.unique(np.r_[firsts, firsts + launch.grid[0] - 1, sample])
 
 
@@ -93,7 +94,7 @@ def _in_their_blocks(plan: Plan, shape: tuple[int, ...], indices: np.ndarray, bl
 def measure(workload: Workload, platform: str | None = None) -> dict[str, Any]:
     operand = workload.operand_in(_random_storage)
     launch, result = emulating.pending(workload, operand, platform)
-    chosen, stores = _chosen(launch), _Stores(launch, result)
+    chosen, stores = _chosen(launch, result.numel()), _Stores(launch, result)
     run(launch, chosen, stores)
     programs, offsets = np.concatenate(stores.programs), np.concatenate(stores.offsets)
     shape = tuple(result.shape)
@@ -103,7 +104,7 @@ def measure(workload: Workload, platform: str | None = None) -> dict[str, Any]:
     wrong = sum(_wrong(expectation, values, indices[:, programs == program]) for program in np.unique(programs))
     faults = {
         f"{wrong} wrong elements": wrong > 0,
-        "an element is stored twice": len(np.unique(offsets)) < len(offsets),
+        "an element is stored twice": not np.diff(np.sort(offsets)).all(),
         "the first element is not stored": 0 not in offsets,
     }
     if platform:  # a box that is smaller than the largest has idle programs at its end

@@ -7,7 +7,11 @@ import torch
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # before Triton is imported
 
+os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"  # spares Inductor a C++ compile for each instruction set
+
 from tests.support import ON_GPU
+
+torch.set_num_threads(1)  # the tests run side by side
 
 # On a GPU nearly every example is a compile, so there are fewer. EXAMPLES sets up a longer search.
 hypothesis.settings.register_profile(

@@ -3,6 +3,7 @@
 import math
 
 import torch
+from hypothesis import assume
 from hypothesis import strategies as st
 
 import tiling
@@ -13,7 +14,7 @@ from tiling.families.weighted import RANKS
 
 _ROUND = st.sampled_from([2, 4, 8, 16, 24, 32, 40])
 _LENGTHS = st.one_of(st.integers(1, 9), _ROUND, st.integers(1, 45))
-_MOST_ELEMENTS = 30_000
+_MOST_ELEMENTS, _MOST_TERMS = 30_000, 150
 
 
 def _shape(draw, rank, budget):
@@ -41,6 +42,7 @@ def upsample_cases(draw, op):
         scale = draw(st.integers(1, most) | st.floats(1, most)) if long else scale
         size.append(draw(st.just(max(int(length * scale), 1)) | (st.nothing() if whole else _LENGTHS)))
         scales.append(draw(st.sampled_from([None, float(scale)])))
+    assume(math.prod(max(-(-m // n), 1) for n, m in zip(shape[2:], size, strict=False)) <= _MOST_TERMS)
     layout = "nc1hwc0" if blocked else _layout(draw, rank > 3)
     dtypes = FLOATS + (("uint8", "int64", "bool") if op == "upsample_nearest" else ())
     keywords = {"output_size": size, "scales": scales, "exact": draw(st.booleans()), "layout": layout}

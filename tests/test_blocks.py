@@ -49,8 +49,12 @@ def check_blocks(case, platform, style):
 def test_key(entry):
     case = Case.of(entry["op"], **entry["problem"])
     assert case.plan(SMALL_PART).key == entry["key"]
-    check_blocks(case, SMALL_PART, None)
     here_and_compiled(check_blocks, case, SMALL_PART, TUNED)
+
+
+@pytest.mark.parametrize("entry", KEYS[::5], ids=lambda entry: f"{entry['op']}-{entry['key']}")
+def test_blocks_through_the_public_functions(entry):
+    check_blocks(Case.of(entry["op"], **entry["problem"]), SMALL_PART, None)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,17 @@ from triton.runtime.interpreter import InterpreterBuilder
 
 import ptx_emulator
 import tiling
-from tests.support import DEVICE, EMULATED, ON_GPU, assert_right, here_and_compiled, operand_of, recorded_launches, run
+from tests.support import (
+    DEVICE,
+    EMULATED,
+    ON_GPU,
+    assert_right,
+    here,
+    here_and_compiled,
+    operand_of,
+    recorded_launches,
+    run,
+)
 from tilebridge.cases.case import Case
 from tiling.gpu.parameters import Divisor
 from tiling.layouts import dense_strides
@@ -110,10 +120,10 @@ def check_far_views(op, sample, keywords, style):
     return out.clone()
 
 
-@pytest.mark.parametrize("style", ["plain", "tuned"])
+@pytest.mark.parametrize("execute", [here, here_and_compiled], ids=["plain", "tuned"])
 @pytest.mark.parametrize(("op", "sample", "keywords"), [SMALL[at] for at in (0, 3, 5, 8, 11)])
-def test_views_whose_offsets_pass_2_to_the_31(op, sample, keywords, style):
-    here_and_compiled(check_far_views, op, sample, keywords, style)
+def test_views_whose_offsets_pass_2_to_the_31(op, sample, keywords, execute):
+    execute(check_far_views, op, sample, keywords, "plain" if execute is here else "tuned")
 
 
 def check_the_end_of_an_axis(inputs, outputs, exact):

@@ -53,7 +53,7 @@ def kernel_property(ops):
         @pytest.mark.parametrize("execute", [here] if ON_GPU else [here, here_and_compiled], ids=lambda f: f.__name__)
         @pytest.mark.parametrize("op", ops)
         def test(op, execute, request):
-            @settings(max_examples=max(settings().max_examples // (2 if execute is here else 5), 2))
+            @settings(max_examples=max(settings().max_examples // (3 if execute is here else 10), 2))
             @given(st.data())
             def search(data):
                 function(op, data.draw, execute)

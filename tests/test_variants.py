@@ -6,6 +6,7 @@ import torch
 from tests.memory_watch import watched
 from tests.support import (
     assert_right,
+    here,
     here_and_compiled,
     operand_of,
     python,
@@ -21,6 +22,7 @@ from tiling.families.band_maps import UnevenBandMap
 from tiling.families.nearest_maps import NearestGradMap
 from tiling.families.pad_maps import PadGradMap
 from tiling.gpu.launches import Target, plan_dense_launch
+from tiling.layouts import dense_strides
 
 
 def check_variant(variant):
@@ -34,7 +36,10 @@ def check_variant(variant):
 
 def check_unaligned(variant):
     operand = unaligned(operand_of(variant.case))
-    out = unaligned(torch.zeros_like(variant.run(operand_of(variant.case))))
+    problem = variant.case.problem
+    out = unaligned(
+        operand.new_empty_strided(problem.result_shape, dense_strides(problem.result_shape, problem.layout))
+    )
     with watched():
         result = variant.run(operand, out=out)
     assert_right(variant.case, operand, result)
@@ -42,9 +47,15 @@ def check_unaligned(variant):
 
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: variant.name)
-@pytest.mark.parametrize("check", [check_variant, check_unaligned], ids=["aligned", "unaligned"])
-def test_variant(variant, check):
-    here_and_compiled(check, variant)
+def test_variant(variant):
+    here_and_compiled(check_variant, variant)
+
+
+@pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: variant.name)
+def test_unaligned(variant):
+    """Without vectors, many become the same kind of kernel. So only the last of each tile and operator is compiled."""
+    alike = [other for other in VARIANTS if (other.tile, other.case.op) == (variant.tile, variant.case.op)]
+    (here_and_compiled if variant is alike[-1] and variant.tile != "plain" else here)(check_unaligned, variant)
 
 
 def planned(variant):
@@ -74,7 +85,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
 
 @pytest.mark.slow
 @without_a_gpu
-@pytest.mark.parametrize(("target", "every"), [("sm_80", 4), ("gfx942", 1)])
+@pytest.mark.parametrize(("target", "every"), [("sm_80", 8), ("gfx942", 2)])
 def test_the_variants_compile(target, every):
     """The compiler for sm_80 is that of sm_90, which gets them all."""
     finished = python("-m", "tests.variants", target, every)

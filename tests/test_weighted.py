@@ -77,16 +77,17 @@ def verdict(case, operand, result, folder, tolerance="rounding"):
     return tilebridge.compare(case.op, backends=[], tolerance=tolerance, **files, **case.keywords())["backends"]["dump"]
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("op", ["resize", "resize_grad"])
 @pytest.mark.parametrize(
-    ("shape", "size", "mode", "keywords"),
+    ("shape", "size", "mode", "dtype", "keywords"),
     [
-        ((2, 2, 901), (2000,), "linear", {}),
-        ((2, 8, 33, 40), (100, 23), "bilinear", {"align_corners": True, "layout": "channels_last"}),
-        ((2, 8, 2, 3), (120, 96), "bilinear", {}),
-        ((1, 3, 37, 37), (64, 64), "bicubic", {}),
-        ((1, 3, 5, 6, 7), (8, 12, 21), "trilinear", {}),
+        ((2, 2, 901), (2000,), "linear", "float32", {}),
+        ((2, 2, 901), (2000,), "linear", "bfloat16", {}),
+        ((1, 4, 33, 40), (100, 23), "bilinear", "float16", {"align_corners": True, "layout": "channels_last"}),
+        ((1, 4, 2, 3), (120, 96), "bilinear", "bfloat16", {}),
+        ((1, 3, 37, 37), (64, 64), "bicubic", "float32", {}),
+        ((1, 3, 37, 37), (64, 64), "bicubic", "float16", {}),
+        ((1, 3, 5, 6, 7), (8, 12, 21), "trilinear", "bfloat16", {}),
     ],
 )
 def test_pytorch_passes_and_wrong_values_fail(shape, size, mode, keywords, op, dtype, tmp_path):

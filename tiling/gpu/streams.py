@@ -91,7 +91,7 @@ def _fast_share(axes: list[Axis], inner: list[Axis], boxes: list[Box], memory: M
         share = fast_share(axes, boxes, memory)
         threads = math.prod(axis.length for axis in axes) // min(_summed(axes)[0].length, 2 * _LEAST_SEGMENTS)
         width = share.width
-        while share.vectors and width * memory.element_bytes > 4 and threads // width < _FEWEST_THREADS // 2:
+        while share.vectors and width > max(4 // memory.element_bytes, 1) and threads // width < _FEWEST_THREADS // 2:
             width //= 2
         return share if width == share.width else Share(fast, width=width, vectors=COPY.in_vectors(width))
     width = store_widths(axes, boxes, memory)[0]
