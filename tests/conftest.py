@@ -1,3 +1,4 @@
+import gc
 import os
 
 import hypothesis
@@ -12,6 +13,7 @@ os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"  # spares Inductor a C++ compile fo
 from tests.support import ON_GPU
 
 torch.set_num_threads(1)  # the tests run side by side
+gc.set_threshold(50_000)  # Triton makes millions of short-lived objects
 
 # On a GPU nearly every example is a compile, so there are fewer. EXAMPLES sets up a longer search.
 hypothesis.settings.register_profile(

@@ -1,6 +1,7 @@
 """A second process that runs compiled kernels in the PTX emulator: one process cannot both interpret and compile."""
 
 import functools
+import gc
 import multiprocessing
 import os
 import pickle
@@ -13,6 +14,7 @@ def _start():
     from ptx_emulator import EmulatedDriver  # only now, since Triton reads its variable when it is imported
 
     EmulatedDriver()
+    gc.set_threshold(50_000)  # Triton makes millions of short-lived objects
 
 
 @functools.cache

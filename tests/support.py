@@ -74,6 +74,11 @@ def here(check, *arguments):
 
 
 def here_and_compiled(check, *arguments):
+    """With COMPILED_ONLY, which CI sets for other versions of Triton, the interpreter is spared."""
+    (emulated if "COMPILED_ONLY" in os.environ and not ON_GPU else in_both)(check, *arguments)
+
+
+def in_both(check, *arguments):
     """Runs `check`, which returns a tensor. Without a GPU it runs as compiled code too, and must give the same one."""
     compiled = None if ON_GPU else emulated(check, *arguments)  # first, on arguments that nothing has written to
     result = check(*arguments)

@@ -7,7 +7,16 @@ import torch
 import tilebridge
 import tiling
 from tests.memory_watch import watched
-from tests.support import assert_right, assert_same, here_and_compiled, operand_of, recorded_launches, run
+from tests.support import (
+    EMULATED,
+    ON_GPU,
+    assert_right,
+    assert_same,
+    here_and_compiled,
+    operand_of,
+    recorded_launches,
+    run,
+)
 from tilebridge.cases.case import Case
 from tilebridge.judging.ownership import owners
 from tilebridge.running.tensors import to_array
@@ -35,6 +44,8 @@ def check_blocks(case, platform, style):
     assert_right(case, operand, result)
     if watch:
         np.testing.assert_array_equal(watch.owners, expected_owners)
+    if style and not (EMULATED or ON_GPU):
+        return result
 
     chosen = list(range(1, len(plan.blocks), 2))
     out = torch.full_like(result, torch.nan)

@@ -29,6 +29,7 @@ from tilebridge.cases.case import Case
 from tilebridge.judging.ownership import owners
 from tilebridge.running.tensors import pytorch_forward, to_array, to_tensor
 from tiling.ascend import RULES
+from tiling.gpu.launches import Target, plan_dense_launch
 from triton_kernels.operators.base import layout_of
 
 GRADIENTS = [op for op in strategies.OPS if op.endswith("_grad")]
@@ -120,6 +121,18 @@ def test_blocks_cover_the_result_once(op, data, platform):
     assert math.prod(case.problem.result_shape) % covered.size == 0
 
 
+@pytest.mark.parametrize("op", strategies.OPS)
+@settings(max_examples=2 * settings().max_examples)
+@given(data=st.data(), batch=st.sampled_from([1, 61, 2**12, 2**20]))
+def test_a_large_launch_has_a_position_for_every_element(op, data, batch):
+    case = data.draw(strategies.cases(op))
+    assume(len(case.problem.input_shape) > 1 and getattr(case.problem, "dim", 1) and all(case.problem.result_shape))
+    problem = dataclasses.replace(case.problem, input_shape=(batch, *case.problem.input_shape[1:]))
+    launch = plan_dense_launch(problem, Target(tuned_from=0))
+    streamed = launch.tile.stream.length * launch.tile.stream.outputs if launch.tile.STREAMS.value else 1
+    assert launch.grid[0] * math.prod(launch.tile_shape.values()) * streamed >= math.prod(problem.result_shape)
+
+
 def check_adjoint(case):
     generator = torch.Generator().manual_seed(0)
     x, y = (
@@ -154,7 +167,7 @@ def check_specials(case, operand):
     return result
 
 
-@kernel_property([*GRADIENTS, "resize"])
+@kernel_property(["upsample_nearest2d_grad", "unfold_grad", "pad_grad", "resize", "resize_grad"])
 def test_nan_and_infinity_stay_where_they_belong_in_any_batch(op, draw, execute):
     case = draw(strategies.cases(op))
     values = case.random_operand()

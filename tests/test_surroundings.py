@@ -27,8 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.trace.*deprecated")
     "order",
     [
         "on compile off compile export",
-        pytest.param("on export off export compile", marks=pytest.mark.slow),
-        pytest.param("compile export on eager compile export off on off compile", marks=pytest.mark.slow),
+        pytest.param("on export off export compile on eager compile off compile", marks=pytest.mark.slow),
     ],
 )
 def test_tracers_remember_nothing_of_the_switch(order):

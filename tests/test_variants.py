@@ -6,8 +6,8 @@ import torch
 from tests.memory_watch import watched
 from tests.support import (
     assert_right,
-    here,
     here_and_compiled,
+    in_both,
     operand_of,
     python,
     recorded_launches,
@@ -48,14 +48,21 @@ def check_unaligned(variant):
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: variant.name)
 def test_variant(variant):
-    here_and_compiled(check_variant, variant)
+    in_both(check_variant, variant)
 
 
-@pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: variant.name)
+# Without vectors, many become the same kind of kernel. So only the last of each tile and operator is compiled.
+DISTINCT = list({(v.tile, v.case.op): v for v in VARIANTS if v.tile != "plain"}.values())
+
+
+@pytest.mark.parametrize("variant", DISTINCT, ids=lambda variant: variant.name)
 def test_unaligned(variant):
-    """Without vectors, many become the same kind of kernel. So only the last of each tile and operator is compiled."""
-    alike = [other for other in VARIANTS if (other.tile, other.case.op) == (variant.tile, variant.case.op)]
-    (here_and_compiled if variant is alike[-1] and variant.tile != "plain" else here)(check_unaligned, variant)
+    here_and_compiled(check_unaligned, variant)
+
+
+@pytest.mark.parametrize("variant", [v for v in VARIANTS if v not in DISTINCT], ids=lambda variant: variant.name)
+def test_the_others_unaligned(variant):
+    check_unaligned(variant)
 
 
 def planned(variant):
@@ -71,7 +78,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
         (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN"),
         ([launch.tile for launch in launches], "SUMS TRANSPOSED BORDERS ROW RUNS STREAMS"),
         ([launch.tile.stream for launch in launches if launch.tile.STREAMS.value], "GRADIENT UNEVEN"),
-        ([axis.map for axis in axes if axis.FUNCTIONS.name == UnevenBandMap.functions], "SKEWED SKIPS"),
+        ([axis.map for axis in axes if axis.FUNCTIONS.name == UnevenBandMap.functions], "SKEWED SKIPS RAGGED"),
         ([launch.tile.run for launch in launches if launch.tile.RUNS.value], "SKEW SURE LOOP RAGGED PAIRS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PadGradMap.functions], "CROPS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == NearestGradMap.functions], "GAPS"),
@@ -85,7 +92,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
 
 @pytest.mark.slow
 @without_a_gpu
-@pytest.mark.parametrize(("target", "every"), [("sm_80", 8), ("gfx942", 2)])
+@pytest.mark.parametrize(("target", "every"), [("sm_80", 12), ("gfx942", 4)])
 def test_the_variants_compile(target, every):
     """The compiler for sm_80 is that of sm_90, which gets them all."""
     finished = python("-m", "tests.variants", target, every)

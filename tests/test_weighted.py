@@ -77,6 +77,7 @@ def verdict(case, operand, result, folder, tolerance="rounding"):
     return tilebridge.compare(case.op, backends=[], tolerance=tolerance, **files, **case.keywords())["backends"]["dump"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", ["resize", "resize_grad"])
 @pytest.mark.parametrize(
     ("shape", "size", "mode", "dtype", "keywords"),

@@ -98,6 +98,7 @@ VARIANTS = [
     _weighted("regular bands", "weights", "resize_grad", "float32", (2, 3, 8), (32,)),
     _weighted("aligned bands", "stream", "resize_grad", "bfloat16", (1, 2, 4, 6), (12, 32)),
     _weighted("skewed bands", "stream", "resize_grad", "float16", (1, 4, 3, 5), (9, 17), align_corners=True),
+    _weighted("bands to a ragged end", "stream", "resize_grad", "bfloat16", (1, 3, 3, 5), (7, 15)),
 ]
 
 if __name__ == "__main__":

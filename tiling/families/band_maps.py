@@ -67,8 +67,10 @@ class RegularBandMap(Map):
 class UnevenParameters(NamedTuple):
     whole: Any
     last: int  # the latest index at which a band may start
+    end: int  # with RAGGED, the operand's elements
     SLOTS: Constant
     LOAD_WIDTH: Constant
+    RAGGED: Constant  # whether its last elements fill no whole vector
     SKEWED: Constant
     PAIRS: Constant
     SKIPS: Constant
@@ -88,6 +90,7 @@ class UnevenBandMap(Map):
     load_width: int
     skewed: bool
     pairs: bool  # whether its 16-bit slots are shifted and masked in pairs
+    end: int
 
     @property
     def terms(self) -> int:
@@ -98,8 +101,9 @@ class UnevenBandMap(Map):
         return self.whole.density
 
     def parameters(self, usage: Usage) -> UnevenParameters:
-        sizes = map(Constant, (self.slots, self.load_width, self.skewed, self.pairs, self.whole.starts_on_inputs))
-        return UnevenParameters(self.whole.parameters(usage), self.whole.outputs - self.slots, *sizes)
+        flags = self.skewed and self.end % self.load_width > 0, self.skewed, self.pairs, self.whole.starts_on_inputs
+        sizes = map(Constant, (self.slots, self.load_width, *flags))
+        return UnevenParameters(self.whole.parameters(usage), self.whole.outputs - self.slots, self.end, *sizes)
 
 
 def regular_band(whole: "WeightedMap", factor: int, width: int, alignment: Alignment, gradient: bool) -> Band | None:
@@ -124,4 +128,4 @@ def uneven_band(whole: "WeightedGradMap", alignment: Alignment) -> Band | None:
             break
     if width == 1 or slots > _MOST_SLOTS:
         return None
-    return Band(Vectors(UnevenBandMap(whole, slots, width, skewed, pairs), 1 if skewed else width), 1)
+    return Band(Vectors(UnevenBandMap(whole, slots, width, skewed, pairs, alignment.end), 1 if skewed else width), 1)

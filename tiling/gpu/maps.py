@@ -45,7 +45,8 @@ class Alignment(NamedTuple):
     """The widest vectors of the operand, in elements."""
 
     rows: int  # that every row starts with
-    blocks: int  # that never leave its view, if they are aligned
+    blocks: int  # that leave its view only at the very end, if they are aligned
+    end: int  # how many elements come before that
     reach: int  # and how many elements of a row one thread should take
     element_bytes: int
 

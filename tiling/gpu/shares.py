@@ -98,7 +98,7 @@ class Memory(NamedTuple):
     def block_vector(self) -> int:
         """The widest aligned vector of the operand that cannot leave its view but at the very end."""
         (block, between), widest = self.operand_blocks, self.vector_elements if self.operand_aligned else 1
-        return math.gcd(widest, block, between) if between else widest
+        return math.gcd(widest, block, between) if between else min(widest, 1 << (block.bit_length() - 1))
 
     @property
     def thread_elements(self) -> int:

@@ -96,10 +96,11 @@ def _fast_share(axes: list[Axis], inner: list[Axis], boxes: list[Box], memory: M
         return share if width == share.width else Share(fast, width=width, vectors=COPY.in_vectors(width))
     width = store_widths(axes, boxes, memory)[0]
     if fast is inner[-1] and fast.operand_stride == 1:
-        blocks = math.gcd(memory.block_vector, memory.operand_blocks[0])
         rows = math.gcd(memory.vector_elements * memory.operand_aligned or 1, *(axis.operand_stride for axis in others))
         in_lines = len(inner) > 1 and inner[0].operand_stride * memory.element_bytes % LINE_BYTES == 0
-        alignment = Alignment(rows, blocks, rows * (1 + in_lines), memory.element_bytes)
+        alignment = Alignment(
+            rows, memory.block_vector, memory.operand_blocks[0], rows * (1 + in_lines), memory.element_bytes
+        )
         unrolled = all(axis.map.terms <= _MOST_ROWS for axis in inner[:-1])  # a loop carries sums of one slot
         if band := fast.map.in_a_band(width if unrolled else 1, alignment):
             return Share(fast, width=band.width, vectors=band.vectors)

@@ -107,9 +107,9 @@ def sources(operand: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple
     offsets, firsts, walk, used = (), (), (), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, _ = steps(axes[a], starts[a], stops[a], tile.TRANSPOSED)
-        offset, present, found = locate(axes[a], index, tile.TRANSPOSED)
+        offset, present, found = locate(operand, axes[a], index, tile.TRANSPOSED)
         if axes[a].SPACING:
-            offset = locate(axes[a], first, tile.TRANSPOSED)[0]
+            offset = locate(operand, axes[a], first, tile.TRANSPOSED)[0]
             distance = elements(axes[a].operand_stride, index) * axes[a].WIDTH * axes[a].SPACING
             walk = walk + step_offsets(axes[a], distance, tile.TRANSPOSED)
         if axes[a].STEPS < axes[a].STEP_SLOTS:  # a constant mask: the compiler drops the spare steps
@@ -137,13 +137,14 @@ def gather(operand: tl.tensor, source: tl.tuple, axes: tl.tuple, tile: tl.tuple,
 
 
 @device_function
-def locate(axis: tl.tuple, index: tl.tensor, TRANSPOSING: tl.constexpr) -> tl.tuple:
+def locate(operand: tl.tensor, axis: tl.tuple, index: tl.tensor, TRANSPOSING: tl.constexpr) -> tl.tuple:
     """The first term of the vectors `index`: of each vector as a whole if it is loaded so, else of its elements."""
     stride = elements(axis.operand_stride, index)
-    if axis.LOAD_WIDTH:
+    if axis.ADDS_ITSELF:
+        offset, present, found = axis.FUNCTIONS.first_term(axis.map, index, stride, operand)
+    elif axis.LOAD_WIDTH:
         offset, present, found = axis.FUNCTIONS.first_term(axis.map, index, stride)
-        if not axis.ADDS_ITSELF:
-            offset += spread(axis.LOAD_WIDTH, FAST_VECTOR, False)
+        offset += spread(axis.LOAD_WIDTH, FAST_VECTOR, False)
     else:
         offset, present, found = axis.FUNCTIONS.first_term(axis.map, vector_elements(axis, index, TRANSPOSING), stride)
     return offset, present, found

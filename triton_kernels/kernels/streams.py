@@ -60,7 +60,8 @@ def stream_gradient(source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: 
                 sums = added
             done += tile.stream.ROWS
         index = segment + (1 - TAPS // 2)
-        store_row(target, index, sums[0], (trip >= 0) & (index < tile.stream.inputs), tile)
+        own = tl.broadcast_to(trip, index.shape) >= 0  # Triton 3.9's interpreter broadcasts a scalar's test as integers
+        store_row(target, index, sums[0], own & (index < tile.stream.inputs), tile)
         sums, first, segment, trip = sums[1:] + (zeros(target[0]),), stop, segment + 1, trip + 1
 
 

@@ -13,7 +13,8 @@ class MapFunctions(NamedTuple):
     # `number` may be 0, and the terms must be evenly spaced.
     # If it is `weighted`, `number` may be 0, and the term's weight comes third.
     term: Any = None
-    # If the map `adds_itself`, in place of `term`: (map, that tuple, pointer, mask) -> the sums
+    # If the map `adds_itself`, in place of `term`: (map, that tuple, pointer, mask) -> the sums.
+    # Then `first_term` also gets the operand's address.
     total: Any = None
     # If it has `segments`: (map, segment) -> its first output, and (map, output, segment) -> the weight of each tap
     first_output: Any = None

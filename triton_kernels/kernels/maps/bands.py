@@ -18,7 +18,7 @@ from triton_kernels.kernels.tile import FAST_VECTOR, spread
 
 
 @device_function
-def first_regular(map: tl.tuple, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
+def first_regular(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
     """Finds the weights of each result, and which loads lie within the axis."""
     WIDTH: tl.constexpr = len(map.STARTS)
     first, weights, inside = index * map.SLOTS, (), ()
@@ -58,7 +58,7 @@ def add_regular(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.ten
 
 
 @device_function
-def first_uneven(map: tl.tuple, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
+def first_uneven(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
     """Finds the weight of each slot; and for pairs, the bits of those that are terms."""
     ALIGNED_TO: tl.constexpr = 1 if map.SKEWED else map.LOAD_WIDTH
     first = first_output(map.whole, index - map.whole.forward.TAPS // 2)
@@ -72,13 +72,28 @@ def first_uneven(map: tl.tuple, index: tl.tensor, stride: tl.tensor) -> tl.tuple
     for pair in tl.static_range(len(weights) // 2 if map.PAIRS else 0):
         bits = tl.where(weights[2 * pair] != 0, 0xFFFF, 0) | tl.where(weights[2 * pair + 1] != 0, -0x10000, 0)
         masks = masks + (bits.to(tl.uint32, bitcast=True),)
-    return vector * stride, everywhere(), (weights, masks)
+    return vector * stride, everywhere(), (weights, masks, last_vector(map, operand) if map.RAGGED else ())
+
+
+@device_function
+def last_vector(map: tl.tuple, operand: tl.tensor) -> tl.tuple:
+    """The address of the elements that fill no whole vector, and the words that would be loaded there."""
+    EACH: tl.constexpr = 2 if map.PAIRS else 1
+    rest, word = map.end % map.LOAD_WIDTH, spread(map.LOAD_WIDTH // EACH, FAST_VECTOR, False)
+    start = operand + (map.end - rest)
+    words = tl.full(word.shape, 0, tl.uint32 if map.PAIRS else operand.dtype.element_ty)
+    for slot in tl.static_range(map.LOAD_WIDTH - 1):
+        value = tl.load(start + slot, slot < rest, other=0)
+        if map.PAIRS:
+            value = words | value.to(tl.uint16, bitcast=True).to(tl.uint32) << slot % 2 * 16
+        words = tl.where(word == slot // EACH, value, words)
+    return start.to(tl.int64), words
 
 
 @device_function
 def add_uneven(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
     DTYPE: tl.constexpr = pointer.dtype.element_ty
-    words = load_words(map, pointer, mask)
+    words = load_words(map, pointer, mask, found[2])
     total = tl.full(words[0].shape, 0, found[0][0].dtype)
     for k in tl.static_range(len(found[1]) if map.PAIRS else map.SLOTS):
         if map.PAIRS:
@@ -88,11 +103,11 @@ def add_uneven(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tens
                 total = weigh(total, found[0][2 * k + 1], high)
         else:
             total = weigh_if_any(total, found[0][k], words[k])
-    return total
+    return tl.where(mask, total, 0.0) if map.RAGGED else total
 
 
 @device_function
-def load_words(map: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tuple:
+def load_words(map: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tuple) -> tl.tuple:
     """The slots from `pointer` on, singly or in pairs. No vector is loaded that holds none of them."""
     BYTES: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth // 8
     EACH: tl.constexpr = 2 if map.PAIRS else 1
@@ -104,8 +119,10 @@ def load_words(map: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tuple:
     base = tl.multiple_of(base, (1, 1, 1, 1, map.LOAD_WIDTH * BYTES))
     skew, loaded, words = address.to(tl.uint32) & (SKEW * BYTES), (), ()  # in bytes
     for start in tl.static_range(0, map.SLOTS + SKEW, map.LOAD_WIDTH):
-        needed = mask if start < map.SLOTS else mask & (skew > (start - map.SLOTS) * BYTES)
-        loaded = loaded + (tl.load(base + (start // EACH + spread(WORDS, FAST_VECTOR, False)), needed, other=0),)
+        needed, other = mask if start < map.SLOTS else mask & (skew > (start - map.SLOTS) * BYTES), 0
+        if map.RAGGED and start + map.LOAD_WIDTH >= map.SLOTS:  # an earlier vector ends before the last slot
+            needed, other = needed & (address < last[0] - start * BYTES), last[1]
+        loaded = loaded + (tl.load(base + (start // EACH + spread(WORDS, FAST_VECTOR, False)), needed, other=other),)
     for vector in tl.static_range(len(loaded)):
         words = words + columns(loaded[vector], WORDS)
     words = words + (words[len(words) - 1],)  # its slots are no terms
