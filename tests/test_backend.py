@@ -30,18 +30,26 @@ def check(compiled, function, x, launched):
     assert (len(launches), results[0].stride()) == (launched, expected[0].stride())
 
 
-@pytest.mark.slow
-def test_every_family_with_dynamic_shapes():
+def test_every_family():
     layers = nn.Upsample(scale_factor=2), nn.ReflectionPad2d(1), nn.UpsamplingBilinear2d(7), nn.ReplicationPad2d(1)
     model = nn.Sequential(*layers, nn.CircularPad2d(1))
 
     def function(x):
         return F.interpolate(model(x).unfold(3, 2, 2)[..., 0], x.shape[2:], mode="bicubic")
 
+    x = random(2, 3, 4, 5).to(memory_format=torch.channels_last)
+    check(torch.compile(function, backend=tk.backend, fullgraph=True), function, x, 13)
+
+
+@pytest.mark.slow
+def test_dynamic_shapes():
+    def function(x):
+        return F.pad(F.interpolate(x, (x.shape[3], 5), mode="bilinear"), (1, x.shape[0], 0, 0), "replicate")
+
     compiled = torch.compile(function, backend=tk.backend, fullgraph=True, dynamic=True)
     for shape, stance in [((2, 3, 4, 5), "default"), ((4, 3, 6, 8), "fail_on_recompile")]:
         with torch.compiler.set_stance(stance):
-            check(compiled, function, random(*shape).to(memory_format=torch.channels_last), 13)
+            check(compiled, function, random(*shape).to(memory_format=torch.channels_last), 4)
 
 
 @pytest.mark.parametrize("function", [partial(F.interpolate, size=10), lambda x: x.unfold(2, 2, 1) * 2])
