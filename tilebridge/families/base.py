@@ -1,5 +1,6 @@
 """What a family defines for the commands."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -85,3 +86,14 @@ def pieces(whole: range, length: int) -> list[range]:
 
 def along(axis: int, values: np.ndarray, rank: int) -> np.ndarray:
     return values.reshape(-1, *[1] * (rank - 1 - axis))
+
+
+def reads(
+    box: Box, room: int, mapped: list[int], parts_of: Callable[[int, slice, int], list[range]]
+) -> Iterator[tuple[range, ...]]:
+    """What each slab of a gradient's `box` reads. `parts_of(axis, span, room)` cuts the outputs of a `mapped` axis."""
+    parts: list[list[range]] = []
+    for axis, span in reversed(list(enumerate(box))):
+        parts.insert(0, parts_of(axis, span, room) if axis in mapped else [range(span.start, span.stop)])
+        room = max(room // max(map(len, parts[0]), default=1), 1)
+    return itertools.product(*parts)

@@ -1,7 +1,6 @@
 """The reference's terms for any family whose outputs have a source on each axis."""
 
 import bisect
-import itertools
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from reference import arrays
-from tilebridge.families.base import Box, Elementwise, Family, Slab, along, pieces
+from tilebridge.families.base import Box, Elementwise, Family, Slab, along, pieces, reads
 
 
 class SourcedFamily(Family):
@@ -36,11 +35,7 @@ class SourcedFamily(Family):
     def slabs(self, operand: np.ndarray, box: Box, room: int) -> list[Callable[[], Slab]]:
         if not self.problem.backward:
             return [partial(self._copied, operand, box)]
-        parts: list[list[range]] = []
-        for axis, span in reversed(list(enumerate(box))):
-            parts.insert(0, self._parts(axis, span, room) if axis in self.axes else [range(span.start, span.stop)])
-            room = max(room // max(map(len, parts[0]), default=1), 1)
-        return [partial(self._summed, operand, box, read) for read in itertools.product(*parts)]
+        return [partial(self._summed, operand, box, read) for read in reads(box, room, self.axes, self._parts)]
 
     def _parts(self, axis: int, span: slice, room: int) -> list[range]:
         """The outputs whose source lies in `span`."""

@@ -13,7 +13,7 @@ import numpy as np
 from reference import weighted
 from reference.accuracy import limits
 from reference.weighted import Taps
-from tilebridge.families.base import Box, Elementwise, Slab, along, pieces
+from tilebridge.families.base import Box, Elementwise, Slab, along, pieces, reads
 from tilebridge.families.resizing import ResizingFamily, other_scales
 from tilebridge.presenting.spelling import name
 from tiling.families.weighted import RANKS, Resize
@@ -119,11 +119,7 @@ class WeightedFamily(ResizingFamily):
     def slabs(self, operand: np.ndarray, box: Box, room: int) -> list[Callable[[], Slab]]:
         if not self.problem.backward:
             return [partial(self._forward, operand, box)]
-        parts: list[list[range]] = []
-        for axis, span in reversed(list(enumerate(box))):
-            parts.insert(0, self._parts(axis, span, room) if axis in self._resized else [range(span.start, span.stop)])
-            room = max(room // max(map(len, parts[0]), default=1), 1)
-        return [partial(self._backward, operand, box, read) for read in itertools.product(*parts)]
+        return [partial(self._backward, operand, box, read) for read in reads(box, room, self._resized, self._parts)]
 
     def _forward(self, operand: np.ndarray, box: Box) -> Slab:
         read, taps = [np.r_[span] for span in box], {}
