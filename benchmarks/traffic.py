@@ -27,7 +27,8 @@ _SMS, _SECTOR, _LINE, _DRAM_ATOM = 132, 32, 128, 64
 _SAMPLED_PROGRAMS, _SAMPLED_BYTES = 512, 2**24  # at most
 _WINDOW_BYTES = 2**23  # of neighbouring programs, whose sectors L2 is assumed to keep
 _FREE = ("mov", "ld.param", "cvta")  # ptxas folds nearly all of these away
-_MACHINE_INSTRUCTION = re.compile(r"/\*[0-9a-f]{4,6}\*/\s+(?:@!?U?P\w+ )?\s*([A-Z][\w.]*)")
+_NOP = "918"  # its opcode on sm_90
+_VECTORS = {"v2": 2, "v4": 4}
 _TEXT = (
     "issue {issue:4.1f}  L1 {l1:4.1f}  L2 {l2:4.2f}  DRAM {dram:4.2f}  "
     "{flight:3.0f} KiB in flight  {trips:3.1f} trips  {registers:3} registers"
@@ -100,24 +101,31 @@ class _Footprint(Observer):
         self.stored_bytes += int(access.chosen.sum()) * access.size * access.stores
 
 
-class _MachineCode(NamedTuple):
-    names: list[str]  # of its instructions
+class MachineCode(NamedTuple):
+    instructions: int
     registers: int
     stack_bytes: int
 
     @classmethod
-    def of(cls, cubin: bytes) -> "_MachineCode":
-        with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-            file.write(cubin)
-            file.flush()
-            command = [triton.knobs.nvidia.cuobjdump.path, "-sass", "-res-usage", file.name]
-            text = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
+    def of(cls, cubin: bytes) -> "MachineCode":
+        """From a dump, with a line of four words for each instruction. To disassemble it would take a second."""
+        text = cuobjdump(cubin, "-elf", "-res-usage")
         registers, stack = (int(re.findall(rf"{field}:(\d+)", text)[0]) for field in ("REG", "STACK"))
-        return cls([name for name in _MACHINE_INSTRUCTION.findall(text) if name != "NOP"], registers, stack)
+        opcodes = re.findall(r"^0x\w{5}(\w{3})", text.partition("\n.text.")[2].partition("\n.")[0], re.M)
+        return cls(len(opcodes) - opcodes.count(_NOP), registers, stack)
 
-    def access_bits(self, prefix: str) -> list[int]:
-        names = (name for name in self.names if name.startswith(prefix))
-        return sorted({int((re.findall(r"\.[US]?(8|16|64|128)\b", name) or [32])[0]) for name in names})
+
+def cuobjdump(cubin: bytes, *options: str) -> str:
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        command = [triton.knobs.nvidia.cuobjdump.path, *options, file.name]
+        return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
+
+
+def _access_bits(launch: Launch, name: str) -> list[int]:
+    accesses = (found.flags for found in launch.kernel.code if found.name == name and "global" in found.flags)
+    return sorted({int(flags[-1][1:]) * _VECTORS.get(flags[-2], 1) for flags in accesses})
 
 
 def _resident_programs(launch: Launch, registers: int) -> int:
@@ -130,8 +138,8 @@ def count(
     launch: Launch, compulsory_bytes: int, result_bytes: int, limits: dict[str, float] = LIMITS
 ) -> dict[str, Any]:
     """The counts of `launch`, and in `faults` the names of those that pass their limits."""
-    code = _MachineCode.of(launch.cubin)
-    expansion = len(code.names) / sum(not instruction.text.startswith(_FREE) for instruction in launch.kernel.code)
+    code = MachineCode.of(launch.cubin)
+    expansion = code.instructions / sum(not instruction.text.startswith(_FREE) for instruction in launch.kernel.code)
 
     counter, each = _Counter(launch.threads), compulsory_bytes / launch.programs
     size = min(_SAMPLED_PROGRAMS, launch.programs, int(_SAMPLED_BYTES / each) + 1)
@@ -152,9 +160,9 @@ def count(
         "trips": trips,
         "registers": code.registers,
         "spilled": code.stack_bytes,
-        "atomics": sum(name.startswith(("ATOM", "RED.", "REDG")) for name in code.names),
-        "load_bits": code.access_bits("LDG"),
-        "store_bits": code.access_bits("STG"),
+        "atomics": sum(instruction.name in ("atom", "red") for instruction in launch.kernel.code),
+        "load_bits": _access_bits(launch, "ld"),
+        "store_bits": _access_bits(launch, "st"),
     }
     over = [name for name, limit in limits.items() if figures[name] > limit]
     return figures | {"faults": over + ["flight"] * (figures["flight"] < LEAST_KIB_IN_FLIGHT)}

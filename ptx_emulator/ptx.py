@@ -26,8 +26,8 @@ def _match(pattern: str, text: str) -> re.Match[str]:
 
 
 def parse(ptx: str) -> Kernel:
-    text = re.sub(r"//.*|^\s*\.loc\b.*", "", ptx, flags=re.M)
-    header, body = _match(r"(?s).*?\.entry \w+\((.*?)\)[^{]*\{(.*)\$L__func_end", text).groups()
+    text = re.sub(r"//.*|^\s*\.loc\b.*", "", ptx.partition("// -- End function")[0], flags=re.M)
+    header, body = _match(r"(?s).*?\.entry \w+\((.*?)\)[^{]*\{(.*)", text).groups()
     kernel = Kernel(re.findall(r"(\w+)\s*(?:,|$)", header.strip()), [], {}, {})
     for statement in body.split(";"):
         prefix = _match(r"(?:[\s{}]|[$\w]+:(?!:))*", statement)[0]

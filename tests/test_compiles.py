@@ -10,8 +10,8 @@ from benchmarks import workloads
 from tests.support import ROOT, python, without_a_gpu
 from tilebridge.cases.case import Case
 from tiling.gpu.launches import Target, View, plan_launch
-from tiling.gpu.parameters import Constant, Functions
 from tiling.layouts import dense_strides
+from triton_kernels.launcher import unpacked
 
 
 def planned(case, strides=None, platform=None):
@@ -34,13 +34,10 @@ def test_ascends_split_keeps_the_tile_of_channels_first_operands():
     assert checked > 20
 
 
-def constants(value):
+def constants(launch):
     """All that a compile depends on."""
-    if isinstance(value, Constant):
-        return value.value
-    if isinstance(value, Functions):
-        return value.name
-    return tuple(map(constants, value)) if isinstance(value, tuple) else None
+    unpacked((launch.axes, launch.tile), found := [])
+    return tuple(found)
 
 
 def resized(op, size, **keywords):
@@ -70,7 +67,7 @@ def test_fifty_image_sizes_cause_at_most_twelve_compiles(op, arguments):
                 draw = partial(random.Random(1).randint, *lengths)
                 sizes = [(draw(), draw()) for _ in range(50)]
                 cases = (Case.of(op, dtype="float16", input_shape=planes + s, **arguments(*s), **layout) for s in sizes)
-                kernels = {constants((launch.axes, launch.tile)) for launch in map(planned, cases)}
+                kernels = {constants(launch) for launch in map(planned, cases)}
                 assert len(kernels) <= 12, (planes, lengths, layout)
 
 

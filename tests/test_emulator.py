@@ -1,5 +1,6 @@
 """The emulator runs right kernels rightly and catches seeded faults, and the tools built on it notice them too."""
 
+import re
 from unittest import mock
 
 import pytest
@@ -74,7 +75,7 @@ def handwritten(body):
     text += "mov.u32 %r1, %tid.x; mad.wide.u32 %rd1, %r1, 4, %rd1;"
     words = torch.zeros(32)
     parameters = words.data_ptr().to_bytes(8, "little")
-    kernel = ptx.parse(f"{text} {body} st.global.b32 [%rd1], %r2; ret; $L__func_end0: }}")
+    kernel = ptx.parse(f"{text} {body} st.global.b32 [%rd1], %r2; ret; }}")
     ptx_emulator.run(ptx_emulator.Launch(kernel, b"", (1, 1, 1), 32, 128, parameters, [words]))
     return words
 
@@ -99,12 +100,27 @@ def test_our_kernel_with_a_fault_that_the_interpreter_cannot_see():
         emulated(run_as_if_aligned)
 
 
-def counts_of_a_copy(bug):
+def launch_of_a_copy(bug):
     count, launches = 2**23, []
     x, y = torch.empty(8 * count), torch.empty(count)
     with triton.runtime.driver.active.diverted(launches.append):
         copy[(count // BLOCK,)](x, y, count, bug, BLOCK)
-    return traffic.count(*launches, 2 * y.nbytes, y.nbytes)
+    return launches[0], 2 * y.nbytes, y.nbytes
+
+
+def counts_of_a_copy(bug):
+    return traffic.count(*launch_of_a_copy(bug))
+
+
+def instructions_counted_and_disassembled():
+    cubin = launch_of_a_copy("turned twice")[0].cubin
+    names = re.findall(r"/\*[0-9a-f]{4,6}\*/\s+(?:@\S+ )?\s*([A-Z]+)", traffic.cuobjdump(cubin, "-sass"))
+    return traffic.MachineCode.of(cubin).instructions, len(names) - names.count("NOP")
+
+
+def test_instructions_are_counted_as_the_disassembler_lists_them():
+    counted, disassembled = emulated(instructions_counted_and_disassembled)
+    assert counted == disassembled > 50
 
 
 def test_a_plain_copy_counts_as_one():

@@ -115,7 +115,7 @@ def check_far_views(op, sample, keywords, style):
     )
     with recorded_launches() as launches:
         run(case, operand, style, out=out)
-    assert launches[0].tile.INDEX_BITS.value == 64
+    assert launches[0].tile.INDEX_BITS == 64
     assert_right(case, operand, out)
     return out.clone()
 

@@ -129,7 +129,7 @@ def test_a_large_launch_has_a_position_for_every_element(op, data, batch):
     assume(len(case.problem.input_shape) > 1 and getattr(case.problem, "dim", 1) and all(case.problem.result_shape))
     problem = dataclasses.replace(case.problem, input_shape=(batch, *case.problem.input_shape[1:]))
     launch = plan_dense_launch(problem, Target(tuned_from=0))
-    streamed = launch.tile.stream.length * launch.tile.stream.outputs if launch.tile.STREAMS.value else 1
+    streamed = launch.tile.stream.length * launch.tile.stream.outputs if launch.tile.STREAMS else 1
     assert launch.grid[0] * math.prod(launch.tile_shape.values()) * streamed >= math.prod(problem.result_shape)
 
 

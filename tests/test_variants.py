@@ -77,17 +77,17 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
     for records, switches in [
         (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN"),
         ([launch.tile for launch in launches], "SUMS TRANSPOSED BORDERS ROW RUNS STREAMS"),
-        ([launch.tile.stream for launch in launches if launch.tile.STREAMS.value], "GRADIENT UNEVEN"),
+        ([launch.tile.stream for launch in launches if launch.tile.STREAMS], "GRADIENT UNEVEN"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == UnevenBandMap.functions], "SKEWED SKIPS RAGGED"),
-        ([launch.tile.run for launch in launches if launch.tile.RUNS.value], "SKEW SURE LOOP RAGGED PAIRS"),
+        ([launch.tile.run for launch in launches if launch.tile.RUNS], "SKEW SURE LOOP RAGGED PAIRS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PadGradMap.functions], "CROPS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == NearestGradMap.functions], "GAPS"),
     ]:
         for switch in switches.split():
-            assert {bool(getattr(record, switch).value) for record in records} == {False, True}, switch
-    assert {axis.STEP_DIM.value for axis in axes if axis.STEPS.value > 1} == {0, 2, 3}
-    assert any(axis.STEPS.value < axis.STEP_SLOTS.value for axis in axes)
-    assert min(max(getattr(launch.tile, name).value for launch in launches) for name in ("REPEAT", "GROUP")) > 1
+            assert {bool(getattr(record, switch)) for record in records} == {False, True}, switch
+    assert {axis.STEP_DIM for axis in axes if axis.STEPS > 1} == {0, 2, 3}
+    assert any(axis.STEPS < axis.STEP_SLOTS for axis in axes)
+    assert min(max(getattr(launch.tile, name) for launch in launches) for name in ("REPEAT", "GROUP")) > 1
 
 
 @pytest.mark.slow

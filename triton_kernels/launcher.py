@@ -14,7 +14,7 @@ import triton
 import triton.language as tl
 
 from tiling.gpu.launches import WARPS, Launch
-from tiling.gpu.parameters import Constant, Functions
+from tiling.gpu.parameters import Constant, Functions, compiled_from
 from triton_kernels import devices, internals, locks
 from triton_kernels.devices import INTERPRETED
 from triton_kernels.kernels.gather import gather_sum
@@ -43,38 +43,39 @@ def _device_functions(name: str) -> Any:
     return pkgutil.resolve_name(f"triton_kernels.kernels.maps.{name}")
 
 
-def _for_triton(value: Any, stand_in: int | None = None) -> Any:
+def _for_triton(value: Any, stand_in: int | None = None, compiled: bool = False) -> Any:
     """Marks constants as Triton does. With `stand_in`, that replaces every other integer.
 
     Triton compiles anew when an integer in a tuple is 1 or a multiple of 16, and has no switch against it. Compiled
     for stand-in values, one kernel serves all sizes.
     """
-    if isinstance(value, Constant):
-        return tl.constexpr(value.value)
     if isinstance(value, Functions):
         return _device_functions(value.name)
     if isinstance(value, tuple):
-        items = [_for_triton(item, stand_in) for item in value]
+        first = 0 if compiled else compiled_from(type(value))
+        items = [_for_triton(item, stand_in, at >= first) for at, item in enumerate(value)]
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    if compiled or isinstance(value, Constant):
+        return tl.constexpr(value if compiled else value.value)
     return stand_in if stand_in and isinstance(value, int) else value
 
 
-def _part(values: tuple[Any, ...], constants: list[Any]) -> tuple[Any, ...]:
-    """As plain tuples, which Triton's launcher unpacks fastest. `constants` gets all that a compile depends on."""
-    plain = []
-    for value in values:
+def unpacked(values: tuple[Any, ...], constants: list[Any]) -> tuple[Any, ...]:
+    """As plain tuples, which Triton's launcher reads fastest. `constants` gets all that a compile depends on."""
+    plain, first = list(values), compiled_from(type(values))
+    constants += type(values), len(values), values[first:]
+    for at, value in enumerate(values[:first]):
         kind = type(value)
-        if kind is Constant:
-            constants.append(value := value.value)
-        elif kind is int or kind is float:
+        if kind is int or kind is float:
             constants.append(kind)
+        elif kind is Constant:
+            plain[at] = value.value
+            constants.append(value.value)
         elif kind is Functions:
+            plain[at] = _device_functions(value.name)
             constants.append(value.name)
-            value = _device_functions(value.name)
         else:
-            constants.append((len(value),))
-            value = _part(value, constants)
-        plain.append(value)
+            plain[at] = unpacked(value, constants)
     return tuple(plain)
 
 
@@ -83,8 +84,8 @@ class Launcher:
 
     def __init__(self, launch: Launch, dtype: torch.dtype, device: torch.device, aligned: tuple[bool, bool]) -> None:
         self.launch = launch
-        self._dtype = dtype if launch.tile.SUMS.value else _BITS_AS[dtype.itemsize]
-        self._index_dtype = torch.int64 if launch.tile.INDEX_BITS.value == 64 else torch.int32
+        self._dtype = dtype if launch.tile.SUMS else _BITS_AS[dtype.itemsize]
+        self._index_dtype = torch.int64 if launch.tile.INDEX_BITS == 64 else torch.int32
         self._table = _lasting_tensor(launch.table, self._index_dtype, device) if launch.table else None
         self._device_index = device.index
         if INTERPRETED:
@@ -92,7 +93,7 @@ class Launcher:
             return
         self._driver = triton.runtime.driver.active
         constants = [device, self._dtype, aligned, launch.may_spill]
-        self._arguments = self._table, *_part((launch.axes, launch.tile), constants)
+        self._arguments = self._table, *unpacked((launch.axes, launch.tile), constants)
         with LOCK, self._on_device():
             if (kernel := _KERNELS.get(key := tuple(constants))) is None:
                 kernel = self._compile(aligned)

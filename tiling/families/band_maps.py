@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tiling.arithmetic import ceil_div
 from tiling.gpu.maps import Alignment, Band, Map, Usage, Vectors
-from tiling.gpu.parameters import Constant
 
 if TYPE_CHECKING:
     from tiling.families.weighted_maps import WeightedGradMap, WeightedMap
@@ -19,12 +18,12 @@ _NEAR_LANES = 8  # bytes; further apart, a warp's loads waste less of their firs
 class RegularParameters(NamedTuple):
     whole: Any  # those of the map that it stands for
     length: int  # of the operand's axis
-    PIECES: tuple[tuple[Constant, Constant], ...]  # the first slot and the width of each load
-    STARTS: tuple[Constant, ...]  # the slot of each result's first term
-    TERMS: Constant
-    SLOTS: Constant  # from one thread's band to the next
-    LOAD_WIDTH: Constant
-    GRADIENT: Constant
+    PIECES: tuple[tuple[int, int], ...]  # the first slot and the width of each load
+    STARTS: tuple[int, ...]  # the slot of each result's first term
+    TERMS: int
+    SLOTS: int  # from one thread's band to the next
+    LOAD_WIDTH: int
+    GRADIENT: bool
 
 
 @dataclass(frozen=True)
@@ -58,22 +57,22 @@ class RegularBandMap(Map):
         start, stop, pieces = starts[0], starts[-1] + self.terms, []
         while start < stop:
             width = min(math.gcd(self.load_width, start), 1 << ((stop - start).bit_length() - 1))
-            pieces.append((Constant(start), Constant(width)))
+            pieces.append((start, width))
             start += width
-        sizes = map(Constant, (self.terms, slots, self.load_width, self.gradient))
-        return RegularParameters(self.whole.parameters(usage), length, tuple(pieces), (*map(Constant, starts),), *sizes)
+        sizes = self.terms, slots, self.load_width, self.gradient
+        return RegularParameters(self.whole.parameters(usage), length, tuple(pieces), tuple(starts), *sizes)
 
 
 class UnevenParameters(NamedTuple):
     whole: Any
     last: int  # the latest index at which a band may start
     end: int  # with RAGGED, the operand's elements
-    SLOTS: Constant
-    LOAD_WIDTH: Constant
-    RAGGED: Constant  # whether its last elements fill no whole vector
-    SKEWED: Constant
-    PAIRS: Constant
-    SKIPS: Constant
+    SLOTS: int
+    LOAD_WIDTH: int
+    RAGGED: bool  # whether its last elements fill no whole vector
+    SKEWED: bool
+    PAIRS: bool
+    SKIPS: bool
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ class UnevenBandMap(Map):
 
     def parameters(self, usage: Usage) -> UnevenParameters:
         flags = self.skewed and self.end % self.load_width > 0, self.skewed, self.pairs, self.whole.starts_on_inputs
-        sizes = map(Constant, (self.slots, self.load_width, *flags))
+        sizes = self.slots, self.load_width, *flags
         return UnevenParameters(self.whole.parameters(usage), self.whole.outputs - self.slots, self.end, *sizes)
 
 

@@ -30,15 +30,15 @@ class NearestGradParameters(NamedTuple):
     inverse_step: float
     outputs: int
     terms: int
-    GAPS: Constant  # whether some inputs may be the source of no output
-    SEARCH_BITS: Constant  # the inverse is one of 2 ** SEARCH_BITS indices,
-    SEARCH_BEFORE: Constant  # of which so many lie before its estimate
+    GAPS: bool  # whether some inputs may be the source of no output
+    SEARCH_BITS: int  # the inverse is one of 2 ** SEARCH_BITS indices,
+    SEARCH_BEFORE: int  # of which so many lie before its estimate
 
 
-def search_window(outputs: int) -> tuple[Constant, Constant]:
+def search_window(outputs: int) -> tuple[int, int]:
     """SEARCH_BITS and SEARCH_BEFORE."""
     bits = 12 if outputs > _SHORT_OUTPUTS else 1
-    return Constant(bits), Constant(2 ** (bits - 1) - 1)
+    return bits, 2 ** (bits - 1) - 1
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class NearestGradMap(NearestMap):
     def parameters(self, usage: Usage) -> NearestGradParameters:
         gaps = usage.loop or self.terms != 2 or not self._reaches_every_input()
         fields = super().parameters(usage), f32(1 / self.step), self.outputs, self.most_terms
-        return NearestGradParameters(*fields, Constant(gaps), *search_window(self.outputs))
+        return NearestGradParameters(*fields, gaps, *search_window(self.outputs))
 
     def _reaches_every_input(self) -> bool:
         skips_none = self.step == 1 or self.step + self.inputs * 2.0**-21 <= 1
@@ -143,7 +143,7 @@ class NearestGradMap(NearestMap):
 
 class RepeatParameters(NamedTuple):
     terms: int | Constant
-    LOOP: Constant
+    LOOP: bool
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class RepeatGradMap(Map):
         return Vectors(COPY, width * self.factor) if self.factor.bit_count() == 1 else None
 
     def parameters(self, usage: Usage) -> RepeatParameters:
-        return RepeatParameters(self.factor if usage.loop else Constant(self.factor), Constant(usage.loop))
+        return RepeatParameters(self.factor if usage.loop else Constant(self.factor), usage.loop)
 
 
 def cheapest_maps(forward: list[NearestMap], backward: bool) -> list[Map]:

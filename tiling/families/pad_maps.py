@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 
 from tiling.checks import RefusedValueError
 from tiling.gpu.maps import Map, Usage, Vectors
-from tiling.gpu.parameters import Constant
 from tiling.splits import Span
 
 
@@ -22,9 +21,9 @@ class PadParameters(NamedTuple):
     body: Piece
     left: Piece
     right: Piece
-    SIGN: Constant
-    TERMS: Constant
-    CROPS: Constant  # whether some elements of a gradient have no place in the body
+    SIGN: int
+    TERMS: int
+    CROPS: bool  # whether some elements of a gradient have no place in the body
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class PadMap(Map):
         pieces = self.body, self.left, self.right
         body, left, right = (Piece(start, stop, base - self.origin) for start, stop, base in pieces)
         crops = self.border is not None and body.stop - body.start < self.length
-        return PadParameters(body, left, right, Constant(self.sign), Constant(self.terms), Constant(crops))
+        return PadParameters(body, left, right, self.sign, self.terms, crops)
 
 
 @dataclass(frozen=True)
@@ -115,7 +114,7 @@ class ReplicateParameters(NamedTuple):
     right_start: int
     last: int
     terms: int
-    CROPS: Constant
+    CROPS: bool
 
 
 @dataclass(frozen=True)
@@ -144,10 +143,9 @@ class ReplicateGradMap(Map):
         return (0, min(self.left, 1)), (self.length - min(self.right, 1), self.length)
 
     def parameters(self, usage: Usage) -> ReplicateParameters:
-        crops = Constant(self.body.stop - self.body.start < self.length)
-        return ReplicateParameters(
-            self.body, self.left, self.right, self.right_start, self.length - 1, self.terms, crops
-        )
+        crops = self.body.stop - self.body.start < self.length
+        pads = self.left, self.right, self.right_start
+        return ReplicateParameters(self.body, *pads, self.length - 1, self.terms, crops)
 
 
 def _require(condition: bool, rule: str) -> None:

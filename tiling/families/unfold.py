@@ -67,7 +67,7 @@ class UnfoldParameters(NamedTuple):
     windows: int
     window_stride: Stride
     terms: int
-    LANES: Constant
+    LANES: int
 
 
 @dataclass(frozen=True)
@@ -119,5 +119,5 @@ class UnfoldGradMap(Map):
         step, stride = Divisor.of(self.step, usage.bits), Stride.of(self.window_stride, usage.unit)
         compiled_in = self.lanes > 1 and self.window_stride == self.size * usage.unit  # then addresses cost nothing
         shift = Constant(self.step) if compiled_in else self.step
-        stride = Stride(Constant(1), Constant(self.window_stride)) if compiled_in else stride
-        return UnfoldParameters(self.size, step, shift, self.windows, stride, self.terms, Constant(self.lanes))
+        stride = Stride(Constant(1), self.window_stride) if compiled_in else stride
+        return UnfoldParameters(self.size, step, shift, self.windows, stride, self.terms, self.lanes)

@@ -16,7 +16,6 @@ from tiling.arithmetic import ceil_div, f32, round_up
 from tiling.families.band_maps import regular_band, uneven_band
 from tiling.families.nearest_maps import search_window
 from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage
-from tiling.gpu.parameters import Constant
 
 _EXACT_POSITIONS = 2**22  # outputs for which a step that is a power of two rounds nothing
 _SELDOM = 0.1  # of the segments may have one output more than the usual number
@@ -30,9 +29,9 @@ class Positions(NamedTuple):
     step: tuple[float, ...]  # Triton passes floats in single precision, so a double comes in three parts
     half: float
     inputs: int
-    TAPS: Constant
-    DOUBLE: Constant
-    SHORT: Constant  # whether the index of every input is exact as a float
+    TAPS: int
+    DOUBLE: bool
+    SHORT: bool  # whether the index of every input is exact as a float
 
 
 class WeightedParameters(NamedTuple):
@@ -40,9 +39,9 @@ class WeightedParameters(NamedTuple):
     inverse_step: float
     outputs: int
     terms: int
-    SEARCH_BITS: Constant
-    SEARCH_BEFORE: Constant
-    UNROLLED: Constant  # terms whose weights are found at once; 0 in a loop
+    SEARCH_BITS: int
+    SEARCH_BEFORE: int
+    UNROLLED: int  # terms whose weights are found at once; 0 in a loop
 
 
 @dataclass(frozen=True)
@@ -111,10 +110,8 @@ class WeightedMap(Map):
         high = f32(self.step)
         middle = f32(self.step - high)
         parts = (high, middle, f32(self.step - high - middle)) if self.double else (high,)
-        forward = Positions(
-            parts, self.half, self.inputs, *map(Constant, (self.taps, self.double, self.inputs < _EXACT_INPUTS))
-        )
-        inverse, unrolled = f32(self._inverse_step), Constant(0 if usage.loop else self.terms)
+        forward = Positions(parts, self.half, self.inputs, self.taps, self.double, self.inputs < _EXACT_INPUTS)
+        inverse, unrolled = f32(self._inverse_step), 0 if usage.loop else self.terms
         return WeightedParameters(forward, inverse, self.outputs, self.terms, *search_window(self.outputs), unrolled)
 
 

@@ -58,7 +58,7 @@ class Launch:
     may_spill: bool  # registers, to fit more threads
 
     def to_dict(self) -> dict[str, Any]:
-        bits = self.tile.INDEX_BITS.value
+        bits = self.tile.INDEX_BITS
         return {"variant": self.variant, "grid": list(self.grid), "warps": WARPS, "index_bits": bits, **self.tile_shape}
 
 

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from tiling.gpu.parameters import Constant
 from tiling.splits import Span
 
 
@@ -143,8 +142,8 @@ class CopyMap(Map):
     cost = 0
     terms = spacing = 1
 
-    def parameters(self, usage: Usage) -> Constant:
-        return Constant(0)
+    def parameters(self, usage: Usage) -> tuple[()]:
+        return ()
 
     def in_vectors(self, width: int) -> Vectors:
         return Vectors(self, width)
@@ -157,8 +156,8 @@ class EmptyMap(Map):
     functions = "trivial.EMPTY"
     terms = 1
 
-    def parameters(self, usage: Usage) -> Constant:
-        return Constant(0)
+    def parameters(self, usage: Usage) -> tuple[()]:
+        return ()
 
 
 COPY = CopyMap()  # the only one

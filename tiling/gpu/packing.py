@@ -11,7 +11,7 @@ from tiling.gpu.shares import Share, Stream, Tile
 from tiling.splits import Box
 
 _ONE = Constant(1)
-_UNIT = Stride(_ONE, _ONE)
+_UNIT = Stride(_ONE, 1)
 _WINDOW = 1024  # a stride this short is a window's size, which does not change with the input
 _BOX_COLUMNS, _RANGE_COLUMNS = 2, 5
 
@@ -51,9 +51,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     axis, fast, cut, bordered = share.axis, share is tile.fast, roles.cut, roles.skippable
     extents = [stop - start for start, stop in map(share.extent, boxes)] if share.steps > 1 else [1]
     overlaps, most_early = 1 < share.steps <= min(extents), share.steps - 1
-    if (
-        tile.variant in ("elements", "stream") and axis.is_planes
-    ):  # where a test for each step is a real part of the cost
+    if tile.variant in ("elements", "stream") and axis.is_planes:  # a test for each step is a real part of their cost
         most_early = next_power_of_2(max(-extent % share.steps for extent in extents) + 1) - 1
     border, per_step = share.map.border or (), 1 if share.vectors else share.width
     slots = borders.slots(share) if border and share.width > 1 and not tile.transposed else []
@@ -69,27 +67,27 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         operand_stride=_operand_stride(tile, share, roles.load_unit),
         result_stride=_UNIT if fast and share.width > 1 else Stride.of(axis.result_stride, tile.fast.width),
         border=tuple(edges) if share in bordered else (),
-        STEPS=Constant(share.steps),
-        STEP_SLOTS=Constant(next_power_of_2(share.steps)),
-        STEP_BITS=Constant((share.steps - 1).bit_length()),
-        STEP_DIM=Constant(parameters.FAST_STEPS if fast else step_dim),
-        OVERLAPS=Constant(overlaps),
-        MOST_EARLY=Constant(most_early),
-        SPACING=Constant(share.map.spacing or 0 if overlaps and fast == tile.transposed else 0),
-        WIDTH=Constant(share.width),
-        LOAD_WIDTH=Constant(share.load_width),
-        FAST=Constant(fast),
-        TERMS=Constant(share.trip or (0 if run else share.map.terms)),
-        LOOP=Constant(bool(share.trip)),
-        WEIGHTED=Constant(share.map.weighted),
-        ADDS_ITSELF=Constant(share.map.adds_itself),
-        SIDE_BY_SIDE=Constant(share.side_by_side),
-        TERM_DIM=Constant(parameters.FAST_STEPS if rows_first else parameters.SLOW_STEPS),
-        HAS_BORDER=Constant(bool(border)),
-        BORDER_BIT=Constant(1 << bordered.index(share) if share in bordered else 0),
-        BORDER_SLOTS=Constant(sum(1 << slot for slot in slots)),
-        SHARED_SLOTS=tuple(map(Constant, slots if slots and borders.one_load_serves(share) else (0, 0))),
-        COLUMN=Constant(_BOX_COLUMNS + _RANGE_COLUMNS * cut.index(share) if share in cut else 0),
+        STEPS=share.steps,
+        STEP_SLOTS=next_power_of_2(share.steps),
+        STEP_BITS=(share.steps - 1).bit_length(),
+        STEP_DIM=parameters.FAST_STEPS if fast else step_dim,
+        OVERLAPS=overlaps,
+        MOST_EARLY=most_early,
+        SPACING=share.map.spacing or 0 if overlaps and fast == tile.transposed else 0,
+        WIDTH=share.width,
+        LOAD_WIDTH=share.load_width,
+        FAST=fast,
+        TERMS=share.trip or (0 if run else share.map.terms),
+        LOOP=bool(share.trip),
+        WEIGHTED=share.map.weighted,
+        ADDS_ITSELF=share.map.adds_itself,
+        SIDE_BY_SIDE=share.side_by_side,
+        TERM_DIM=parameters.FAST_STEPS if rows_first else parameters.SLOW_STEPS,
+        HAS_BORDER=bool(border),
+        BORDER_BIT=1 << bordered.index(share) if share in bordered else 0,
+        BORDER_SLOTS=sum(1 << slot for slot in slots),
+        SHARED_SLOTS=tuple(slots) if slots and borders.one_load_serves(share) else (0, 0),
+        COLUMN=_BOX_COLUMNS + _RANGE_COLUMNS * cut.index(share) if share in cut else 0,
     )
 
 
@@ -102,42 +100,38 @@ def _tile_parameters(
     return TileParameters(
         total=count,
         origin=Stride.of(origin, roles.load_unit),
-        AXES=Constant(len(tile.shares)),
-        POSITIONS=Constant(tile.positions),
-        SUM_ORDER=tuple(map(Constant, [*map(tile.shares.index, roles.summed), -1])),
-        SUMS=Constant(sums),
-        TRANSPOSED=Constant(tile.transposed),
-        REPEAT=Constant(max(width // load_width, 1)),
-        GROUP=Constant(max(load_width // width, 1)),
-        run=_run_parameters(tile, tile.run) if tile.run else Constant(0),
-        RUNS=Constant(tile.run is not None),
-        stream=_stream_parameters(tile, tile.stream, Usage(bits, roles.load_unit, True))
-        if tile.stream
-        else Constant(0),
-        STREAMS=Constant(tile.stream is not None),
-        BORDERS=Constant(len(roles.skippable)),
-        INDEX_BITS=Constant(bits),
-        ROW=Constant(row_length(tile) if boxes_per_block else 0),
-        BOXES=Constant(boxes_per_block or 1),
+        run=_run_parameters(tile, tile.run) if tile.run else (),
+        stream=_stream_parameters(tile, tile.stream, Usage(bits, roles.load_unit, True)) if tile.stream else (),
+        AXES=len(tile.shares),
+        POSITIONS=tile.positions,
+        SUM_ORDER=(*map(tile.shares.index, roles.summed), -1),
+        SUMS=sums,
+        TRANSPOSED=tile.transposed,
+        REPEAT=max(width // load_width, 1),
+        GROUP=max(load_width // width, 1),
+        RUNS=tile.run is not None,
+        STREAMS=tile.stream is not None,
+        BORDERS=len(roles.skippable),
+        INDEX_BITS=bits,
+        ROW=row_length(tile) if boxes_per_block else 0,
+        BOXES=boxes_per_block or 1,
     )
 
 
 def _run_parameters(tile: Tile, run: Run) -> RunParameters:
-    pieces, sizes = tuple(map(Constant, run.pieces)), (run.terms, run.width, run.skew, run.sure)
+    sizes = run.pieces, run.terms, run.width, run.skew, run.sure
     reach = 1 + sum((share.map.terms - 1) * share.axis.operand_stride for share in tile.shares)
     flags = bool(run.loop_slots), bool(run.ragged_end), run.pairs
-    return RunParameters(run.loop_slots, run.ragged_end, reach, pieces, *map(Constant, (*sizes, *flags)))
+    return RunParameters(run.loop_slots, run.ragged_end, reach, *sizes, *flags)
 
 
 def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.StreamParameters:
     axis, (count, usual, outputs, taps, gradient) = stream.axis, stream.segments
     strides = Stride.of(axis.operand_stride, usage.unit), Stride.of(axis.result_stride, tile.fast.width)
     sizes = count if gradient else count - 1, outputs, stream.length
-    constants = map(
-        Constant, (tile.shares.index(stream.parts), stream.rows, taps, gradient, min(usual, stream.rows) < outputs)
-    )
-    functions = Functions(axis.map.functions)
-    return parameters.StreamParameters(functions, axis.map.parameters(usage), *strides, *sizes, *constants)
+    constants = tile.shares.index(stream.parts), stream.rows, taps, gradient, min(usual, stream.rows) < outputs
+    fields = Functions(axis.map.functions), axis.map.parameters(usage), *strides, *sizes, *constants
+    return parameters.StreamParameters._make(fields)
 
 
 def _cut(tile: Tile) -> list[Share]:
@@ -152,10 +146,10 @@ def _divisor(share: Share, box: Box, bits: int) -> Divisor:
 def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
     """A constant where terms or a vector's elements lie a few apart, since the compiler then adds it for free."""
     if share.vectors:
-        return Stride(_ONE, Constant(share.load_width))
+        return Stride(_ONE, share.load_width)
     stride, fast = share.axis.operand_stride, tile.fast
     to_next_pixel = fast.map is COPY and share.map.terms > 1 and stride == fast.axis.length < borders.FEW_CHANNELS
     in_lockstep = "lockstep" in tile.variant and (stride == 1 or (share is fast and stride < _WINDOW))
     if in_lockstep or (tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel)):
-        return Stride(_ONE, Constant(stride))
+        return Stride(_ONE, stride)
     return Stride.of(stride, unit)

@@ -1,5 +1,10 @@
-"""What a launch hands to the kernel. The kernel reads these tuples by field name."""
+"""What a launch hands to the kernel. The kernel reads these tuples by field name.
 
+The upper-case fields at the end of a tuple are compiled in. Every other number may change without a new compile.
+"""
+
+import functools
+import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,16 +14,23 @@ FAST_STEPS, POSITIONS, SLOW_STEPS, SLOW_VECTOR, FAST_VECTOR = range(5)
 
 @dataclass(slots=True)
 class Constant:
-    """A value that is compiled into the kernel. Every other value may change without a new compile."""
+    """Compiles in the value of a lower-case field."""
 
     value: Any
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Functions:
     """Stands for a map's device functions, which the launcher puts in its place."""
 
     name: str
+
+
+@functools.cache
+def compiled_from(kind: type) -> int:
+    """The first field that is compiled in, of this kind of tuple. In a plain tuple, none is."""
+    fields = getattr(kind, "_fields", None)
+    return max(at + 1 for at, name in enumerate(fields) if name.islower()) if fields else sys.maxsize
 
 
 class Divisor(NamedTuple):
@@ -39,12 +51,12 @@ class Stride(NamedTuple):
     """`units * UNIT` elements. Multiplying in the kernel proves the alignment that a wide access needs."""
 
     units: int | Constant
-    UNIT: Constant
+    UNIT: int
 
     @classmethod
     def of(cls, elements: int, unit: int) -> "Stride":
         assert elements % unit == 0, f"a stride of {elements} is no multiple of {unit}"
-        return cls(elements // unit, Constant(unit))
+        return cls(elements // unit, unit)
 
 
 class AxisParameters(NamedTuple):
@@ -57,27 +69,27 @@ class AxisParameters(NamedTuple):
     operand_stride: Stride
     result_stride: Stride
     border: tuple[int, ...]  # the starts and stops of the map's border, with a BORDER_BIT
-    STEPS: Constant  # consecutive vectors in one share
-    STEP_SLOTS: Constant  # the power of two that holds them, as a tile must,
-    STEP_BITS: Constant  # and its logarithm
-    STEP_DIM: Constant  # the tile's dimension for the steps
-    OVERLAPS: Constant  # whether the last share starts early to take all its steps, rather than stopping short
-    MOST_EARLY: Constant  # a bound on how early that is
-    SPACING: Constant  # the map's, if loads go from step to step by it; else 0
-    WIDTH: Constant  # result elements in one vector
-    LOAD_WIDTH: Constant  # operand elements that one access loads for a vector; 0 if each element finds its own
-    FAST: Constant  # whether neighbours on this axis are nearest in the result's memory
-    TERMS: Constant  # that are unrolled: all of them, or with LOOP those of each trip
-    LOOP: Constant
-    WEIGHTED: Constant
-    ADDS_ITSELF: Constant
-    SIDE_BY_SIDE: Constant  # whether the terms of a trip lie along a dimension of the tile,
-    TERM_DIM: Constant  # and which
-    HAS_BORDER: Constant
-    BORDER_BIT: Constant  # if not 0, a tile that does not touch the border skips the later terms
-    BORDER_SLOTS: Constant  # if not 0, a bit for each place in a vector that can lie in the border
-    SHARED_SLOTS: tuple[Constant, ...]  # two of those that one load serves, if they differ
-    COLUMN: Constant  # where the table holds this axis's range; 0 if every box covers the whole axis
+    STEPS: int  # consecutive vectors in one share
+    STEP_SLOTS: int  # the power of two that holds them, as a tile must,
+    STEP_BITS: int  # and its logarithm
+    STEP_DIM: int  # the tile's dimension for the steps
+    OVERLAPS: bool  # whether the last share starts early to take all its steps, rather than stopping short
+    MOST_EARLY: int  # a bound on how early that is
+    SPACING: int  # the map's, if loads go from step to step by it; else 0
+    WIDTH: int  # result elements in one vector
+    LOAD_WIDTH: int  # operand elements that one access loads for a vector; 0 if each element finds its own
+    FAST: bool  # whether neighbours on this axis are nearest in the result's memory
+    TERMS: int  # that are unrolled: all of them, or with LOOP those of each trip
+    LOOP: bool
+    WEIGHTED: bool
+    ADDS_ITSELF: bool
+    SIDE_BY_SIDE: bool  # whether the terms of a trip lie along a dimension of the tile,
+    TERM_DIM: int  # and which
+    HAS_BORDER: bool
+    BORDER_BIT: int  # if not 0, a tile that does not touch the border skips the later terms
+    BORDER_SLOTS: int  # if not 0, a bit for each place in a vector that can lie in the border
+    SHARED_SLOTS: tuple[int, ...]  # two of those that one load serves, if they differ
+    COLUMN: int  # where the table holds this axis's range; 0 if every box covers the whole axis
 
 
 class RunParameters(NamedTuple):
@@ -86,14 +98,14 @@ class RunParameters(NamedTuple):
     slots: int
     end: int
     reach: int  # from an element's first term to just past its last
-    PIECES: tuple[Constant, ...]
-    TERMS: Constant
-    WIDTH: Constant
-    SKEW: Constant
-    SURE: Constant
-    LOOP: Constant
-    RAGGED: Constant
-    PAIRS: Constant
+    PIECES: tuple[int, ...]
+    TERMS: int
+    WIDTH: int
+    SKEW: int
+    SURE: int
+    LOOP: bool
+    RAGGED: bool
+    PAIRS: bool
 
 
 class StreamParameters(NamedTuple):
@@ -106,28 +118,28 @@ class StreamParameters(NamedTuple):
     inputs: int
     outputs: int
     length: int
-    AXIS: Constant  # that numbers the parts
-    ROWS: Constant
-    TAPS: Constant
-    GRADIENT: Constant
-    UNEVEN: Constant  # whether some segments need fewer trips of ROWS than `outputs` would
+    AXIS: int  # that numbers the parts
+    ROWS: int
+    TAPS: int
+    GRADIENT: bool
+    UNEVEN: bool  # whether some segments need fewer trips of ROWS than `outputs` would
 
 
 class TileParameters(NamedTuple):
     total: int  # of positions, without a table
     origin: Stride  # the operand offset that the index maps count from
-    AXES: Constant  # how many there are
-    POSITIONS: Constant
-    SUM_ORDER: tuple[Constant, ...]  # the axes that have sums, the outermost first, and then -1
-    SUMS: Constant  # if not, bits are copied
-    TRANSPOSED: Constant
-    REPEAT: Constant  # in registers, each loaded element is repeated this often,
-    GROUP: Constant  # or each group of this many neighbours is added
     run: Any  # with RUNS, the RunParameters of the innermost sum
-    RUNS: Constant
     stream: Any  # with STREAMS, its StreamParameters
-    STREAMS: Constant
-    BORDERS: Constant  # how many axes have a border bit
-    INDEX_BITS: Constant
-    ROW: Constant  # entries for each box in the table; 0 without one
-    BOXES: Constant  # for each block
+    AXES: int  # how many there are
+    POSITIONS: int
+    SUM_ORDER: tuple[int, ...]  # the axes that have sums, the outermost first, and then -1
+    SUMS: bool  # if not, bits are copied
+    TRANSPOSED: bool
+    REPEAT: int  # in registers, each loaded element is repeated this often,
+    GROUP: int  # or each group of this many neighbours is added
+    RUNS: bool
+    STREAMS: bool
+    BORDERS: int  # how many axes have a border bit
+    INDEX_BITS: int
+    ROW: int  # entries for each box in the table; 0 without one
+    BOXES: int  # for each block

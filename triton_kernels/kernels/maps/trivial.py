@@ -7,12 +7,12 @@ from triton_kernels.kernels.maps import MapFunctions
 
 
 @device_function
-def itself(map: tl.constexpr, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
+def itself(map: tl.tuple, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
     return index * stride, everywhere(), (index,)
 
 
 @device_function
-def nothing(map: tl.constexpr, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
+def nothing(map: tl.tuple, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
     return index * stride, index < 0, (index,)
 
 
