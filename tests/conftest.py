@@ -8,6 +8,7 @@ import torch
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # before Triton is imported
 
+os.environ.setdefault("TRITON_DISABLE_LINE_INFO", "1")  # a tenth of each compile
 os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"  # spares Inductor a C++ compile for each instruction set
 
 from tests.support import ON_GPU

@@ -96,7 +96,7 @@ for call in [
     call()
     print(sum(os.times()[:4]) - started)
 """,
-        env={"TRITON_CACHE_DIR": str(tmp_path)},
+        env={"TRITON_CACHE_DIR": str(tmp_path), "TRITON_DISABLE_LINE_INFO": "0"},
     )
     assert finished.returncode == 0, finished.stderr[-3000:]
     kernels, *seconds = map(float, finished.stdout.split())
@@ -110,12 +110,13 @@ for call in [
 def test_a_changed_device_function_is_compiled_anew(tmp_path):
     """It reaches the kernel as an argument, and must still be part of the key of Triton's disk cache."""
     shutil.copytree(ROOT / "triton_kernels", tmp_path / "triton_kernels")
+    as_users_compile = {"TRITON_DISABLE_LINE_INFO": "0"}
     code = f"""
 import sys; sys.path.insert(0, {str(tmp_path)!r})
 import torch, ptx_emulator, triton_kernels
 ptx_emulator.EmulatedDriver()
 print(triton_kernels.upsample_nearest(torch.arange(3).view(1, 1, 3), 4).flatten().tolist())"""
-    assert python("-c", code).stdout == "[0, 0, 1, 2]\n"
+    assert python("-c", code, env=as_users_compile).stdout == "[0, 0, 1, 2]\n"
     source = tmp_path / "triton_kernels/kernels/maps/nearest.py"
     source.write_text(source.read_text().replace("map.inputs - 1, tl.uint32", "map.inputs - 2, tl.uint32"))
-    assert python("-B", "-c", code).stdout == "[0, 0, 1, 1]\n"
+    assert python("-B", "-c", code, env=as_users_compile).stdout == "[0, 0, 1, 1]\n"
