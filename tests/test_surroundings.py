@@ -178,7 +178,7 @@ def a_gpu_whose_driver(fails_with):
     """Triton's own search for a driver, on a machine where it finds NVIDIA's."""
     driver, config = backends["nvidia"].driver, triton.runtime.driver
     with (
-        mock.patch.object(devices, "INTERPRETED", False),
+        mock.patch.multiple(devices, INTERPRETED=False, _serves=devices._serves.__wrapped__),
         mock.patch.multiple(config, _active=None, _default=None),
         mock.patch.object(driver, "is_active", staticmethod(lambda: fails_with is not None)),
         mock.patch.object(backends["amd"].driver, "is_active", staticmethod(lambda: False)),

@@ -82,12 +82,14 @@ def integers(name: str, values: Any, most: int = MAX_RANK) -> tuple[int, ...]:
         raise RefusedTypeError(f"{name} must be a sequence of integers, got {reprlib.repr(values)}")
     if len(values) > most:
         raise RefusedValueError(f"{name} may have at most {most} entries, got {len(values)}")
-    return tuple(integer(f"{name}[{at}]", value) for at, value in enumerate(values))
+    return tuple(
+        [n if type(n) is int and abs(n) < 2**63 else integer(f"{name}[{at}]", n) for at, n in enumerate(values)]
+    )
 
 
 def shape(name: str, values: Any, least: int = 0) -> tuple[int, ...]:
     lengths = integers(name, values)
-    if not all(least <= length <= MAX_AXIS for length in lengths):
+    if lengths and not least <= min(lengths) <= max(lengths) <= MAX_AXIS:
         raise RefusedValueError(f"{name} must have lengths from {least} to {MAX_AXIS}, got {lengths}")
     return lengths
 

@@ -1,7 +1,5 @@
 """How a dense tensor lies in memory."""
 
-import math
-
 LAYOUTS = ("contiguous", "channels_last")
 
 
@@ -16,6 +14,7 @@ def memory_order(rank: int, layout: str) -> list[int]:
 
 
 def dense_strides(shape: tuple[int, ...], layout: str) -> tuple[int, ...]:
-    order = memory_order(len(shape), layout)
-    lengths = [max(shape[axis], 1) for axis in order]
-    return tuple(math.prod(lengths[order.index(axis) + 1 :]) for axis in range(len(shape)))
+    strides, stride = [0] * len(shape), 1
+    for axis in reversed(memory_order(len(shape), layout)):
+        strides[axis], stride = stride, stride * max(shape[axis], 1)
+    return tuple(strides)

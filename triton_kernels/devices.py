@@ -6,6 +6,7 @@ import subprocess
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 import triton
@@ -22,9 +23,11 @@ INTERPRETED = bool(language.INTERPRETED)
 @internals.constant_when_compiled
 def accepts(device: torch.device) -> bool:
     """Whether the kernels can run on tensors of `device`. Raises if they should, but Triton lacks something."""
-    if INTERPRETED:
-        return True
-    driver = internals.started_driver()
+    return INTERPRETED or _serves(internals.started_driver(), device)
+
+
+@functools.cache
+def _serves(driver: Any, device: torch.device) -> bool:
     if device.type != "cuda" and (isinstance(driver, GPUDriver) if driver else not _finds_a_driver_for_no_gpu()):
         return False
     try:
@@ -34,7 +37,6 @@ def accepts(device: torch.device) -> bool:
             raise
 
 
-@functools.cache
 def _finds_a_driver_for_no_gpu() -> bool:
     """Starting or asking a GPU's driver would initialise CUDA, which a tensor elsewhere must not do."""
     return any(not issubclass(found.driver, GPUDriver) and found.driver.is_active() for found in backends.values())

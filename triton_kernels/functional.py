@@ -13,7 +13,7 @@ from tiling import checks
 from tiling.checks import RefusedTypeError, RefusedValueError
 from tiling.families.pad_maps import MODES
 from tiling.families.weighted import RANKS
-from triton_kernels import devices, normalising
+from triton_kernels import devices, internals, normalising
 from triton_kernels.dispatching import call
 from triton_kernels.launch_cache import Arguments
 from triton_kernels.operators.base import Operator
@@ -98,8 +98,8 @@ def takes(operator: Operator, x: Any) -> bool:
         if not isinstance(x, Proxy) and not torch.overrides.is_tensor_like(x):
             normalising.tensor("input", x)
         return False
-    if x.dtype not in operator.dtypes or x.layout is not torch.strided or x.is_nested or torch.jit.is_tracing():
+    if x.dtype not in operator.dtypes or x.layout is not torch.strided or x.is_nested:
         return False
-    if is_compiling() and torch.onnx.is_in_onnx_export():
+    if torch.onnx.is_in_onnx_export() if is_compiling() else internals.jit_is_tracing():
         return False
     return x.is_cuda or x.is_meta or devices.accepts(x.device)

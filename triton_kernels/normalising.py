@@ -5,6 +5,7 @@ from operator import mul
 from typing import Any
 
 import torch
+from torch.compiler import is_compiling
 
 from tiling import Platform, checks
 from tiling.ascend import platforms
@@ -61,15 +62,15 @@ def symbolic_scales(name: str, values: Any, axes: int) -> tuple[Any, ...]:
     """For scales that give only a size. A test of a symbolic one would be a guard, or fail if it comes from data."""
     each = checks.per_axis(name, values, axes)
     numbers = all(isinstance(value, (int, float, torch.SymInt, torch.SymFloat)) for value in each)
-    symbolic = torch.compiler.is_compiling() or any(isinstance(value, (torch.SymInt, torch.SymFloat)) for value in each)
+    symbolic = is_compiling() or any(isinstance(value, (torch.SymInt, torch.SymFloat)) for value in each)
     return each if numbers and symbolic else scales(name, values, axes)
 
 
 def scaled_size(shape: tuple[Any, ...], factors: tuple[Any, ...]) -> tuple[Any, ...]:
     lengths = list(map(mul, tuple(shape)[2:], factors))
-    if torch.compiler.is_compiling() or type(sum(lengths)) is not float:
+    if is_compiling() or type(total := sum(lengths)) is not float:
         return tuple([torch.sym_int(length) for length in lengths])
-    if max(lengths) > checks.MAX_AXIS + 1:
+    if total > checks.MAX_AXIS and max(lengths) > checks.MAX_AXIS + 1:
         raise RefusedValueError(f"scale_factor must give lengths of at most {checks.MAX_AXIS}, got {tuple(lengths)}")
     return tuple(map(int, lengths))
 

@@ -76,6 +76,8 @@ class NearestMap(Map):
             return False
         if self.step * outputs == inputs and outputs.bit_count() == 1 and self.outputs * inputs <= _EXACT_OUTPUTS:
             return True  # nothing is rounded
+        if inputs == 1 <= self.step * outputs <= 1 + 2**-23 and self.outputs <= _EXACT_OUTPUTS // 4:
+            return True  # no position falls short, and none gains half a step
         last = self.inputs // inputs - 1
         periods = (np.append(_POWERS[: self.inputs.bit_length()] // inputs, (0, last)) + _AROUND).clip(0, last)
         places = np.arange(outputs) if inputs > 1 else np.array([0, outputs - 1])  # of a period; sources never fall

@@ -1,15 +1,14 @@
 """A problem as a list of axes, each with its index map and strides, in the order that threads run through them."""
 
-from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from tiling.gpu.maps import COPY, EmptyMap, Map
 from tiling.problems import Problem, Shape
 from tiling.splits import Box, Span, Split
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     map: Map
     length: int
     operand_stride: int
@@ -42,7 +41,7 @@ def result_axes(problem: Problem, operand_strides: Shape, result_strides: Shape,
     first = _merged([axis for axis in axes if axis.cut == 0])
     others = _merged(sorted((axis for axis in axes if axis.cut != 0), key=_memory_order))
     if len(first) > 1:
-        return others + [replace(axis, flattened=True) for axis in first]
+        return others + [axis._replace(flattened=True) for axis in first]
     return sorted(others + first, key=_memory_order)
 
 
@@ -60,7 +59,7 @@ def in_periods(axis: Axis) -> tuple[Axis, Axis] | None:
         return None
     strides = axis.operand_stride * period.operand_length, axis.result_stride * period.length
     periods = Axis(COPY, axis.length // period.length, *strides, axis.logical)
-    return replace(axis, map=period.map, length=period.length), periods
+    return axis._replace(map=period.map, length=period.length), periods
 
 
 def _cuts(shape: Shape, split: Split | None) -> list[int | None]:
@@ -91,7 +90,7 @@ def _merged(axes: list[Axis]) -> list[Axis]:
         continued = inner.length * inner.operand_stride, inner.length * inner.result_stride
         plain = inner.map is outer.map is COPY and inner.cut == outer.cut
         if plain and (outer.operand_stride, outer.result_stride) == continued:
-            merged[-1] = replace(inner, length=inner.length * outer.length)
+            merged[-1] = inner._replace(length=inner.length * outer.length)
         else:
             merged.append(outer)
     return merged

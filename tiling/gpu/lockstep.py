@@ -36,7 +36,7 @@ def find(axes: list[Axis], boxes: list[Box], memory: Memory) -> tuple[Share, int
     found = share.map.in_lockstep(Load(width * size, cost, _TRANSPOSING_COST if beside else _SETUP_COST, beside))
     if found and share.vectors:
         return replace(share, vectors=share.vectors._replace(map=found.map)), found.lanes
-    return found and (Share(replace(axis, map=found.map)), found.lanes)
+    return found and (Share(axis._replace(map=found.map)), found.lanes)
 
 
 def lockstep_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:

@@ -115,4 +115,4 @@ def _in_groups(shares: list[Share], element_bytes: int) -> list[Share]:
         return shares
     groups = Axis(COPY, axis.length // group, axis.operand_stride * group, axis.result_stride * group, axis.logical)
     after = shared[-1] + 1
-    return [replace(fast, axis=replace(axis, length=group)), *shares[1:after], Share(groups), *shares[after:]]
+    return [replace(fast, axis=axis._replace(length=group)), *shares[1:after], Share(groups), *shares[after:]]
