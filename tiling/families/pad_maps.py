@@ -115,6 +115,7 @@ class ReplicateParameters(NamedTuple):
     last: int
     terms: int
     CROPS: bool
+    SINGLE: bool  # whether one element has both pads; if not, later terms are evenly spaced
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class ReplicateGradMap(Map):
     functions = "replicate.GRADIENT"
     cost = 0
     loops = True
-    most_unrolled = 4
+    most_unrolled = 2
     spacing = 1
     length: int
     body: Piece
@@ -145,7 +146,7 @@ class ReplicateGradMap(Map):
     def parameters(self, usage: Usage) -> ReplicateParameters:
         crops = self.body.stop - self.body.start < self.length
         pads = self.left, self.right, self.right_start
-        return ReplicateParameters(self.body, *pads, self.length - 1, self.terms, crops)
+        return ReplicateParameters(self.body, *pads, self.length - 1, self.terms, crops, self.length == 1)
 
 
 def _require(condition: bool, rule: str) -> None:

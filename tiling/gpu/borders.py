@@ -10,6 +10,7 @@ from tiling.gpu.strain import L1_LIMIT, LINE_BYTES, WARP
 
 FEW_CHANNELS = 8  # in a narrow pixel, in elements or in vectors
 _OFTEN = 0.6  # of the tiles: beyond it, a look at the border costs a round trip to memory and saves little
+_SELDOM = 256  # vectors of a row for each term of its border: then few tiles of whole rows wait
 _TOUCHED = 0.85  # of the lines that a warp's accesses span
 
 
@@ -33,6 +34,15 @@ def skippable(tile: Tile) -> list[Share]:
     return chosen
 
 
+def strip_lanes(fast: Share, others: list[Axis], element_bytes: int) -> int:
+    """The width in vectors of a tile that is a strip, or 0 for one of whole rows.
+
+    One lane of a row adds a long border while the others wait. A narrow strip of many rows has few that wait.
+    """
+    lanes, vectors = min(LINE_BYTES // (fast.width * element_bytes), WARP), fast.axis.length // fast.width
+    return lanes if fast.trip and others and 2 * lanes <= vectors < _SELDOM * fast.map.terms else 0
+
+
 def slots(share: Share) -> list[int]:
     """The places in a vector of single loads that can lie in the border."""
     spans = () if share.vectors else share.map.border or ()
@@ -43,7 +53,7 @@ def one_load_serves(share: Share) -> bool:
     """Whether the border is two elements, in different slots of different vectors."""
     spans = share.map.border or ()
     vectors = {start // share.width for start, stop in spans if stop - start == 1}
-    return len(vectors) == len(slots(share)) == share.map.terms == 2
+    return len(vectors) == len(slots(share)) == 2 <= share.map.terms
 
 
 def crowds_the_cache(fast: Share, others: list[Axis], element_bytes: int) -> bool:

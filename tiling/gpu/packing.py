@@ -131,7 +131,7 @@ def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.S
     sizes = count if gradient else count - 1, outputs, stream.length
     constants = tile.shares.index(stream.parts), stream.rows, taps, gradient, min(usual, stream.rows) < outputs
     fields = Functions(axis.map.functions), axis.map.parameters(usage), *strides, *sizes, *constants
-    return parameters.StreamParameters._make(fields)
+    return parameters.StreamParameters(*fields)
 
 
 def _cut(tile: Tile) -> list[Share]:

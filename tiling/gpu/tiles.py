@@ -16,7 +16,7 @@ _DEAR_MAP = 20  # instructions; narrow 16-bit loads need twice the steps to pay 
 _SIDE = 32  # of the smallest rectangle that is transposed
 _LEAST_RUN = 8  # neighbours in the operand that make a transposition pay, and the fewest elements a thread gets in one
 _LONG_SIDE = 32  # times the other side
-_LOOP_TERMS = 4  # in each trip of a long sum in the plain tile
+_LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
 _PLAIN_ROWS = 16
 _UNROLLED_LOADS = 256  # the time to compile grows faster than their number
 
@@ -50,7 +50,12 @@ def _plain_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int
 
 def _short(share: Share) -> Share:
     """In a tile for short sums, only a border may have a long one."""
-    return replace(share, trip=1) if share.map.border and share.map.terms > share.map.most_unrolled else share
+    if not share.map.border or share.map.terms <= share.map.most_unrolled:
+        return share
+    return replace(
+        share,
+        trip=2 if share.map.terms == 3 or share.width == 1 else _LOOP_TERMS if share.axis.operand_stride == 1 else 1,
+    )
 
 
 def _terms(axes: list[Axis]) -> int:
@@ -73,18 +78,25 @@ def _walking_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: i
     if fast.width > 2 and not fast.vectors and borders.crowds_the_cache(fast, others, memory.element_bytes):
         fast = replace(fast, width=2)
     summed = [fast.map, *(axis.map for axis in others)]
-    interior_terms = fast.unrolled * math.prod(map.terms for map in summed[1:] if not map.border)
+    lanes = borders.strip_lanes(fast, others, memory.element_bytes)
+    unrolled = (2 if fast.width > 1 else 4) if fast.trip else fast.unrolled  # a border's later terms fill one slot
+    interior_terms = unrolled * math.prod(map.terms for map in summed[1:] if not map.border)
     registers = interior_terms * (fast.load_width * min(memory.element_bytes, 4) // 2 or fast.width)
     dear = memory.element_bytes <= 2 and fast.load_width < 8 and any(map.cost >= _DEAR_MAP for map in summed)
     loads = fast.unrolled * _terms(others) * (1 if fast.vectors else fast.width)
     limits = memory.thread_elements // fast.width, _LOAD_REGISTERS * (1 + dear) // registers, _UNROLLED_LOADS // loads
     most = 1 << (max(min(limits), 1).bit_length() - 1)
 
-    walk = cheapest_walk(others, boxes, most, fast.width, fast.axis.length * memory.element_bytes)
-    steps = math.prod(next_power_of_2(steps) for _, steps in walk)
+    rows = threads // lanes if lanes else 1  # that lie side by side in a strip
+    walk = cheapest_walk(others, boxes, most * rows, fast.width, fast.axis.length * memory.element_bytes)
+    slots = math.prod(next_power_of_2(steps) for _, steps in walk)
+    steps = max(slots // rows, 1)
     variant = "vectors" if fast.load_width > 1 else "gathered vectors" if fast.width > 1 else "elements"
     shares = [fast, *(_short(Share(axis, steps)) for axis, steps in walk)]
     positions = threads * max(1, most // 4 // steps)  # with nothing to walk, this keeps enough loads in flight
+    if lanes:
+        fast = shares[0] = replace(fast, steps=lanes)
+        positions = max(rows // slots, 1)
     narrow_borders = memory.element_bytes <= 2 and fast.width == 2 and not fast.vectors and fast.map.border is not None
     return Tile(variant, shares, fast, positions, may_spill=registers * steps <= _LOAD_REGISTERS and not narrow_borders)
 

@@ -36,11 +36,7 @@ def divide(n: tl.tensor, magic: tl.tensor, shift: tl.tensor) -> tl.tensor:
     """`n // d` for `n >= 0`, by the multiplier and shift of a `Divisor`: a fraction of the cost of a division."""
     UNSIGNED: tl.constexpr = tl.uint64 if n.dtype == tl.int64 else tl.uint32
     bits = n.to(UNSIGNED)
-    factor = tl.cast(magic, n.dtype).to(UNSIGNED)
-    if n.dtype == tl.int64:
-        high = tl.umulhi(bits, tl.broadcast_to(factor, n.shape))
-    else:  # the same instruction, and no library for each compile to link
-        high = (bits.to(tl.uint64) * factor.to(tl.uint64) >> 32).to(tl.uint32)
+    high = tl.umulhi(bits, tl.broadcast_to(tl.cast(magic, n.dtype).to(UNSIGNED), n.shape))
     return ((high + bits) >> tl.cast(shift, UNSIGNED)).to(n.dtype)
 
 

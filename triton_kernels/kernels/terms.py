@@ -48,6 +48,8 @@ def add_terms(
         if axes[A].BORDER_BIT == 0 or edge & axes[A].BORDER_BIT != 0:
             if axes[A].LOOP:
                 total = add_in_a_loop(total, 1, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
+            elif axes[A].HAS_BORDER and axes[A].TERMS > 1:
+                total = add_trip(total, 1, axes[A].TERMS - 1, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
             else:
                 for number in tl.static_range(1, axes[A].TERMS):
                     term = axes[A].FUNCTIONS.term(axes[A].map, found, number)
@@ -76,14 +78,32 @@ def add_in_a_loop(
             term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], numbers)
             total = add_term(total, term, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
         else:
-            trip = pointer + axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], done)[0]
-            for number in tl.static_range(axes[A].TERMS):
-                term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], done + number)
-                if not axes[A].HAS_BORDER:  # evenly spaced: counted from the trip, a distance may be a constant
-                    term = (axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], number)[0],) + term[1:]
-                start = pointer if axes[A].HAS_BORDER else trip
-                total = add_term(total, term, start, mask, walk, firsts, edge, axes, tile, DEPTH)
+            total = add_trip(total, done, axes[A].TERMS, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
         done += axes[A].TERMS
+    return total
+
+
+@device_function
+def add_trip(
+    total: tl.tensor,
+    done: tl.tensor,
+    COUNT: tl.constexpr,
+    pointer: tl.tensor,
+    mask: tl.tensor,
+    walk: tl.tuple,
+    firsts: tl.tuple,
+    edge: tl.tensor,
+    axes: tl.tuple,
+    tile: tl.tuple,
+    DEPTH: tl.constexpr,
+) -> tl.tensor:
+    """Adds COUNT terms from number `done` on. Counted from the first of them, a distance may be a constant."""
+    A: tl.constexpr = tile.SUM_ORDER[DEPTH]
+    lead = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], done)
+    pointer += in_one_slot(lead[0], lead[1], axes[A]) if axes[A].SHARED_SLOTS[0] != axes[A].SHARED_SLOTS[1] else lead[0]
+    for number in tl.static_range(COUNT):
+        term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], done + number)
+        total = add_term(total, (term[0] - lead[0],) + term[1:], pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
     return total
 
 
@@ -110,7 +130,8 @@ def add_term(
         adds = (tl.cast(axes[A].BORDER_SLOTS, tl.int32) >> slot) & 1 == 1
         if HOST != GUEST:
             adds &= present
-            distance, present = in_one_slot(distance, present, slot, axes[A])
+            has = columns(present.to(tl.int32), axes[A].WIDTH)
+            present = (has[HOST] | has[GUEST] != 0) & (slot == HOST)
         else:
             present &= adds
     value = add_terms(pointer + distance, mask & present, walk, firsts, edge, axes, tile, DEPTH + 1)
@@ -141,14 +162,13 @@ def taken_apart(values: tl.tensor, axis: tl.tuple) -> tl.tuple:
 
 
 @device_function
-def in_one_slot(distance: tl.tensor, present: tl.tensor, slot: tl.tensor, axis: tl.tuple) -> tl.tuple:
+def in_one_slot(distance: tl.tensor, present: tl.tensor, axis: tl.tuple) -> tl.tensor:
     """No vector has a term in both of its two border slots, so the load of the first can fetch either."""
     HOST: tl.constexpr = axis.SHARED_SLOTS[0]
     GUEST: tl.constexpr = axis.SHARED_SLOTS[1]
-    stride = elements(axis.operand_stride, distance)
+    stride, slot = elements(axis.operand_stride, distance), spread(axis.WIDTH, FAST_VECTOR, False)
     distances, has = columns(distance + slot * stride, axis.WIDTH), columns(present.to(tl.int32), axis.WIDTH)
-    distance = tl.where(has[HOST] != 0, distances[HOST], distances[GUEST]) - HOST * stride
-    return distance, (has[HOST] | has[GUEST] != 0) & (slot == HOST)
+    return tl.where(has[HOST] != 0, distances[HOST], distances[GUEST]) - HOST * stride
 
 
 @device_function

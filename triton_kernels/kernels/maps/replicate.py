@@ -13,7 +13,7 @@ def copy_in_a_pad(map: tl.tuple, found: tl.tuple, number: tl.tensor) -> tl.tuple
     index, stride = found
     in_left = tl.where(index == 0, map.left, 0)
     in_right = tl.where(index == map.last, map.right, 0)
-    output = tl.where(number <= in_left, 0, map.right_start - in_left) + (number - 1)
+    output = tl.where((number if map.SINGLE else 1) <= in_left, 0, map.right_start - in_left) + (number - 1)
     return (output - map.body.base - index) * stride, number <= in_left + in_right
 
 
