@@ -122,7 +122,7 @@ def test_what_a_map_claims_of_itself(sample):
     box = tuple(slice(0, length) for length in case.problem.result_shape)
     for axis, map in case.problem.maps(torch.empty(case.problem.operand_shape).stride()).items():
         counts = case.family.counts(box, 100).get(axis, [1])
-        assert max(counts) <= map.terms
+        assert map.least_terms <= min(counts) <= max(counts) <= map.terms
         if map.border:
             inside = {index for span in map.border for index in range(*span)}
             assert {index for index, count in enumerate(counts) if count > 1} <= inside

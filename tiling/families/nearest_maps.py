@@ -126,6 +126,11 @@ class NearestGradMap(NearestMap):
     def terms(self) -> int:
         return self.most_terms
 
+    @property
+    def least_terms(self) -> int:
+        last = self.outputs - (self.inputs - 1) / self.step
+        return max(math.floor(min(1 / self.step, last) - self.outputs * 2.0**-21), 0)
+
     def in_vectors(self, width: int) -> None:
         return None
 

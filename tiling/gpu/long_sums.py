@@ -16,6 +16,7 @@ _THREAD_BYTES, _RUN_BYTES = 128, 144  # that a thread has under way
 _WORTH_A_THREAD = 256  # bytes that pay for finding a position
 _USUAL_ROWS = 8  # assumed in place of the true number, so that a walk does not change with it
 _MOST_STEPS, _MOST_LOADS = 8, 32
+_SEARCH_STEPS = 4  # planes that share the search for an uneven run, and its masks
 _SMALL = 2**21  # terms in all, below which speed is worth few compiles
 _MANY_ROWS = 16  # that are always worth sharing out
 _MOST_APART = 32  # threads that share the rows of an element
@@ -47,6 +48,7 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
     fast = fast if fast.vectors and not in_runs else Share(axes[0])
     elements = math.prod(axis.length for axis in axes) // fast.width
     small = math.prod(axis.length * axis.map.terms for axis in axes) < _SMALL
+    large = elements >= _SEARCH_STEPS * BUSY_THREADS
     rows = next((axis for axis in summed[1:2] if axis.map.loops and not axis.map.border), None)
     apart = _side_by_side(elements, rows.map.terms, small) if rows else 1
     if rows and in_runs and summed[0].length == 1 and summed[0].map.terms * size <= _SHORT_ROW:
@@ -54,7 +56,7 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
     if in_runs:
         axis = summed.pop(0)
         runs_each = math.prod(other.map.terms for other in summed) / apart
-        run = runs.plan(axis, [other for other in axes if other is not axis], memory, runs_each, small)
+        run = runs.plan(axis, [other for other in axes if other is not axis], memory, runs_each, small, large)
         room = max(_RUN_BYTES // (sum(run.pieces) * size), 1)
     else:
         summed = [axis for axis in summed if axis is not axes[0] or fast.map is not COPY]
@@ -64,6 +66,9 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
     inner, *outer = _innermost(axes) or axes
     each = next_power_of_2(inner.map.terms) * fast.width * size * (_USUAL_ROWS if outer else 1)
     most = min(ceil_div(_WORTH_A_THREAD, each), 1 << (room.bit_length() - 1), 2 if outer else _MOST_STEPS)
+    if run and large and not inner.map.spacing and room > 1:
+        room = 2 * _SEARCH_STEPS if room >= 4 and not (outer and outer[0].map.terms == 5) else _SEARCH_STEPS
+        most = _SEARCH_STEPS if outer else room
     walk = cheapest_walk(axes[1:], boxes, most if elements >= BUSY_THREADS else 1, 1, axes[0].length * size, False)
     shares = {share.axis.logical: share for share in (fast, *(Share(*step) for step in walk))}
     room, positions = room // math.prod(next_power_of_2(steps) for _, steps in walk), threads

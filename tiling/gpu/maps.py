@@ -87,6 +87,11 @@ class Map(ABC):
         """The tuple that its device functions get."""
 
     @property
+    def least_terms(self) -> int:
+        """No element has fewer."""
+        return 0
+
+    @property
     def spacing(self) -> int | None:
         """The distance between the first terms of neighbouring elements, if it is always the same."""
         return None

@@ -32,20 +32,22 @@ class Run(NamedTuple):
     pairs: bool  # whether its 16-bit slots are shifted and masked in pairs
 
 
-def plan(axis: Axis, others: list[Axis], memory: "Memory", runs_each: float, small: bool) -> Run:
-    """`runs_each` is how many runs a thread adds for each address that it finds."""
+def plan(axis: Axis, others: list[Axis], memory: "Memory", runs_each: float, small: bool, large: bool) -> Run:
+    """`runs_each` is how many runs a thread adds for each address that it finds. A large problem gets a closer fit."""
     block, element_bytes, widest = memory.operand_blocks[0], memory.element_bytes, memory.block_vector
     steps = [other.operand_stride for other in others if other.length > 1 or other.map.terms > 1]
     common = math.gcd(*steps, axis.map.spacing or int(axis.length > 1))
     exact, finding = axis.map.terms if axis.map.spacing else 0, (_POSITION_COST + 3 * axis.map.cost) / runs_each
 
     # An uneven factor's bound changes from size to size, and each value is a compile.
-    terms, options = exact or round_up(axis.map.terms, 8 if small else 2 if axis.map.terms <= 16 else 4), []
+    grain, options = 8 if small else 2 if axis.map.terms <= 16 else 4, []
+    terms = exact or round_up(axis.map.terms, grain)
+    least = exact or (terms - grain if large and terms - grain <= axis.map.least_terms else 0)
     for width in (widest >> halvings for halvings in range(widest.bit_length())):
         skew, ragged_end = width - math.gcd(width, common), block - block % width if block % width else 0
         vectors = ceil_div(terms + skew, width)
         for pieces, loop in _pieces(vectors, width, element_bytes):
-            sure = sum(pieces) if exact and not skew and exact % width == 0 else 0 if loop else exact
+            sure = sum(pieces) if exact and not skew and exact % width == 0 else 0 if loop else least
             pairs = element_bytes == 2 and width > 1 and not loop and not exact
             fields = pieces[0] if loop else terms, vectors * width * loop, skew, sure, ragged_end, pairs
             options.append(Run(width, pieces, *fields))
@@ -69,7 +71,8 @@ def _strain(run: Run, terms: int, element_bytes: int, finding: float) -> float:
     """`finding` is what an address costs: a thread has one for each run of which it loads a part."""
     trips, run_bytes = ceil_div(run.loop_slots, sum(run.pieces)) or 1, terms * element_bytes
     unsure = run.terms - min(run.sure, run.terms)
-    tests = (unsure + run.terms * run.skew.bit_count()) / 2 if run.pairs else unsure + 3 * run.skew
+    shifts = run.terms * run.skew.bit_count() + run.skew**2 // 4  # the first passes move the skew's slots too
+    tests = (unsure + shifts) / 2 if run.pairs else unsure + 3 * run.skew
     lines, instructions = 0.0, run.terms * (1 + (element_bytes == 2)) + tests
     for piece in run.pieces:
         loads, piece_bytes = piece // run.width, piece * element_bytes

@@ -14,20 +14,21 @@ def add_run(pointer: tl.tensor, mask: tl.tensor, count: tl.tensor, end: tl.tenso
     address, wide, total = pointer.to(tl.int64), count, zeros(pointer)
     base = (address & -(run.WIDTH * BYTES)).to(tl.pointer_type(tl.uint32 if run.PAIRS else DTYPE))
     base = tl.multiple_of(base, (1, 1, 1, 1, run.WIDTH * BYTES))
-    skew = ((address.to(tl.int32) & (run.WIDTH * BYTES - 1)) // BYTES).to(count.dtype) if run.SKEW else 0
+    early = (address.to(tl.int32) & (run.WIDTH * BYTES - 1)).to(count.dtype) if run.SKEW else 0  # bytes
     if end is not None:
         wide = tl.minimum(tl.maximum((end.to(tl.int64) - address) // BYTES, 0), count.to(tl.int64)).to(count.dtype)
-    stop = tl.where(mask & (wide > 0), skew + wide, 0)
+    skew, present = early // BYTES, mask & (wide > 0)
+    stop = tl.where(present, skew + wide, 0)
 
     if run.PAIRS:
-        total = tl.where(mask, add_pairs(total, load_slots(base, stop, 2, run), skew, wide, DTYPE, run), 0)
+        total = add_pairs(load_slots(base, present, early, wide, run), early, wide, DTYPE, run)
     elif run.LOOP:
         done = tl.cast(0, count.dtype)
         while done < run.slots:
-            slots = load_slots(base + tl.multiple_of(done, run.WIDTH), stop - done, 1, run)
+            slots = load_slots(base + tl.multiple_of(done, run.WIDTH), present, early, wide - done, run)
             total, done = add_slots(total, slots, skew - done, stop - done, run), done + run.TERMS
     else:
-        total = add_slots(total, load_slots(base, stop, 1, run), skew, stop, run)
+        total = add_slots(total, load_slots(base, present, early, wide, run), skew, stop, run)
 
     if end is not None:
         done = tl.cast(0, count.dtype)
@@ -45,13 +46,16 @@ def may_reach_the_end(pointer: tl.tensor, operand: tl.tensor, run: tl.tuple) -> 
 
 
 @device_function
-def load_slots(base: tl.tensor, stop: tl.tensor, EACH: tl.constexpr, run: tl.tuple) -> tl.tuple:
-    """A tensor for each EACH slots. All loads come before any is taken apart, so that they are under way together."""
+def load_slots(base: tl.tensor, present: tl.tensor, early: tl.tensor, count: tl.tensor, run: tl.tuple) -> tl.tuple:
+    """A tensor for each slot or pair. All loads come before any is taken apart, so that they are under way together."""
+    EACH: tl.constexpr = 2 if run.PAIRS else 1
+    BYTES: tl.constexpr = base.dtype.element_ty.primitive_bitwidth // 8 // EACH
     loaded, slots, first = (), (), 0
     for piece in tl.static_range(len(run.PIECES)):
         at = first + spread(run.PIECES[piece] // EACH, FAST_VECTOR, False)
-        needed = at // (run.WIDTH // EACH) * run.WIDTH < stop
-        loaded = loaded + (tl.load(base + at, needed, other=0) if run.SURE else tl.load(base + at, needed),)
+        slot = at // (run.WIDTH // EACH) * run.WIDTH
+        needed = slot - count < early // BYTES if run.LOOP else ((slot - count) * BYTES < early) | (slot == 0)
+        loaded = loaded + (tl.load(base + at, present & needed, other=0),)
         first += run.PIECES[piece] // EACH
     for piece in tl.static_range(len(run.PIECES)):
         slots = slots + columns(loaded[piece], run.PIECES[piece] // EACH)
@@ -71,9 +75,7 @@ def add_slots(total: tl.tensor, slots: tl.tuple, start: tl.tensor, stop: tl.tens
 
 
 @device_function
-def add_pairs(
-    total: tl.tensor, pairs: tl.tuple, skew: tl.tensor, count: tl.tensor, DTYPE: tl.constexpr, run: tl.tuple
-) -> tl.tensor:
+def add_pairs(pairs: tl.tuple, early: tl.tensor, count: tl.tensor, DTYPE: tl.constexpr, run: tl.tuple) -> tl.tensor:
     """Shifts the run down to slot 0 and clears what follows it, two 16-bit slots at a time."""
     for _ in tl.static_range(4):
         pairs = pairs + (tl.full(pairs[0].shape, 0, tl.uint32),)
@@ -81,13 +83,17 @@ def add_pairs(
         if run.SKEW & 2 * by:
             moved = ()
             for k in tl.static_range(len(pairs) - by):
-                moved = moved + (tl.where(skew & 2 * by != 0, pairs[k + by], pairs[k]),)
+                moved = moved + (tl.where(early & 4 * by != 0, pairs[k + by], pairs[k]),)
             pairs = moved
+    slots = ()
     for k in tl.static_range(run.TERMS // 2):
         pair = pairs[k]
         if run.SKEW & 1:
-            pair = tl.where(skew & 1 != 0, pair >> 16 | pairs[k + 1] << 16, pair)
-        pair &= tl.where(count > 2 * k + 1, -1, tl.where(count > 2 * k, 0xFFFF, 0)).to(tl.uint32, bitcast=True)
-        low, high = halves(pair, DTYPE)
-        total = total + low + high
+            pair = tl.where(early & 2 != 0, pair >> 16 | pairs[k + 1] << 16, pair)
+        if 2 * k + 2 > run.SURE:
+            pair &= tl.where(count > 2 * k + 1, -1, tl.where(count > 2 * k, 0xFFFF, 0)).to(tl.uint32, bitcast=True)
+        slots = slots + halves(pair, DTYPE)
+    total = slots[0]
+    for k in tl.static_range(1, run.TERMS):
+        total += slots[k]
     return total
