@@ -21,6 +21,7 @@ from tilebridge.cases.case import Case
 from tiling.families.band_maps import UnevenBandMap
 from tiling.families.nearest_maps import NearestGradMap
 from tiling.families.pad_maps import PadGradMap
+from tiling.families.window_maps import WindowsMap
 from tiling.gpu.launches import Target, plan_dense_launch
 from tiling.layouts import dense_strides
 
@@ -73,12 +74,14 @@ def planned(variant):
 def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
     launches = [planned(variant) for variant in VARIANTS]
     axes = [axis for launch in launches for axis in launch.axes]
-    assert {axis.FUNCTIONS.name for axis in axes} == {kind.functions for kind in every_kind_of_map()}
+    streams = [launch.tile.stream for launch in launches if launch.tile.STREAMS]
+    assert {axis.FUNCTIONS.name for axis in axes + streams} == {kind.functions for kind in every_kind_of_map()}
     for records, switches in [
         (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN"),
         ([launch.tile for launch in launches], "SUMS TRANSPOSED BORDERS ROW RUNS STREAMS"),
-        ([launch.tile.stream for launch in launches if launch.tile.STREAMS], "GRADIENT UNEVEN"),
+        (streams, "UNEVEN"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == UnevenBandMap.functions], "SKEWED SKIPS RAGGED"),
+        ([stream.map for stream in streams if stream.FUNCTIONS.name == WindowsMap.functions], "SKEWED RAGGED PAIRS"),
         ([launch.tile.run for launch in launches if launch.tile.RUNS], "SKEW SURE LOOP RAGGED PAIRS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PadGradMap.functions], "CROPS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == NearestGradMap.functions], "GAPS"),

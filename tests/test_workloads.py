@@ -20,8 +20,6 @@ NARROW_STORES = {"fpn_odd": 32, "univnet_taps": 32, "pwg_stretch": 32, "fpn_odd_
 
 # Counts that are past their limits, held where they stand: see "Where to expect less" in docs/performance.md.
 PAST_THE_LIMITS = {
-    "seg_x7.3_grad": {"issue": 5.5},
-    "odd_patches": {"issue": 9.2, "l1": 6.3, "l2": 1.55},
     "volume_8": {"issue": 5.8},
 }
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from tiling import checks
 from tiling.arithmetic import ceil_div
 from tiling.checks import RefusedValueError
-from tiling.gpu.maps import Load, Lockstep, Map, Usage, Vectors
+from tiling.families.window_maps import whole_windows
+from tiling.gpu.maps import Alignment, Load, Lockstep, Map, Usage, Vectors
 from tiling.gpu.parameters import Constant, Divisor, Stride
 from tiling.gpu.strain import WARP, lines_touched, strain
 from tiling.problems import Problem, Shape
@@ -114,6 +115,9 @@ class UnfoldGradMap(Map):
         lanes = min((4, 8, 16, WARP), key=forecast)
         pays = forecast(1) > max(forecast(lanes), 1) * _LOCKSTEP_GAIN
         return Lockstep(replace(self, lanes=lanes), lanes) if pays else None
+
+    def in_windows(self, length: int, alignment: Alignment) -> Map | None:
+        return whole_windows(self, length, alignment)
 
     def parameters(self, usage: Usage) -> UnfoldParameters:
         step, stride = Divisor.of(self.step, usage.bits), Stride.of(self.window_stride, usage.unit)

@@ -132,6 +132,10 @@ class Map(ABC):
         """An equal map that adds its terms itself, for up to `width` results at a time."""
         return None
 
+    def in_windows(self, length: int, alignment: Alignment) -> "Map | None":
+        """An equal map that is only streamed along, and loads the terms of a segment as vectors."""
+        return None
+
     def segments(self) -> Segments | None:
         """If a thread can stream along this axis."""
         return None

@@ -128,8 +128,8 @@ def _run_parameters(tile: Tile, run: Run) -> RunParameters:
 def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.StreamParameters:
     axis, (count, usual, outputs, taps, gradient) = stream.axis, stream.segments
     strides = Stride.of(axis.operand_stride, usage.unit), Stride.of(axis.result_stride, tile.fast.width)
-    sizes = count if gradient else count - 1, outputs, stream.length
-    constants = tile.shares.index(stream.parts), stream.rows, taps, gradient, min(usual, stream.rows) < outputs
+    sizes = axis.length if gradient else count - 1, outputs, stream.length
+    constants = tile.shares.index(stream.parts), stream.rows, taps, min(usual, stream.rows) < outputs
     fields = Functions(axis.map.functions), axis.map.parameters(usage), *strides, *sizes, *constants
     return parameters.StreamParameters(*fields)
 

@@ -121,7 +121,6 @@ class StreamParameters(NamedTuple):
     AXIS: int  # that numbers the parts
     ROWS: int
     TAPS: int
-    GRADIENT: bool
     UNEVEN: bool  # whether some segments need fewer trips of ROWS than `outputs` would
 
 

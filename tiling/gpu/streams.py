@@ -1,4 +1,4 @@
-"""The tile for weighted sums, in which neighbouring results share their terms.
+"""The tiles for sums whose terms neighbouring results share, or find side by side: weighted ones, and short windows.
 
 A thread *streams* along the outermost axis that has sums. It adds up each row of the operand once, keeps that sum in
 registers for all the results that weigh it, and finds the weights of the other axes only once.
@@ -7,7 +7,7 @@ registers for all the results that weigh it, and finds the weights of the other 
 import math
 from dataclasses import replace
 
-from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu.axes import Axis
 from tiling.gpu.long_sums import BUSY_THREADS, trip_of
 from tiling.gpu.maps import COPY, Alignment, Segments
@@ -22,6 +22,7 @@ _REGISTERS = 64  # for the loads of one trip
 _MOST_ROWS, _MOST_PLANES = 8, 16
 _MOST_UNROLLED, _MOST_TERMS = 144, 32  # terms of a row, and of one of its axes
 _FEWEST_THREADS = BUSY_THREADS // 3  # with as many registers as these have, they fill a GPU
+_SHORT_STREAM = 16  # windows
 _FEW_RESULTS = 2**14
 _LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by its neighbour too
 
@@ -72,10 +73,46 @@ def stream_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int
     rows = ceil_div(usual, ceil_div(usual, rows))
     others = math.prod(axis.length for axis in axes) // (streamed.length * fast.width * steps)
     length = ceil_div(segments.length, _parts(segments, max(others, 1)))
-    parts = shares[streamed.logical] = Share(Axis(COPY, ceil_div(segments.length, length), 0, 0, streamed.logical))
+    parts = shares[streamed.logical] = _numbered(streamed, segments, length)
     ordered = _in_groups([fast, *(shares[axis.logical] for axis in axes[1:])], size)
     stream = Stream(streamed, parts, segments, length, rows)
     return Tile("stream", ordered, ordered[0], threads, may_spill=False, stream=stream)
+
+
+def windows_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
+    """For short windows on a slow axis. Lanes run along the result's rows, so nothing is transposed."""
+    if not (stream := _of_windows(axes, memory)):
+        raise DoesNotFit("no slow axis has short windows")
+    shares = [stream.parts if axis.map is not COPY else Share(axis) for axis in axes]
+    return Tile("windows", shares, shares[0], threads, may_spill=False, stream=stream)
+
+
+def windows_pay(axes: list[Axis], memory: Memory) -> bool:
+    """Unless the streams would be few and long."""
+    stream = _of_windows(axes, memory)
+    return stream is not None and (stream.length <= _SHORT_STREAM or _threads(axes, stream) >= _FEWEST_THREADS // 2)
+
+
+def _threads(axes: list[Axis], stream: Stream) -> int:
+    return math.prod(axis.length for axis in axes) // stream.axis.length * stream.parts.axis.length
+
+
+def _of_windows(axes: list[Axis], memory: Memory) -> Stream | None:
+    axis, *more = _summed(axes) or axes[:1]
+    if more or axis is axes[0] or axis.operand_stride != 1 or axis.cut is not None:
+        return None
+    others = [other for other in axes if other is not axis]
+    rows = math.gcd(*(other.operand_stride for other in others))
+    alignment = Alignment(rows, memory.block_vector, memory.operand_blocks[0], 0, memory.element_bytes)
+    if not (windows := axis.map.in_windows(axis.length, alignment)) or not (segments := windows.segments()):
+        return None
+    early, count = segments.taps - 1, _parts(segments, math.prod(other.length for other in others))
+    length = round_up(ceil_div(segments.length, count) + early, segments.outputs) - early
+    return Stream(axis._replace(map=windows), _numbered(axis, segments, length), segments, length, segments.outputs)
+
+
+def _numbered(axis: Axis, segments: Segments, length: int) -> Share:
+    return Share(Axis(COPY, ceil_div(segments.length, length), 0, 0, axis.logical))
 
 
 def _parts(segments: Segments, threads: int) -> int:

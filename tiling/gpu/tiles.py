@@ -27,6 +27,9 @@ def choose(name: str | None, axes: list[Axis], boxes: list[Box], memory: Memory,
         return TILES[name](axes, boxes, memory, threads)
     if streams.pays(axes) and not _operand_axis(axes, _SIDE):
         return streams.stream_tile(axes, boxes, memory, threads)
+    in_windows = axes[0].length >= _SIDE and streams.windows_pay(axes, memory)
+    if in_windows and not _transposes_vectors(axes, boxes, memory, threads):
+        return streams.windows_tile(axes, boxes, memory, threads)
     if lockstep.find(axes, boxes, memory):
         return lockstep.lockstep_tile(axes, boxes, memory, threads)
     if _is_long(axes) or long_sums.has_wide_runs(axes, boxes, memory):
@@ -71,6 +74,12 @@ def _operand_axis(axes: list[Axis], least_length: int) -> Axis | None:
     """The slow axis of the result along which the operand is dense, if it is not dense along the fast one."""
     dense = (axis for axis in axes[1:] if axis.operand_stride == 1 < axes[0].operand_stride and not axis.flattened)
     return next((a for a in dense if a.length >= least_length and a.map.unbroken(a.length) >= _LEAST_RUN), None)
+
+
+def _transposes_vectors(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> bool:
+    if not _operand_axis(axes, _SIDE) or _terms(axes) > _LOOP_TERMS:
+        return False
+    return all(share.width > 1 for share in _transposed_tile(axes, boxes, memory, threads).shares[:2])
 
 
 def _walking_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
@@ -132,6 +141,7 @@ TILES = {
     "long sums": long_sums.looping_tile,
     "lockstep": lockstep.lockstep_tile,
     "stream": streams.stream_tile,
+    "windows": streams.windows_tile,
     "walking": _walking_tile,
     "transposed": _transposed_tile,
 }

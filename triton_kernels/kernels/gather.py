@@ -40,7 +40,6 @@ import triton.language as tl
 
 from triton_kernels.kernels.language import device_function, elements, everywhere, narrow, union
 from triton_kernels.kernels.runs import may_reach_the_end
-from triton_kernels.kernels.streams import stream_forward, stream_gradient
 from triton_kernels.kernels.terms import add_terms
 from triton_kernels.kernels.tile import (
     FAST_VECTOR,
@@ -88,11 +87,9 @@ def run_tile(
     source = sources(operand, axes, tile, starts, stops)
     if tile.STREAMS:
         target = targets(result, place(position < count, POSITIONS, False), axes, tile, starts, stops)
-        share = place(starts[tile.stream.AXIS], POSITIONS, False)
-        if tile.stream.GRADIENT:
-            stream_gradient(source, target, share, axes, tile)
-        else:
-            stream_forward(source, target, share, axes, tile)
+        tile.stream.FUNCTIONS.stream(
+            operand, source, target, place(starts[tile.stream.AXIS], POSITIONS, False), axes, tile
+        )
     else:
         values = gather(operand, source, axes, tile, starts)
         if tile.TRANSPOSED:

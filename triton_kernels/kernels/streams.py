@@ -11,7 +11,9 @@ from triton_kernels.kernels.terms import add_terms
 
 
 @device_function
-def stream_forward(source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> None:
+def stream_forward(
+    operand: tl.tensor, source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: tl.tuple, tile: tl.tuple
+) -> None:
     """The sums are those of the operand's rows."""
     TAPS: tl.constexpr = tile.stream.TAPS
     segment, sums = share * tile.stream.length - 1, ()
@@ -37,7 +39,9 @@ def stream_forward(source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: t
 
 
 @device_function
-def stream_gradient(source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> None:
+def stream_gradient(
+    operand: tl.tensor, source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: tl.tuple, tile: tl.tuple
+) -> None:
     """The sums are those of the result's rows. After each segment, the first of them is complete."""
     TAPS: tl.constexpr = tile.stream.TAPS
     segment, sums = share * tile.stream.length - TAPS // 2, ()

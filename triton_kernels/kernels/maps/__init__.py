@@ -16,6 +16,8 @@ class MapFunctions(NamedTuple):
     # If the map `adds_itself`, in place of `term`: (map, that tuple, pointer, mask) -> the sums.
     # Then `first_term` also gets the operand's address.
     total: Any = None
-    # If it has `segments`: (map, segment) -> its first output, and (map, output, segment) -> the weight of each tap
+    # If it has `segments`, one of `kernels/streams.py`
+    stream: Any = None
+    # And if that one weighs: (map, segment) -> its first output, and (map, output, segment) -> the weight of each tap
     first_output: Any = None
     weights: Any = None

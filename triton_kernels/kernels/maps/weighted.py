@@ -8,6 +8,7 @@ import triton.language as tl
 from triton_kernels.kernels.language import device_function
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.maps.nearest import first_to_reach
+from triton_kernels.kernels.streams import stream_forward, stream_gradient
 
 
 @device_function
@@ -113,5 +114,5 @@ def later_use(map: tl.tuple, found: tl.tuple, number: tl.tensor) -> tl.tuple:
     return number * found[1], weight != 0, weight
 
 
-FORWARD = MapFunctions(first_tap, later_tap, first_output=first_output, weights=weights_of)
-GRADIENT = MapFunctions(first_use, later_use, first_output=first_output, weights=weights_of)
+FORWARD = MapFunctions(first_tap, later_tap, stream=stream_forward, first_output=first_output, weights=weights_of)
+GRADIENT = MapFunctions(first_use, later_use, stream=stream_gradient, first_output=first_output, weights=weights_of)

@@ -1,0 +1,66 @@
+"""The gradient of unfold for a stream that loads each short window whole, as the aligned vectors that cover it."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.gpu.maps import Alignment, Map, Segments, Usage
+from tiling.gpu.parameters import Stride
+
+if TYPE_CHECKING:
+    from tiling.families.unfold import UnfoldGradMap
+
+_MOST_BYTES = 80  # of a window: each of its loads touches all the cache lines of the warp's windows
+_TRIP_BYTES = 112  # of windows that a thread has under way,
+_TRIP_WINDOWS, _TRIP_STORES = 8, 40  # within these
+
+
+class WindowsParameters(NamedTuple):
+    windows: int
+    window_stride: Stride
+    end: int  # this and the fields after STEP are those of `band_maps.UnevenParameters`
+    STEP: int
+    SLOTS: int
+    LOAD_WIDTH: int
+    RAGGED: bool
+    SKEWED: bool
+    PAIRS: bool
+
+
+@dataclass(frozen=True)
+class WindowsMap(Map):
+    """A segment is the results of one step."""
+
+    functions = "windows.WINDOWS"
+    whole: "UnfoldGradMap"
+    length: int
+    load_width: int
+    skewed: bool
+    alignment: Alignment
+
+    @property
+    def terms(self) -> int:
+        return self.whole.terms
+
+    def segments(self) -> Segments:
+        size, step = self.whole.size, self.whole.step
+        trip = min(_TRIP_BYTES // (size * self.alignment.element_bytes), _TRIP_WINDOWS, _TRIP_STORES // step)
+        return Segments(ceil_div(self.length, step), trip, trip, ceil_div(size, step), True)
+
+    def parameters(self, usage: Usage) -> WindowsParameters:
+        whole, end, width = self.whole, self.alignment.end, self.load_width
+        flags = self.skewed and end % width > 0, self.skewed, self.alignment.element_bytes == 2
+        return WindowsParameters(
+            whole.windows, Stride.of(whole.window_stride, 1), end, whole.step, whole.size, width, *flags
+        )
+
+
+def whole_windows(whole: "UnfoldGradMap", length: int, alignment: Alignment) -> WindowsMap | None:
+    """With about three loads to a window, of a word at the least."""
+    size = alignment.element_bytes
+    width = min(alignment.blocks, max(next_power_of_2(ceil_div(whole.size, 3)), 4 // size))
+    if width * size < 4 or whole.size * size > _MOST_BYTES or whole.step > _TRIP_STORES:
+        return None
+    skewed = math.gcd(alignment.rows, whole.window_stride, whole.size) % width > 0
+    return WindowsMap(whole, length, width, skewed, alignment)
