@@ -18,20 +18,14 @@ NARROW_LOADS = {
 }
 NARROW_STORES = {"fpn_odd": 32, "univnet_taps": 32, "pwg_stretch": 32, "fpn_odd_train": 16}
 
-# Counts that are past their limits, held where they stand: see "Where to expect less" in docs/performance.md.
-PAST_THE_LIMITS = {
-    "volume_8": {"issue": 5.8},
-}
-
 
 def each(chosen):
     return pytest.mark.parametrize("workload", chosen, ids=lambda workload: workload.name)
 
 
 def checked_counts(workload):
-    counts, known = emulated(traffic.measure, workload), PAST_THE_LIMITS.get(workload.name, {})
-    assert set(counts["faults"]) == set(known), counts
-    assert all(counts[name] <= bound for name, bound in known.items())
+    counts = emulated(traffic.measure, workload)
+    assert counts["faults"] == [], counts
     return counts
 
 
@@ -48,9 +42,11 @@ def test_model_workload_under_ascends_split(workload):
     assert emulated(sampling.measure, workload, PLATFORM)["faults"] == []
 
 
-@each([workload for workload in workloads.group("cliff") if workload.name != "volume_15"])
+@each(workloads.group("cliff"))
 def test_cliff(workload):
     checked_counts(workload)
+    if workload.name in ("seg_x7.3_grad", "volume_8"):  # no small case gets their tiles
+        assert emulated(sampling.measure, workload)["faults"] == []
 
 
 @each([workloads.group("weighted")[at] for at in (0, 1, 2, 4, 7, 9, 10)])

@@ -11,6 +11,8 @@ from tiling.gpu.strain import L1_LIMIT, LINE_BYTES, WARP
 FEW_CHANNELS = 8  # in a narrow pixel, in elements or in vectors
 _OFTEN = 0.6  # of the tiles: beyond it, a look at the border costs a round trip to memory and saves little
 _SELDOM = 256  # vectors of a row for each term of its border: then few tiles of whole rows wait
+_MANY_PLANES, _SLAB_GAIN = 256, 1.05
+_CUBE_SIDES, _LARGE = range(6, 17), 2**22
 _TOUCHED = 0.85  # of the lines that a warp's accesses span
 
 
@@ -41,6 +43,31 @@ def strip_lanes(fast: Share, others: list[Axis], element_bytes: int) -> int:
     """
     lanes, vectors = min(LINE_BYTES // (fast.width * element_bytes), WARP), fast.axis.length // fast.width
     return lanes if fast.trip and others and 2 * lanes <= vectors < _SELDOM * fast.map.terms else 0
+
+
+def slab_positions(fast: Share, others: list[Axis], element_bytes: int, threads: int) -> int:
+    """In small volumes, a tile touches fewer borders if it takes one cache line from each of more planes."""
+    planes = math.prod(axis.length for axis in others if axis.is_planes and axis.cut is None)
+    volume = fast.map.border and sum(bool(axis.map.border) for axis in others) == 2
+    if element_bytes > 2 or not volume or fast.vectors or planes < _MANY_PLANES:
+        return threads
+
+    def terms(positions: int) -> float:
+        each, covered = 1.0, positions * fast.width / fast.axis.length
+        for axis in others:
+            touching = _touching(Share(axis), max(covered, 1))
+            each, covered = each * (1 + (touching if touching < _OFTEN else 1)), covered / axis.length
+        return each
+
+    few = max(LINE_BYTES // (fast.width * element_bytes), threads // 4)
+    return few if terms(threads) > _SLAB_GAIN * terms(few) else threads
+
+
+def is_small_cube(axes: list[Axis], element_bytes: int) -> bool:
+    """Of a large 16-bit problem. It needs the most addresses for its bytes, and there are few such shapes."""
+    sides = [axis.length for axis in axes[:3] if axis.map.border]
+    cube = len(sides) == 3 and sides[0] == sides[1] == sides[2] in _CUBE_SIDES
+    return cube and element_bytes == 2 and math.prod(axis.length for axis in axes) >= _LARGE
 
 
 def slots(share: Share) -> list[int]:

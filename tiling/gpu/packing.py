@@ -11,7 +11,6 @@ from tiling.gpu.shares import Share, Stream, Tile
 from tiling.splits import Box
 
 _ONE = Constant(1)
-_UNIT = Stride(_ONE, 1)
 _WINDOW = 1024  # a stride this short is a window's size, which does not change with the input
 _BOX_COLUMNS, _RANGE_COLUMNS = 2, 5
 
@@ -65,7 +64,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         stop=axis.length // share.width,
         shares=_divisor(share, boxes[0], bits),
         operand_stride=_operand_stride(tile, share, roles.load_unit),
-        result_stride=_UNIT if fast and share.width > 1 else Stride.of(axis.result_stride, tile.fast.width),
+        result_stride=_result_stride(tile, share),
         border=tuple(edges) if share in bordered else (),
         STEPS=share.steps,
         STEP_SLOTS=next_power_of_2(share.steps),
@@ -143,6 +142,12 @@ def _divisor(share: Share, box: Box, bits: int) -> Divisor:
     return Divisor.of(ceil_div(stop - start, share.steps), bits)
 
 
+def _result_stride(tile: Tile, share: Share) -> Stride:
+    if (share is tile.fast and share.width > 1) or (tile.fitted and share.steps > 1):
+        return Stride(_ONE, share.axis.result_stride)
+    return Stride.of(share.axis.result_stride, tile.fast.width)
+
+
 def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
     """A constant where terms or a vector's elements lie a few apart, since the compiler then adds it for free."""
     if share.vectors:
@@ -150,6 +155,7 @@ def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
     stride, fast = share.axis.operand_stride, tile.fast
     to_next_pixel = fast.map is COPY and share.map.terms > 1 and stride == fast.axis.length < borders.FEW_CHANNELS
     in_lockstep = "lockstep" in tile.variant and (stride == 1 or (share is fast and stride < _WINDOW))
-    if in_lockstep or (tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel)):
+    near = tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel)
+    if in_lockstep or near or (tile.fitted and share.steps > 1):
         return Stride(_ONE, stride)
     return Stride.of(stride, unit)

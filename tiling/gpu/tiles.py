@@ -83,31 +83,39 @@ def _transposes_vectors(axes: list[Axis], boxes: list[Box], memory: Memory, thre
 
 
 def _walking_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
-    fast, others = _short(fast_share(axes, boxes, memory)), axes[1:]
-    if fast.width > 2 and not fast.vectors and borders.crowds_the_cache(fast, others, memory.element_bytes):
+    fast, others, size = _short(fast_share(axes, boxes, memory)), axes[1:], memory.element_bytes
+    if fast.width > 2 and not fast.vectors and borders.crowds_the_cache(fast, others, size):
         fast = replace(fast, width=2)
-    summed = [fast.map, *(axis.map for axis in others)]
-    lanes = borders.strip_lanes(fast, others, memory.element_bytes)
-    unrolled = (2 if fast.width > 1 else 4) if fast.trip else fast.unrolled  # a border's later terms fill one slot
-    interior_terms = unrolled * math.prod(map.terms for map in summed[1:] if not map.border)
-    registers = interior_terms * (fast.load_width * min(memory.element_bytes, 4) // 2 or fast.width)
-    dear = memory.element_bytes <= 2 and fast.load_width < 8 and any(map.cost >= _DEAR_MAP for map in summed)
-    loads = fast.unrolled * _terms(others) * (1 if fast.vectors else fast.width)
-    limits = memory.thread_elements // fast.width, _LOAD_REGISTERS * (1 + dear) // registers, _UNROLLED_LOADS // loads
-    most = 1 << (max(min(limits), 1).bit_length() - 1)
+    most, registers = _most_steps(fast, others, memory)
 
-    rows = threads // lanes if lanes else 1  # that lie side by side in a strip
-    walk = cheapest_walk(others, boxes, most * rows, fast.width, fast.axis.length * memory.element_bytes)
+    # In a strip or a slab, so many groups of threads lie beside each other, and share out the steps.
+    lanes = borders.strip_lanes(fast, others, size)
+    beside = threads // (lanes or borders.slab_positions(fast, others, size, threads))
+    walk = cheapest_walk(others, boxes, most * beside, fast.width, fast.axis.length * size)
     slots = math.prod(next_power_of_2(steps) for _, steps in walk)
-    steps = max(slots // rows, 1)
+    steps, fast = max(slots // beside, 1), replace(fast, steps=lanes) if lanes else fast
+    positions = threads // (fast.steps * min(slots, beside))
+    if beside == 1:
+        positions *= max(1, most // 4 // steps)  # with nothing to walk, this keeps enough loads in flight
+
     variant = "vectors" if fast.load_width > 1 else "gathered vectors" if fast.width > 1 else "elements"
     shares = [fast, *(_short(Share(axis, steps)) for axis, steps in walk)]
-    positions = threads * max(1, most // 4 // steps)  # with nothing to walk, this keeps enough loads in flight
-    if lanes:
-        fast = shares[0] = replace(fast, steps=lanes)
-        positions = max(rows // slots, 1)
-    narrow_borders = memory.element_bytes <= 2 and fast.width == 2 and not fast.vectors and fast.map.border is not None
-    return Tile(variant, shares, fast, positions, may_spill=registers * steps <= _LOAD_REGISTERS and not narrow_borders)
+    narrow_borders = size <= 2 and fast.width == 2 and not fast.vectors and fast.map.border is not None
+    fitted, slab = borders.is_small_cube(axes, size), beside > 1 and not lanes
+    may_spill = registers * steps <= _LOAD_REGISTERS and not (narrow_borders or slab or fitted)
+    return Tile(variant, shares, fast, positions, may_spill=may_spill, fitted=fitted)
+
+
+def _most_steps(fast: Share, others: list[Axis], memory: Memory) -> tuple[int, int]:
+    """That a thread has room for, and the registers that the loads of each one take."""
+    size, maps = memory.element_bytes, [axis.map for axis in others]
+    unrolled = (2 if fast.width > 1 else 4) if fast.trip else fast.unrolled  # a border's later terms fill one slot
+    interior_terms = unrolled * math.prod(map.terms for map in maps if not map.border)
+    registers = interior_terms * (fast.load_width * min(size, 4) // 2 or fast.width)
+    dear = size <= 2 and fast.load_width < 8 and any(map.cost >= _DEAR_MAP for map in (fast.map, *maps))
+    loads = fast.unrolled * _terms(others) * (1 if fast.vectors else fast.width)
+    limits = memory.thread_elements // fast.width, _LOAD_REGISTERS * (1 + dear) // registers, _UNROLLED_LOADS // loads
+    return 1 << (max(min(limits), 1).bit_length() - 1), registers
 
 
 def _transposed_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
