@@ -141,7 +141,9 @@ def check_the_end_of_an_axis(inputs, outputs, exact):
 
 
 @pytest.mark.parametrize("exact", [False, True])
-@pytest.mark.parametrize(("inputs", "outputs"), [(2**23 + 8, 2**24 + 16), (2**25 + 1, 3 * 2**24), (2**30, 2**31 - 1)])
+@pytest.mark.parametrize(
+    ("inputs", "outputs"), [(5_000_011, 2**24), (2**23 + 8, 2**24 + 16), (2**25 + 1, 3 * 2**24), (2**30, 2**31 - 1)]
+)
 def test_the_end_of_an_axis_too_long_for_single_precision(inputs, outputs, exact):
     here_and_compiled(check_the_end_of_an_axis, inputs, outputs, exact)
 

@@ -58,6 +58,7 @@ SAMPLES = [
     *(sample for outputs in (80, 120, 60, 33, 290) for sample in resize(outputs)),
     *resize(67, exact=True),
     *weighted(80, "bilinear"),
+    *weighted(80, "bilinear", align_corners=True),
     *weighted(100, "bilinear", align_corners=True),
     *weighted(29, "bicubic"),
     *(sample for mode in MODES for sides in [(1, 2), (8, -16), (30, 25)] for sample in padding(mode, *sides)),

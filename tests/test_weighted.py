@@ -39,6 +39,21 @@ def test_a_weight_of_zero_is_no_term():
     ]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_doubling_from_corner_to_corner_keeps_the_taps_of_plain_doubling(dtype):
+    """For every length that claims so: those taps and no others have a weight."""
+    claimed = 0
+    for n in (*range(1, 2050), 2**13):
+        case = Case.of(
+            "resize", dtype=dtype, input_shape=(1, 1, n), output_size=2 * n, mode="linear", align_corners=True
+        )
+        if getattr(case.problem.maps((n, n, 1))[2], "doubles_corner_to_corner", False):
+            both = [weighted.taps(np.arange(2 * n), n, 2 * n, None, "linear", flag, dtype) for flag in (False, True)]
+            assert np.array_equal(*(np.where(weights != 0, places, -1) for places, weights in both)), n
+            claimed += 1
+    assert claimed == 2047
+
+
 def test_unchanged_lengths_are_a_copy_whatever_the_scale():
     x = values(1, 5, 2)
     assert torch.equal(tk.interpolate(x, scale_factor=1.2, mode="linear"), x)

@@ -101,6 +101,7 @@ VARIANTS = [
     _weighted("stream of regular bands", "stream", "resize", "bfloat16", (1, 2, 3, 2, 8), (6, 4, 16)),
     _weighted("stream of channels", "stream", "resize_grad", "float32", (1, 64, 4, 3), (7, 5), layout=LAST),
     _weighted("regular bands", "weights", "resize_grad", "float32", (2, 3, 8), (32,)),
+    _weighted("corner to corner", "stream", "resize_grad", "float16", (1, 2, 3, 4), (6, 8), align_corners=True),
     _weighted("aligned bands", "stream", "resize_grad", "bfloat16", (1, 2, 4, 6), (12, 32)),
     _weighted("skewed bands", "stream", "resize_grad", "float16", (1, 4, 3, 5), (9, 17), align_corners=True),
     _weighted("bands to a ragged end", "stream", "resize_grad", "bfloat16", (1, 3, 3, 5), (7, 15)),

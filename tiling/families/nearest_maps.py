@@ -37,7 +37,7 @@ class NearestGradParameters(NamedTuple):
 
 def search_window(outputs: int) -> tuple[int, int]:
     """SEARCH_BITS and SEARCH_BEFORE."""
-    bits = 12 if outputs > _SHORT_OUTPUTS else 1
+    bits = 1 if outputs <= _SHORT_OUTPUTS else 5 if outputs <= 16 * _SHORT_OUTPUTS else 12
     return bits, 2 ** (bits - 1) - 1
 
 

@@ -23,11 +23,13 @@ _MOST_STREAMED_STEP = 2  # beyond it, most rows that a forward stream loads woul
 _LEAST_STEP = 2.0**-40  # below it, all outputs lie in one segment
 _FEW_OUTPUTS = 2**12
 _EXACT_INPUTS = 2**24
+_DOUBLED_INPUTS = 2**11  # up to which rounding moves a position by less than its distance from an input
 
 
 class Positions(NamedTuple):
     step: tuple[float, ...]  # Triton passes floats in single precision, so a double comes in three parts
     half: float
+    start: float  # an output before this position lies in segment -1
     inputs: int
     TAPS: int
     DOUBLE: bool
@@ -79,7 +81,17 @@ class WeightedMap(Map):
         return int(1 / self.step) if exact and self.outputs <= _EXACT_POSITIONS else 0
 
     @property
+    def doubles_corner_to_corner(self) -> bool:
+        """Then positions drift by so little that each output has the taps that it has without `align_corners`."""
+        if self.half or self.taps != 2 or self.outputs != 2 * self.inputs or not 2 <= self.inputs <= _DOUBLED_INPUTS:
+            return False
+        step = (self.inputs - 1) / (self.outputs - 1)
+        return self.step == (step if self.double else f32(step))
+
+    @property
     def _whole_factor(self) -> int:
+        if self.doubles_corner_to_corner:
+            return 2
         factor = self._exact_factor
         return factor if factor > 1 and self.half and self.outputs == factor * self.inputs else 0
 
@@ -92,6 +104,8 @@ class WeightedMap(Map):
 
     def most_outputs(self, segments: int) -> int:
         """A bound on the outputs that so many neighbouring segments have."""
+        if self.doubles_corner_to_corner:
+            return min(2 * segments, self.outputs)
         exact = math.frexp(self.step)[0] == 0.5 and self.outputs <= _EXACT_POSITIONS
         usual = segments * self._inverse_step + (0 if exact else self.outputs * 2.0**-21)
         last = self.outputs - bisect.bisect_left(range(self.outputs), self.inputs - segments, key=self._segment)
@@ -110,7 +124,8 @@ class WeightedMap(Map):
         high = f32(self.step)
         middle = f32(self.step - high)
         parts = (high, middle, f32(self.step - high - middle)) if self.double else (high,)
-        forward = Positions(parts, self.half, self.inputs, self.taps, self.double, self.inputs < _EXACT_INPUTS)
+        start = _LEAST_STEP if self.doubles_corner_to_corner else 0.0
+        forward = Positions(parts, self.half, start, self.inputs, self.taps, self.double, self.inputs < _EXACT_INPUTS)
         inverse, unrolled = f32(self._inverse_step), 0 if usage.loop else self.terms
         return WeightedParameters(forward, inverse, self.outputs, self.terms, *search_window(self.outputs), unrolled)
 

@@ -24,7 +24,7 @@ def position(map: tl.tuple, output: tl.tensor) -> tl.tensor:
 def segment_of(map: tl.tuple, output: tl.tensor) -> tl.tensor:
     at = position(map, output)
     whole = tl.minimum(tl.maximum(at, 0.0), 2147483648.0).to(tl.uint32)
-    return tl.where(at < 0, -1, tl.minimum(whole, tl.cast(map.inputs - 1, tl.uint32)).to(output.dtype))
+    return tl.where(at < map.start, -1, tl.minimum(whole, tl.cast(map.inputs - 1, tl.uint32)).to(output.dtype))
 
 
 @device_function
