@@ -10,6 +10,7 @@ if not torch.cuda.is_available():
 
 os.environ.setdefault("TRITON_DISABLE_LINE_INFO", "1")  # a tenth of each compile
 os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"  # spares Inductor a C++ compile for each instruction set
+os.environ["TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS"] = "0"  # too few compiles to pay for that
 
 from tests.support import ON_GPU
 

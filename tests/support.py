@@ -69,6 +69,11 @@ def unaligned(tensor):
     return tensor.new_zeros(1 + tensor.numel()).as_strided(tensor.shape, tensor.stride(), 1).copy_(tensor)
 
 
+def thinned(cases, every):
+    """On other versions of Triton, only every so many."""
+    return cases[:: every if "COMPILED_ONLY" in os.environ else 1]
+
+
 def here(check, *arguments):
     check(*arguments)
 

@@ -27,6 +27,7 @@ from tests.support import (
     operand_of,
     recorded_launches,
     run,
+    thinned,
 )
 from tilebridge.cases.case import Case
 from tiling.gpu.parameters import Divisor
@@ -42,6 +43,7 @@ SMALL = [
     ("upsample_nearest3d_grad", (2, 2, 3, 3), {"output_size": (3, 3, 4)}),
     ("unfold_grad", (70,), {"dim": 1, "size": 8, "step": 7}),
     ("unfold_grad", (32, 33), {"dim": 1, "size": 8, "step": 8}),
+    ("unfold_grad", (48, 33), {"dim": 1, "size": 48, "step": 48}),
     ("circular_pad_grad", (2, 9, 8), {"pad": (1, 1, 1, 1)}),
     ("reflection_pad3d_grad", (2, 4, 8, 8), {"pad": (1, 1, 0, 0, 1, 0)}),
     ("pad", (2, 9, 8), {"pad": (1, 1, 1, 1), "mode": "reflect"}),
@@ -97,7 +99,7 @@ def check_the_last_sample(op, sample, keywords):
     return result[-1:].clone()
 
 
-@pytest.mark.parametrize(("op", "sample", "keywords"), SMALL)
+@pytest.mark.parametrize(("op", "sample", "keywords"), thinned(SMALL, 3))
 def test_more_than_2_to_the_31_elements(op, sample, keywords):
     here_and_compiled(check_the_last_sample, op, sample, keywords)
 

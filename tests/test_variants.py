@@ -12,6 +12,7 @@ from tests.support import (
     python,
     recorded_launches,
     run,
+    thinned,
     unaligned,
     without_a_gpu,
 )
@@ -56,7 +57,7 @@ def test_variant(variant):
 DISTINCT = list({(v.tile, v.case.op): v for v in VARIANTS if v.tile != "plain"}.values())
 
 
-@pytest.mark.parametrize("variant", DISTINCT, ids=lambda variant: variant.name)
+@pytest.mark.parametrize("variant", thinned(DISTINCT, 2), ids=lambda variant: variant.name)
 def test_unaligned(variant):
     here_and_compiled(check_unaligned, variant)
 
