@@ -34,6 +34,7 @@ BAD = [
     (TypeError, "output_size", lambda: tk.upsample_nearest(ones(1, 1, 2), "4")),
     (ValueError, "scales", lambda: tk.upsample_nearest(ones(1, 1, 2), (4,), scales=[float("nan")])),
     (ValueError, "scales", lambda: tk.upsample_nearest(ones(1, 1, 2), (4,), scales=[float("inf")])),
+    (ValueError, "scales", lambda: tk.upsample_nearest(ones(1, 1, 2), (4,), scales=[np.float32("inf")])),
     (ValueError, "scales", lambda: tk.upsample_nearest(ones(1, 1, 2), (4,), scales=[0])),
     (ValueError, "scales", lambda: tk.upsample_nearest(ones(1, 1, 2), (4,), scales=[2, 2])),
     (TypeError, "exact", lambda: tk.upsample_nearest(ones(1, 1, 2), (4,), exact="yes")),

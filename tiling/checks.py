@@ -97,9 +97,11 @@ def shape(name: str, values: Any, least: int = 0) -> tuple[int, ...]:
 def scale(name: str, value: Any) -> float | None:
     if value is None:
         return None
-    if not isinstance(value, float) and (_is_bool(value) or not isinstance(value, numbers.Real)):
-        raise RefusedTypeError(f"{name} must be a number or None, got {reprlib.repr(value)}")
-    if not 0 < value <= sys.float_info.max:  # type: ignore[operator]
+    if not isinstance(value, float):
+        if _is_bool(value) or not isinstance(value, numbers.Real):
+            raise RefusedTypeError(f"{name} must be a number or None, got {reprlib.repr(value)}")
+        value = value if isinstance(value, numbers.Rational) else float(value)  # numpy compares in its own width
+    if not 0 < value <= sys.float_info.max:
         raise RefusedValueError(f"{name} must be positive and finite, got {reprlib.repr(value)}")
     return float(value)
 
