@@ -73,13 +73,18 @@ class EmulatedDriver(CompilingDriver):
         kernel = ptx.parse(Path(path).read_text())
 
         def launch(x: int, y: int, z: int, stream: int, cubin: bytes, *rest: Any) -> None:
-            flat = list(_flatten(source.signature.values(), rest[4:]))  # after two kinds of metadata and two hooks
+            _, description, before, after, *values = rest
+            flat = list(_flatten(source.signature.values(), values))
             if len(flat) + 2 != len(kernel.parameters):  # Triton adds two scratch pointers
                 raise Fault(f"{len(flat)} arguments for {len(kernel.parameters) - 2} parameters")
             parameters = b"".join(_packed(*pair).ljust(8, b"\xa5") for pair in flat) + bytes(16)
             tensors = [value for _, value in flat if isinstance(value, torch.Tensor)]
             shared = -(-metadata.shared // 16) * 16
+            if before:
+                before(description)
             self._on_launch(Launch(kernel, cubin, (x, y, z), WARP * metadata.num_warps, shared, parameters, tensors))
+            if after:
+                after(description)
 
         return launch
 

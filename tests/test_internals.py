@@ -12,7 +12,8 @@ from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.flop_counter import FlopCounterMode
 
-from tests.support import DEVICE, ROOT, python
+from tests.emulating import emulated
+from tests.support import DEVICE, ON_GPU, ROOT, python
 from triton_kernels import internals
 
 PUBLIC = {"_fields", "_replace", "_asdict"}  # of named tuples
@@ -151,6 +152,23 @@ def test_tritons_names(monkeypatch):
     assert internals.started_driver() is None
     triton.runtime.driver.set_active("ours")
     assert internals.started_driver() == "ours"
+
+
+def _pads_and_hook_calls():
+    from triton_kernels import pad
+
+    x, seen, knobs = torch.arange(3.0, device=DEVICE).view(1, 1, 3), [], triton.knobs.runtime
+    pads = [pad(x, (1, 0), "circular")]
+    for chain in knobs.launch_enter_hook, knobs.launch_exit_hook:
+        chain.add(seen.append)
+        pads.append(pad(x, (1, 0), "circular"))
+        chain.remove(seen.append)
+    return [each.flatten().tolist() for each in pads], [launch.get()["name"] for launch in seen]
+
+
+def test_a_profilers_hooks_see_a_launch_that_is_already_bound():
+    found = _pads_and_hook_calls() if ON_GPU else emulated(_pads_and_hook_calls)
+    assert found == ([[2, 0, 1, 2]] * 3, ["gather_sum"] * 2)
 
 
 def test_a_lock_is_reset():

@@ -69,6 +69,21 @@ def started_driver() -> Any:
     return triton.runtime.driver._active
 
 
+def bound_launch(kernel: Any, grid: tuple[int, int, int], rest: tuple[Any, ...]) -> Callable[[int, Any, Any], None]:
+    """`kernel[grid]` on a stream, two tensors and `rest`, without its cost of describing a launch to absent hooks."""
+    usual, (x, y, z), knobs = kernel[grid], grid, triton.knobs.runtime
+    run, function, metadata = kernel.run, kernel.function, kernel.packed_metadata
+
+    def launch(stream: int, operand: Any, result: Any) -> None:
+        before, after = knobs.launch_enter_hook, knobs.launch_exit_hook  # a chain, a function or None
+        if getattr(before, "calls", before) or getattr(after, "calls", after):
+            usual(operand, result, *rest, stream=stream)
+        else:
+            run(x, y, z, stream, function, metadata, None, None, None, operand, result, *rest)
+
+    return launch
+
+
 def never_compiled(function: F) -> F:
     """`torch.compiler.disable` for a callback, without its cost for each call or its import of the compiler."""
     _set_strategy(function.__code__, _SKIP_WITH_CALLEES)

@@ -93,14 +93,14 @@ class Launcher:
             return
         self._driver = triton.runtime.driver.active
         constants = [device, self._dtype, aligned, launch.may_spill]
-        self._arguments = self._table, *unpacked((launch.axes, launch.tile), constants)
+        arguments = self._table, *unpacked((launch.axes, launch.tile), constants)
         with LOCK, self._on_device():
             if (kernel := _KERNELS.get(key := tuple(constants))) is None:
                 kernel = self._compile(aligned)
                 with devices.naming_what_is_missing():
                     kernel[launch.grid]  # which builds its launcher
                 _KERNELS[key] = kernel
-            self._run = kernel[launch.grid]
+            self._run = internals.bound_launch(kernel, launch.grid, arguments)
 
     def __call__(self, operand: torch.Tensor, result: torch.Tensor) -> None:
         if not result.data_ptr() or not (operand.data_ptr() or 0 in operand.shape):
@@ -108,12 +108,12 @@ class Launcher:
         if INTERPRETED:
             self._interpret(operand, result)
         elif self._table is None and (self._device_index is None or self._is_current()):
-            self._run(operand, result, *self._arguments, stream=self._driver.get_current_stream(self._device_index))
+            self._run(self._driver.get_current_stream(self._device_index), operand, result)
         else:
             with self._on_device():
                 if self._table is not None and self._table.is_cuda:
                     _keep(self._table)
-                self._run(operand, result, *self._arguments)
+                self._run(self._driver.get_current_stream(self._driver.get_current_device()), operand, result)
 
     def _is_current(self) -> bool:
         return bool(self._device_index == self._driver.get_current_device())
