@@ -86,7 +86,10 @@ class UnfoldGradMap(Map):
 
     @property
     def terms(self) -> int:
-        return min(ceil_div(self.size + self.lanes - 1, self.step), self.windows)
+        return self._terms_with(self.lanes)
+
+    def _terms_with(self, lanes: int) -> int:
+        return min(ceil_div(self.size + lanes - 1, self.step), self.windows)
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -102,7 +105,7 @@ class UnfoldGradMap(Map):
 
     def in_lockstep(self, load: Load) -> Lockstep | None:
         def forecast(lanes: int) -> float:
-            terms, together = replace(self, lanes=lanes).terms, min(max(lanes, self.step), WARP)
+            terms, together = self._terms_with(lanes), min(max(lanes, self.step), WARP)
             piece, apart = min(together, self.size) * load.bytes, together / self.step * self.window_stride * load.bytes
             if load.beside and lanes > 1:
                 lines = lines_touched(WARP / lanes, min(lanes, self.size) * load.bytes, load.beside)

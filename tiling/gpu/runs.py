@@ -5,6 +5,7 @@ to a few vectors it loads itself. Beyond that its lanes would lie too far apart,
 runs along memory, and Triton hands each to its thread through shared memory.
 """
 
+import functools
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -32,6 +33,13 @@ class Run(NamedTuple):
     pairs: bool  # whether its 16-bit slots are shifted and masked in pairs
 
 
+class _Lengths(NamedTuple):
+    most: int  # terms of a run
+    added: int  # that, rounded up
+    least: int
+    exact: bool  # whether all runs are equally long
+
+
 def plan(axis: Axis, others: list[Axis], memory: "Memory", runs_each: float, small: bool, large: bool) -> Run:
     """`runs_each` is how many runs a thread adds for each address that it finds. A large problem gets a closer fit."""
     block, element_bytes, widest = memory.operand_blocks[0], memory.element_bytes, memory.block_vector
@@ -40,18 +48,27 @@ def plan(axis: Axis, others: list[Axis], memory: "Memory", runs_each: float, sma
     exact, finding = axis.map.terms if axis.map.spacing else 0, (_POSITION_COST + 3 * axis.map.cost) / runs_each
 
     # An uneven factor's bound changes from size to size, and each value is a compile.
-    grain, options = 8 if small else 2 if axis.map.terms <= 16 else 4, []
+    grain = 8 if small else 2 if axis.map.terms <= 16 else 4
     terms = exact or round_up(axis.map.terms, grain)
     least = exact or (terms - grain if large and terms - grain <= axis.map.least_terms else 0)
+    lengths = _Lengths(axis.map.terms, terms, least, bool(exact))
+    run = _cheapest(lengths, element_bytes, widest, math.gcd(widest, common), block % widest, finding)
+    return run._replace(ragged_end=block - run.ragged_end) if run.ragged_end else run
+
+
+@functools.lru_cache(256)
+def _cheapest(lengths: _Lengths, element_bytes: int, widest: int, common: int, left_over: int, finding: float) -> Run:
+    """Its `ragged_end` is the elements left over, so that one answer serves operands of many lengths."""
+    (most, terms, least, exact), options = lengths, []
     for width in (widest >> halvings for halvings in range(widest.bit_length())):
-        skew, ragged_end = width - math.gcd(width, common), block - block % width if block % width else 0
+        skew, ragged_end = width - math.gcd(width, common), left_over % width
         vectors = ceil_div(terms + skew, width)
         for pieces, loop in _pieces(vectors, width, element_bytes):
-            sure = sum(pieces) if exact and not skew and exact % width == 0 else 0 if loop else least
+            sure = sum(pieces) if exact and not skew and terms % width == 0 else 0 if loop else least
             pairs = element_bytes == 2 and width > 1 and not loop and not exact
             fields = pieces[0] if loop else terms, vectors * width * loop, skew, sure, ragged_end, pairs
             options.append(Run(width, pieces, *fields))
-    return min(options, key=lambda run: _strain(run, axis.map.terms, element_bytes, finding))
+    return min(options, key=lambda run: _strain(run, most, element_bytes, finding))
 
 
 def _pieces(vectors: int, width: int, element_bytes: int) -> list[tuple[tuple[int, ...], bool]]:
