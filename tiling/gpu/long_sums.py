@@ -67,7 +67,8 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
     each = next_power_of_2(inner.map.terms) * fast.width * size * (_USUAL_ROWS if outer else 1)
     most = min(ceil_div(_WORTH_A_THREAD, each), 1 << (room.bit_length() - 1), 2 if outer else _MOST_STEPS)
     if run and large and not inner.map.spacing and room > 1:
-        room = 2 * _SEARCH_STEPS if room >= 4 and not (outer and outer[0].map.terms == 5) else _SEARCH_STEPS
+        two_rows = room >= 4 and not (outer and outer[0].map.terms == 5)  # in pairs, five rows would cost six
+        room = _SEARCH_STEPS * (2 if two_rows else 1)
         most = _SEARCH_STEPS if outer else room
     walk = cheapest_walk(axes[1:], boxes, most if elements >= BUSY_THREADS else 1, 1, axes[0].length * size, False)
     shares = {share.axis.logical: share for share in (fast, *(Share(*step) for step in walk))}

@@ -55,10 +55,9 @@ def _short(share: Share) -> Share:
     """In a tile for short sums, only a border may have a long one."""
     if not share.map.border or share.map.terms <= share.map.most_unrolled:
         return share
-    return replace(
-        share,
-        trip=2 if share.map.terms == 3 or share.width == 1 else _LOOP_TERMS if share.axis.operand_stride == 1 else 1,
-    )
+    if share.map.terms == 3 or share.width == 1:  # a pad of 2 is then one trip
+        return replace(share, trip=2)
+    return replace(share, trip=_LOOP_TERMS if share.axis.operand_stride == 1 else 1)
 
 
 def _terms(axes: list[Axis]) -> int:
