@@ -30,6 +30,7 @@ def check(compiled, function, x, launched):
     assert (len(launches), results[0].stride()) == (launched, expected[0].stride())
 
 
+@pytest.mark.slow
 def test_every_family():
     layers = nn.Upsample(scale_factor=2), nn.ReflectionPad2d(1), nn.UpsamplingBilinear2d(7), nn.ReplicationPad2d(1)
     model = nn.Sequential(*layers, nn.CircularPad2d(1))

@@ -29,6 +29,7 @@ PAD_CASE = Case.of("circular_pad_grad", dtype="float32", input_shape=(2, 3, 6, 8
 pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 
 
+@pytest.mark.slow
 def test_compare_without_arguments_switches_the_interpreter_on_itself():
     finished = python("-m", "tilebridge", "compare", "--json")
     assert finished.returncode == 0, finished.stderr

@@ -107,5 +107,6 @@ def _worker(rank, store):
     distributed.destroy_process_group()
 
 
+@pytest.mark.slow
 def test_distributed_data_parallel_and_dtensor(tmp_path):
     torch.multiprocessing.spawn(_worker, (tmp_path / "store",), nprocs=2)  # raises if a worker's check fails

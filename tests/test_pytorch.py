@@ -48,6 +48,7 @@ def gradient(function, x):
     return torch.autograd.grad(function(x).square().sum(), x)[0]
 
 
+@pytest.mark.slow
 @each_example
 def test_gradcheck(shape, function):
     x = random(*shape).requires_grad_()
@@ -91,6 +92,7 @@ def test_compile_with_dynamic_shapes(shape, function):
             assert torch.equal(gradient(compiled, x), gradient(function, x))
 
 
+@pytest.mark.slow
 def test_inductor_and_a_compiled_transform():
     def block(x):
         return tk.pad(tk.interpolate(x, scale_factor=1.5), (1, 1, 1, 1), "reflect")

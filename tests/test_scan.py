@@ -53,6 +53,7 @@ def test_a_healthy_bfloat16_dump_passes(folder):
     assert all(call["reason"] and call["wrong_blocks"] == [] for call in calls.values())
 
 
+@pytest.mark.slow
 def test_a_fault_in_any_call_fails_that_call_alone_and_its_command_repeats_it():
     for entry in with_verdict(scanned(0), "pass"):
         spoil("Module.wrap.CircularPad2d.backward.0" if entry == "Functional.pad.1.backward" else entry)

@@ -151,7 +151,7 @@ def test_a_functionalized_tensor_is_read_through_its_wrapper():
     assert torch.equal(torch.func.functionalize(function)(x), function(x))
 
 
-@pytest.mark.parametrize("mode", ["interpreted", "compiled"])
+@pytest.mark.parametrize("mode", ["interpreted", pytest.param("compiled", marks=pytest.mark.slow)])
 def test_a_fork_beside_a_busy_thread(mode):
     environment = {"CUDA_VISIBLE_DEVICES": ""}
     finished = python("-m", "tests.forking", interpret=mode == "interpreted", env=environment, timeout=200)
