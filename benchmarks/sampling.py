@@ -22,6 +22,8 @@ from tilebridge.judging.ownership import owners
 from tilebridge.running.tensors import to_array
 from tiling import Plan
 from tiling.arithmetic import round_up
+from tiling.gpu import launches
+from triton_kernels import launch_cache
 
 _SAMPLED_PROGRAMS, _SAMPLED_ELEMENTS = 32, 2**19  # at most
 _POOL_PAGES = 1009  # a prime, so that no stride repeats the values
@@ -63,11 +65,19 @@ def _random_storage(elements: int, dtype: torch.dtype) -> torch.Tensor:
     return memory[:elements]
 
 
-def _chosen(launch: Launch, elements: int) -> np.ndarray:
+def _last_owner(plan: launches.Launch) -> int:
+    """The program with the last element. Where the shares of the slowest axis interleave, it is not the last."""
+    axis = plan.axes[-1]
+    apart = 1 << axis.apart_bits if isinstance(axis.apart_bits, int) else 1
+    later = (axis.shares.value - axis.stop) % apart * (plan.tile.total // axis.shares.value)
+    return (plan.tile.total - later - 1) // plan.tile.POSITIONS
+
+
+def _chosen(launch: Launch, elements: int, last_owner: int) -> np.ndarray:
     firsts = np.arange(0, launch.programs, launch.grid[0])
     count = min(_SAMPLED_PROGRAMS, launch.programs, _SAMPLED_ELEMENTS * launch.programs // elements + 1)
     sample = np.random.default_rng(0).choice(launch.programs, count, replace=False)
-    return np.unique(np.r_[firsts, firsts + launch.grid[0] - 1, sample])
+    return np.unique(np.r_[firsts, firsts + launch.grid[0] - 1, last_owner, sample])
 
 
 def _wrong(expectation: Expectation, result: np.ndarray, indices: np.ndarray) -> int:
@@ -94,7 +104,9 @@ def _in_their_blocks(plan: Plan, shape: tuple[int, ...], indices: np.ndarray, bl
 def measure(workload: Workload, platform: str | None = None) -> dict[str, Any]:
     operand = workload.operand_in(_random_storage)
     launch, result = emulating.pending(workload, operand, platform)
-    chosen, stores = _chosen(launch, result.numel()), _Stores(launch, result)
+    ready = launch_cache.prepare(workload.case.problem, operand).launcher
+    last_owner = _last_owner(ready.launch) if ready and not platform else 0
+    chosen, stores = _chosen(launch, result.numel(), last_owner), _Stores(launch, result)
     run(launch, chosen, stores)
     programs, offsets = np.concatenate(stores.programs), np.concatenate(stores.offsets)
     shape = tuple(result.shape)

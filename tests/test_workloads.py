@@ -79,6 +79,12 @@ def test_lanes_run_along_memory_in_each_tuned_variant(workload):
     assert emulated(traffic.measure, workload)["faults"] == []
 
 
+@each([w for w in workloads.group("neighbour") if w.name in ("up_x3_odd/float16", "up_x2_cl3/float16")])
+def test_narrow_stores_fill_their_sectors(workload):
+    assert emulated(sampling.measure, workload)["faults"] == []
+    checked_counts(workload)
+
+
 @each(workloads.group("family")[21::5] + workloads.group("neighbour")[3::56])
 def test_some_of_the_family_and_the_neighbours(workload):
     checked_counts(workload)

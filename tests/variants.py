@@ -53,6 +53,7 @@ VARIANTS = [
     _up("repeat in registers", "vectors", "bfloat16", (2, 5, 9, 16), (18, 32)),
     _up("bands of a block", "gathered vectors", "float32", (2, 4, 9, 8), (13, 12), platform=TWO_CORES),
     _up("walk along periods", "elements", "float64", (1, 3, 64, 5), (96, 7), layout=LAST),
+    _up("interleaved steps", "elements", "float32", (1, 3, 129, 3), (387, 9)),
     _up("walk along a mapped axis", "elements", "float32", (1, 1, 50, 21), (67, 35), exact=True),
     _up_grad("plain ranges", "plain", "float16", (2, 3, 5, 7), (9, 8)),
     _up_grad("groups in registers", "vectors", "float16", (2, 5, 9, 16), (18, 64)),
@@ -113,5 +114,5 @@ if __name__ == "__main__":
         variant.run(operand_of(variant.case, device="cpu"))
     # With 64-bit indices, and with the wide search of a long axis.
     far = Case.of("upsample_nearest2d_grad", dtype="float16", input_shape=(1, 2, 2**29), output_size=(2**30 + 7,))
-    run(far, operand_of(VARIANTS[5].case, device="cpu").flatten()[0].expand(far.problem.operand_shape))
+    run(far, operand_of(VARIANTS[6].case, device="cpu").flatten()[0].expand(far.problem.operand_shape))
     print(len(driver.binaries))

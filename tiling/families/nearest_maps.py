@@ -61,6 +61,10 @@ class NearestMap(Map):
     def terms(self) -> int:
         return 1
 
+    @property
+    def density(self) -> float:
+        return self.inputs / self.outputs
+
     def source(self, output: int) -> int:
         return min(int(f32(f32(f32(output) + self.half) * self.step)), self.inputs - 1)
 
@@ -125,6 +129,10 @@ class NearestGradMap(NearestMap):
     @property
     def terms(self) -> int:
         return self.most_terms
+
+    @property
+    def density(self) -> float:
+        return self.outputs / self.inputs
 
     @property
     def least_terms(self) -> int:

@@ -62,6 +62,14 @@ def in_periods(axis: Axis) -> tuple[Axis, Axis] | None:
     return axis._replace(map=period.map, length=period.length), periods
 
 
+def by_outer_periods(axes: list[Axis]) -> list[Axis]:
+    """With the slowest mapped axis in periods, if it has them and they continue through all slower axes."""
+    at = len(axes) - 1 - (axes[-1].map is COPY and len(axes) > 1)
+    parts = in_periods(axes[at])
+    outer = _merged([parts[1], *axes[at + 1 :]]) if parts else []
+    return [*axes[:at], parts[0], *outer] if parts and len(outer) == 1 else axes
+
+
 def _cuts(shape: Shape, split: Split | None) -> list[int | None]:
     """For each axis of `shape`, the axis of the view that holds it, if some box covers only a part of that."""
     cuts: list[int | None] = [None] * len(shape)

@@ -48,9 +48,9 @@ def lockstep_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: i
     if share.axis.logical == axes[0].logical:
         many = share.width == 1 and math.prod(axis.length for axis in axes) >= _PLANES * BUSY_THREADS
         walk = cheapest_walk(others, boxes, _PLANES if many else 1, 1, LINE_BYTES, periods=False)
-        room = loads // math.prod(next_power_of_2(steps) for _, steps in walk)
+        room = loads // math.prod(next_power_of_2(walked.steps) for walked in walk)
         share = replace(share, steps=lanes, trip=trip_of(terms, room, exact=True))
-        return Tile("lockstep", [share, *(Share(*step) for step in walk)], share, threads // lanes)
+        return Tile("lockstep", [share, *walk], share, threads // lanes)
 
     # The longer the sums, the less the stores weigh, and the more a long side spares the loads at its two ends.
     each = _PLANES * (4 if 2 * terms <= _FEW_TERMS else 2 if terms <= _FEW_TERMS else 1)  # elements of a thread

@@ -71,8 +71,8 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
         room = _SEARCH_STEPS * (2 if two_rows else 1)
         most = _SEARCH_STEPS if outer else room
     walk = cheapest_walk(axes[1:], boxes, most if elements >= BUSY_THREADS else 1, 1, axes[0].length * size, False)
-    shares = {share.axis.logical: share for share in (fast, *(Share(*step) for step in walk))}
-    room, positions = room // math.prod(next_power_of_2(steps) for _, steps in walk), threads
+    shares = {share.axis.logical: share for share in (fast, *walk)}
+    room, positions = room // math.prod(next_power_of_2(share.steps) for share in walk), threads
 
     for axis in summed:
         share, terms = shares[axis.logical], axis.map.terms

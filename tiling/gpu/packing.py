@@ -10,7 +10,7 @@ from tiling.gpu.runs import Run
 from tiling.gpu.shares import Share, Stream, Tile
 from tiling.splits import Box
 
-_ONE = Constant(1)
+_ZERO, _ONE = Constant(0), Constant(1)
 _WINDOW = 1024  # a stride this short is a window's size, which does not change with the input
 _BOX_COLUMNS, _RANGE_COLUMNS = 2, 5
 
@@ -29,7 +29,7 @@ def row_length(tile: Tile) -> int:
 
 def table_row(tile: Tile, box: Box, bits: int) -> list[int]:
     """A box's first position and count, and then its range and divisor on each axis that boxes cut."""
-    ranges = [(*share.extent(box), *_divisor(share, box, bits)) for share in _cut(tile)]
+    ranges = [(*share.extent(box), *Divisor.of(share.count(box), bits)) for share in _cut(tile)]
     return [*tile.positions_of(box), *(entry for entries in ranges for entry in entries)]
 
 
@@ -50,7 +50,8 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     axis, fast, cut, bordered = share.axis, share is tile.fast, roles.cut, roles.skippable
     extents = [stop - start for start, stop in map(share.extent, boxes)] if share.steps > 1 else [1]
     overlaps, most_early = 1 < share.steps <= min(extents), share.steps - 1
-    if tile.variant in ("elements", "stream") and axis.is_planes:  # a test for each step is a real part of their cost
+    tests_weigh = tile.variant in ("elements", "stream")  # one for each step is a real part of their cost
+    if tests_weigh and axis.is_planes and share.apart == 1:
         most_early = next_power_of_2(max(-extent % share.steps for extent in extents) + 1) - 1
     border, per_step = share.map.border or (), 1 if share.vectors else share.width
     slots = borders.slots(share) if border and share.width > 1 and not tile.transposed else []
@@ -62,10 +63,11 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         FUNCTIONS=Functions(share.map.functions),
         map=share.map.parameters(Usage(bits, roles.load_unit, bool(share.trip or (run and run.loop_slots)))),
         stop=axis.length // share.width,
-        shares=_divisor(share, boxes[0], bits),
+        shares=Divisor.of(share.count(boxes[0]), bits),
         operand_stride=_operand_stride(tile, share, roles.load_unit),
         result_stride=_result_stride(tile, share),
         border=tuple(edges) if share in bordered else (),
+        apart_bits=share.apart.bit_length() - 1 if share.apart > 1 else _ZERO,
         STEPS=share.steps,
         STEP_SLOTS=next_power_of_2(share.steps),
         STEP_BITS=(share.steps - 1).bit_length(),
@@ -135,11 +137,6 @@ def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.S
 
 def _cut(tile: Tile) -> list[Share]:
     return [share for share in tile.shares if share.axis.cut is not None and not share.axis.flattened]
-
-
-def _divisor(share: Share, box: Box, bits: int) -> Divisor:
-    start, stop = share.extent(box)
-    return Divisor.of(ceil_div(stop - start, share.steps), bits)
 
 
 def _result_stride(tile: Tile, share: Share) -> Stride:

@@ -69,7 +69,8 @@ class AxisParameters(NamedTuple):
     operand_stride: Stride
     result_stride: Stride
     border: tuple[int, ...]  # the starts and stops of the map's border, with a BORDER_BIT
-    STEPS: int  # consecutive vectors in one share
+    apart_bits: int | Constant  # the logarithm of `Share.apart`; if not 0, it has OVERLAPS and no border
+    STEPS: int  # vectors in one share
     STEP_SLOTS: int  # the power of two that holds them, as a tile must,
     STEP_BITS: int  # and its logarithm
     STEP_DIM: int  # the tile's dimension for the steps

@@ -8,7 +8,6 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tiling.arithmetic import ceil_div
 from tiling.gpu.axes import Axis
 from tiling.gpu.maps import COPY, Map, Segments, Vectors
 from tiling.gpu.runs import Run
@@ -22,7 +21,7 @@ _THREAD_BYTES = 64  # of the result
 
 @dataclass(frozen=True, eq=False)
 class Share:
-    """What a thread owns of one axis: `steps` consecutive vectors of `width` elements."""
+    """What a thread owns of one axis: `steps` vectors of `width` elements."""
 
     axis: Axis
     steps: int = 1
@@ -30,6 +29,7 @@ class Share:
     vectors: Vectors | None = None  # if whole vectors are loaded
     trip: int = 0  # if its terms are added in a loop, how many in each trip
     side_by_side: bool = False  # whether a trip's terms go to different threads
+    apart: int = 1  # vectors from step to step, a power of two: so many neighbouring shares interleave
 
     @property
     def map(self) -> Map:
@@ -48,6 +48,12 @@ class Share:
         """The box's span of this axis, in vectors."""
         start, stop = self.axis.span(box)
         return start // self.width, stop // self.width
+
+    def count(self, box: Box) -> int:
+        """How many such shares cover the box."""
+        start, stop = self.extent(box)
+        groups, rest = divmod(stop - start, self.steps * self.apart)
+        return groups * self.apart + min(rest, self.apart)
 
 
 class Stream(NamedTuple):
@@ -75,9 +81,8 @@ class Tile:
 
     def positions_of(self, box: Box) -> tuple[int, int]:
         """The first position of a box, and how many it has."""
-        extents = [(share.extent(box), share.steps) for share in self.shares if not share.axis.flattened]
-        each = math.prod(ceil_div(stop - start, steps) for (start, stop), steps in extents)
-        first, last = box[0] if len(extents) < len(self.shares) else (0, 1)
+        counts = [share.count(box) for share in self.shares if not share.axis.flattened]
+        each, (first, last) = math.prod(counts), box[0] if len(counts) < len(self.shares) else (0, 1)
         return first * each, (last - first) * each
 
 

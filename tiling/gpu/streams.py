@@ -62,12 +62,12 @@ def stream_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int
     wanted = next_power_of_2(math.ceil((_ROW_ELEMENTS if segments else _ONCE_ELEMENTS) / elements))
     most = 1 << (max(min(wanted, 2 * _REGISTERS // (registers * loaded_rows), _MOST_PLANES), 1).bit_length() - 1)
     walk = cheapest_walk([axis for axis in axes[1:] if axis.map is COPY], boxes, most, 1, LINE_BYTES, periods=False)
-    shares |= {axis.logical: Share(axis, steps) for axis, steps in walk}
+    shares |= {share.axis.logical: share for share in walk}
     if not (segments and streamed):
         ordered = _in_groups([fast, *(shares[axis.logical] for axis in axes[1:])], size)
         return Tile("weights", ordered, ordered[0], threads, may_spill=False)
 
-    steps = math.prod(steps for _, steps in walk)
+    steps = math.prod(share.steps for share in walk)
     if segments.gradient:
         rows = max(min(rows, 2 * _REGISTERS // (registers * steps)), 1)
     rows = ceil_div(usual, ceil_div(usual, rows))

@@ -8,7 +8,7 @@ from tiling.gpu import borders, lockstep, long_sums, streams
 from tiling.gpu.axes import Axis
 from tiling.gpu.maps import Map
 from tiling.gpu.shares import DoesNotFit, Memory, Share, Tile, fast_share, store_widths, vector_loads, widths
-from tiling.gpu.walks import cheapest_walk
+from tiling.gpu.walks import aligning_walk, cheapest_walk
 from tiling.splits import Box
 
 _LOAD_REGISTERS = 64
@@ -18,6 +18,7 @@ _LEAST_RUN = 8  # neighbours in the operand that make a transposition pay, and t
 _LONG_SIDE = 32  # times the other side
 _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
 _PLAIN_ROWS = 16
+_NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this small, part-filled sectors weigh most
 _UNROLLED_LOADS = 256  # the time to compile grows faster than their number
 
 
@@ -90,19 +91,25 @@ def _walking_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: i
     # In a strip or a slab, so many groups of threads lie beside each other, and share out the steps.
     lanes = borders.strip_lanes(fast, others, size)
     beside = threads // (lanes or borders.slab_positions(fast, others, size, threads))
-    walk = cheapest_walk(others, boxes, most * beside, fast.width, fast.axis.length * size)
-    slots = math.prod(next_power_of_2(steps) for _, steps in walk)
+    walk = aligning_walk(others, most, size) if others and _is_bound_by_narrow_stores(axes, fast, size) else None
+    walk = walk or cheapest_walk(others, boxes, most * beside, fast.width, fast.axis.length * size)
+    slots = math.prod(next_power_of_2(share.steps) for share in walk)
     steps, fast = max(slots // beside, 1), replace(fast, steps=lanes) if lanes else fast
     positions = threads // (fast.steps * min(slots, beside))
     if beside == 1:
         positions *= max(1, most // 4 // steps)  # with nothing to walk, this keeps enough loads in flight
 
     variant = "vectors" if fast.load_width > 1 else "gathered vectors" if fast.width > 1 else "elements"
-    shares = [fast, *(_short(Share(axis, steps)) for axis, steps in walk)]
+    shares = [fast, *map(_short, walk)]
     narrow_borders = size <= 2 and fast.width == 2 and not fast.vectors and fast.map.border is not None
     fitted, slab = borders.is_small_cube(axes, size), beside > 1 and not lanes
     may_spill = registers * steps <= _LOAD_REGISTERS and not (narrow_borders or slab or fitted)
     return Tile(variant, shares, fast, positions, may_spill=may_spill, fitted=fitted)
+
+
+def _is_bound_by_narrow_stores(axes: list[Axis], fast: Share, element_bytes: int) -> bool:
+    sparse = math.prod(axis.map.density for axis in axes) < _SPARSE
+    return fast.width * element_bytes <= _NARROW_BYTES and sparse and not any(axis.map.loops for axis in axes)
 
 
 def _most_steps(fast: Share, others: list[Axis], memory: Memory) -> tuple[int, int]:

@@ -4,13 +4,15 @@ The costs are rough instruction counts. Each choice is a compile, so an unusual 
 otherwise image sizes would flip between many.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
-from tiling.gpu.axes import Axis, in_periods
+from tiling.gpu.axes import Axis, by_outer_periods, in_periods
 from tiling.gpu.maps import COPY
-from tiling.gpu.strain import LINE_BYTES, WARP
+from tiling.gpu.shares import Share
+from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
 from tiling.splits import Box
 
 _SETUP_COST = 120  # for a thread to find its position
@@ -22,6 +24,7 @@ _UNUSUAL = 1.05  # for steps that are no power of two, and for steps along a map
 _SHORT_RUNS = 2  # where a warp's accesses would not fill a cache line
 _SHARED_SECTORS = 3  # more, over the steps along a slow axis on which the operand is dense
 _BORDER = 2  # more, for the two end shares, which pay for a border's terms at every step
+_FULL = 0.75  # of the steps of a walk that aligns stores, at the least, are stored
 
 
 class _Way(NamedTuple):
@@ -46,7 +49,7 @@ class _Leg(NamedTuple):
 
 def cheapest_walk(
     axes: list[Axis], boxes: list[Box], most: int, width: int, row_bytes: int, periods: bool = True
-) -> list[tuple[Axis, int]]:
+) -> list[Share]:
     """`axes`, the slower axes of the result, each with its steps. A tile has room for `most` of them in all."""
     ways = list(_ways(axes, boxes, row_bytes, periods)) if most > 1 else []
     dense = next((way.at for way in ways if way.shares_sectors), None)
@@ -72,11 +75,23 @@ def cheapest_walk(
                 best, least = legs, found
     chosen = {leg.at: leg for leg in best}
 
-    walk: list[tuple[Axis, int]] = []
+    walk: list[Share] = []
     for at, axis in enumerate(axes):
         *period, walked = chosen[at].parts if at in chosen else (axis,)
-        walk += [*((part, 1) for part in period), (walked, chosen[at].steps if at in chosen else 1)]
+        walk += [*map(Share, period), Share(walked, chosen[at].steps if at in chosen else 1)]
     return walk
+
+
+def aligning_walk(axes: list[Axis], most: int, element_bytes: int) -> list[Share] | None:
+    """Steps along the slowest of `axes`, so far apart that each store of a warp starts on a sector.
+
+    The positions between two steps are then one stretch of a dense result, whatever the lengths of its axes.
+    """
+    *inner, outer = by_outer_periods(axes)
+    apart = SECTOR_BYTES // math.gcd(SECTOR_BYTES, outer.result_stride * element_bytes)
+    whole = outer.map is COPY and all(axis.cut is None for axis in axes)
+    fits = outer.length >= max(most * apart, _FULL * round_up(outer.length, most * apart))
+    return [*map(Share, inner), Share(outer, most, apart=apart)] if whole and fits and apart > 1 else None
 
 
 def _ways(axes: list[Axis], boxes: list[Box], row_bytes: int, by_periods: bool) -> Iterator[_Way]:

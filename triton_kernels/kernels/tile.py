@@ -53,8 +53,15 @@ def shares(position: tl.tensor, box: tl.tensor, axes: tl.tuple, COUNT: tl.conste
         if a < COUNT - 1:
             position = divide(position, magic, shift)
             share -= position * count
-        starts, stops = starts + (start + share * axes[a].STEPS,), stops + (stop,)
+        among = share & (apart(axes[a], share) - 1)
+        starts, stops = starts + (start + among + (share - among) * axes[a].STEPS,), stops + (stop,)
     return starts, stops
+
+
+@device_function
+def apart(axis: tl.tuple, like: tl.tensor) -> tl.tensor:
+    """Vectors from one step to the next. Usually that is the constant 1, and costs nothing."""
+    return tl.cast(1, like.dtype) << axis.apart_bits
 
 
 @device_function
@@ -77,9 +84,9 @@ def steps(axis: tl.tuple, start: tl.tensor, stop: tl.tensor, TRANSPOSING: tl.con
     if axis.STEPS > 1:
         step = step_numbers(axis, TRANSPOSING)
         if axis.OVERLAPS:  # the last share starts early, and leaves the steps that it repeats to their owner
-            early = tl.maximum(first + axis.STEPS - stop, 0)
-            first -= early
-            index, owned = first + step, step >= early
+            early = tl.maximum(first + axis.STEPS * apart(axis, first) - stop, 0) >> axis.apart_bits
+            first -= early * apart(axis, first)
+            index, owned = first + step * apart(axis, first), step >= early
             if axis.MOST_EARLY < axis.STEPS - 1:  # for the compiler, which then needs no test for the later steps
                 owned |= step >= axis.MOST_EARLY
         else:
@@ -103,14 +110,14 @@ def vector_elements(axis: tl.tuple, index: tl.tensor, TRANSPOSING: tl.constexpr)
 
 @device_function
 def step_offsets(axis: tl.tuple, stride: tl.tensor, TRANSPOSING: tl.constexpr) -> tl.tuple:
-    """Offsets, one for each bit of the step number, that add up to `step * stride`.
+    """Offsets, one for each bit of the step number, that add up to `step * apart * stride`.
 
     Added to a pointer one by one, they put each address a single instruction away from an earlier one. The plain
     product costs three.
     """
     step, offsets = step_numbers(axis, TRANSPOSING), ()
     for bit in tl.static_range(axis.STEP_BITS):
-        offsets = offsets + ((step & (1 << bit)) * stride,)
+        offsets = offsets + ((step & (1 << bit)) * (stride * apart(axis, stride)),)
     return offsets
 
 
