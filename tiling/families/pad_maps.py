@@ -123,7 +123,7 @@ class ReplicateGradMap(Map):
     functions = "replicate.GRADIENT"
     cost = 0
     loops = True
-    most_unrolled = 2
+    most_unrolled = 4
     spacing = 1
     length: int
     body: Piece

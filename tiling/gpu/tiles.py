@@ -18,6 +18,7 @@ _LEAST_RUN = 8  # neighbours in the operand that make a transposition pay, and t
 _LONG_SIDE = 32  # times the other side
 _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
 _PLAIN_ROWS = 16
+_LONG_ROW = 512  # beyond it, most tiles skip a loop over the border
 _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this small, part-filled sectors weigh most
 _UNROLLED_LOADS = 256  # the time to compile grows faster than their number
 
@@ -54,7 +55,8 @@ def _plain_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int
 
 def _short(share: Share) -> Share:
     """In a tile for short sums, only a border may have a long one."""
-    if not share.map.border or share.map.terms <= share.map.most_unrolled:
+    most = 2 if share.map.loops and share.axis.length > _LONG_ROW else share.map.most_unrolled
+    if not share.map.border or share.map.terms <= most:
         return share
     if share.map.terms == 3 or share.width == 1:  # a pad of 2 is then one trip
         return replace(share, trip=2)
@@ -115,11 +117,13 @@ def _is_bound_by_narrow_stores(axes: list[Axis], fast: Share, element_bytes: int
 def _most_steps(fast: Share, others: list[Axis], memory: Memory) -> tuple[int, int]:
     """That a thread has room for, and the registers that the loads of each one take."""
     size, maps = memory.element_bytes, [axis.map for axis in others]
-    unrolled = (2 if fast.width > 1 else 4) if fast.trip else fast.unrolled  # a border's later terms fill one slot
+    in_one_slot = fast.map.border and fast.map.loops and fast.width > 1  # lie all the later terms
+    unrolled = 2 if in_one_slot else 4 if fast.trip else fast.unrolled
     interior_terms = unrolled * math.prod(map.terms for map in maps if not map.border)
     registers = interior_terms * (fast.load_width * min(size, 4) // 2 or fast.width)
     dear = size <= 2 and fast.load_width < 8 and any(map.cost >= _DEAR_MAP for map in (fast.map, *maps))
-    loads = fast.unrolled * _terms(others) * (1 if fast.vectors else fast.width)
+    words = ceil_div(fast.load_width * min(size, 4), 4) or fast.width
+    loads = (words + fast.unrolled - 1 if in_one_slot else words * fast.unrolled) * _terms(others)
     limits = memory.thread_elements // fast.width, _LOAD_REGISTERS * (1 + dear) // registers, _UNROLLED_LOADS // loads
     return 1 << (max(min(limits), 1).bit_length() - 1), registers
 
