@@ -13,7 +13,7 @@ import torch
 import triton
 import triton.language as tl
 
-from tiling.gpu.launches import WARPS, Launch
+from tiling.gpu.launches import Launch
 from tiling.gpu.parameters import Constant, Functions, compiled_from
 from triton_kernels import devices, internals, locks
 from triton_kernels.devices import INTERPRETED
@@ -22,6 +22,7 @@ from triton_kernels.kernels.gather import gather_sum
 LOCK = locks.fork_safe()  # neither the interpreter nor a first compile is safe to enter twice
 
 _BITS_AS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_LANE_REGISTERS = 2048  # of an SM, for all warps together
 _STAY = contextlib.nullcontext()
 _KERNELS: dict[tuple[Any, ...], Any] = {}  # Triton keeps them too, but takes a millisecond to find one
 _CAPTURED_TABLES: dict[int, torch.Tensor] = {}
@@ -92,7 +93,7 @@ class Launcher:
             self._arguments = self._table, *_for_triton((launch.axes, launch.tile))
             return
         self._driver = triton.runtime.driver.active
-        constants = [device, self._dtype, aligned, launch.may_spill]
+        constants = [device, self._dtype, aligned, launch.warps, launch.may_spill]
         arguments = self._table, *unpacked((launch.axes, launch.tile), constants)
         with LOCK, self._on_device():
             if (kernel := _KERNELS.get(key := tuple(constants))) is None:
@@ -113,7 +114,7 @@ class Launcher:
             with self._on_device():
                 if self._table is not None and self._table.is_cuda:
                     _keep(self._table)
-                self._run(self._driver.get_current_stream(self._driver.get_current_device()), operand, result)
+                self._run(self._driver.get_current_stream(self._device_index), operand, result)
 
     def _is_current(self) -> bool:
         return bool(self._device_index == self._driver.get_current_device())
@@ -128,9 +129,10 @@ class Launcher:
         pointers = [_StandInPointer(self._dtype, flag) for flag in aligned]
         table = None if self._table is None else _StandInPointer(self._index_dtype, True)
         stand_in = 2**40 + 3 if self._index_dtype == torch.int64 else 3
-        options = {"num_warps": WARPS, "enable_fp_fusion": False, "sanitize_overflow": False}
+        options = {"num_warps": self.launch.warps, "enable_fp_fusion": False, "sanitize_overflow": False}
         if not self.launch.may_spill and self._driver.get_current_target().backend == "cuda":
-            options["maxnreg"] = 255  # without a limit of its own, ptxas spills to reach a round number
+            # Without a limit of its own, ptxas spills to reach a round number.
+            options["maxnreg"] = min(255, _LANE_REGISTERS // self.launch.warps)
         values = _for_triton((self.launch.axes, self.launch.tile), stand_in)
         return gather_sum.warmup(*pointers, table, *values, grid=self.launch.grid, **options)
 

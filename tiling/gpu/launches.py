@@ -14,7 +14,7 @@ from tiling.layouts import dense_strides
 from tiling.problems import Problem, Shape
 from tiling.splits import Split
 
-WARPS = 4
+_WARPS = 4
 _MAX_PROGRAMS = 2**31 - 1
 _LARGEST_TILE, _INTERPRETED_TILE = 2**20, 2**17  # elements
 
@@ -51,6 +51,7 @@ class View:
 class Launch:
     variant: str
     grid: tuple[int, int, int]  # tiles, blocks, boxes
+    warps: int
     axes: tuple[AxisParameters, ...]
     tile: TileParameters
     table: tuple[int, ...]  # a row for each box of each block: first position, count, and the ranges that vary
@@ -58,8 +59,8 @@ class Launch:
     may_spill: bool  # registers, to fit more threads
 
     def to_dict(self) -> dict[str, Any]:
-        bits = self.tile.INDEX_BITS
-        return {"variant": self.variant, "grid": list(self.grid), "warps": WARPS, "index_bits": bits, **self.tile_shape}
+        sizes = {"grid": list(self.grid), "warps": self.warps, "index_bits": self.tile.INDEX_BITS}
+        return {"variant": self.variant, **sizes, **self.tile_shape}
 
 
 def plan_launch(
@@ -75,7 +76,7 @@ def plan_launch(
     axes = result_axes(problem, operand.strides, result.strides, split)
     owned = split.blocks if split else (((),),)
     boxes = [box for block in owned for box in block]
-    threads, elements = WARPS * target.warp_size, math.prod(problem.result_shape)
+    threads, elements = _WARPS * target.warp_size, math.prod(problem.result_shape)
     small = elements + math.prod(problem.operand_shape) < target.tuned_from
     memory = Memory(problem.element_bytes, operand.aligned, result.aligned, operand.blocks(problem.operand_shape))
     tile = tiles.choose(target.tile or ("plain" if small else None), axes, boxes, memory, threads)
@@ -100,6 +101,7 @@ def plan_launch(
     return Launch(
         variant=tile.variant,
         grid=(programs, len(owned), depth),
+        warps=_WARPS * tile.scale,
         axes=parameters[0],
         tile=parameters[1],
         table=tuple(table),

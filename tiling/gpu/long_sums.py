@@ -8,21 +8,24 @@ from tiling.gpu import runs
 from tiling.gpu.axes import Axis
 from tiling.gpu.maps import COPY
 from tiling.gpu.shares import Memory, Share, Tile, fast_share
+from tiling.gpu.strain import WARP
 from tiling.gpu.walks import cheapest_walk
 from tiling.splits import Box
 
 _LEAST_RUN = 5  # terms; single loads of fewer waste little
-_THREAD_BYTES, _RUN_BYTES = 128, 144  # that a thread has under way
+_THREAD_BYTES, _RUN_BYTES, _MOST_BYTES = 128, 144, 288  # that a thread has under way; the last if threads are few
 _WORTH_A_THREAD = 256  # bytes that pay for finding a position
 _USUAL_ROWS = 8  # assumed in place of the true number, so that a walk does not change with it
-_MOST_STEPS, _MOST_LOADS = 8, 32
+_MOST_STEPS, _MOST_LOADS = 8, 36
 _SEARCH_STEPS = 4  # planes that share the search for an uneven run, and its masks
 _SMALL = 2**21  # terms in all, below which speed is worth few compiles
 _MANY_ROWS = 16  # that are always worth sharing out
 _MOST_APART = 32  # threads that share the rows of an element
+_MOST_SCALE = 4
 _SHORT_ROW = 64  # bytes
 _IDLE_ROWS = 1.3  # the most rows that a loop runs through, over those that there are
 BUSY_THREADS = 2**17  # fewer would leave a GPU idle
+_IDLE_THREADS, _HALF_VECTOR = 2**14, 8  # fewer would leave some SMs without a program, so they get shorter vectors
 
 
 def _innermost(axes: list[Axis]) -> list[Axis]:
@@ -60,8 +63,10 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
         room = max(_RUN_BYTES // (sum(run.pieces) * size), 1)
     else:
         summed = [axis for axis in summed if axis is not axes[0] or fast.map is not COPY]
-        few = elements * fast.width < BUSY_THREADS
-        room = min(_THREAD_BYTES * (1 + few) // ((fast.load_width or 1) * size), _MOST_LOADS)
+        if fast.map is COPY and fast.width * size > _HALF_VECTOR and elements * apart < _IDLE_THREADS and not small:
+            fast = Share(fast.axis, width=fast.width // 2, vectors=COPY.in_vectors(fast.width // 2))
+        thread_bytes = _THREAD_BYTES if elements * apart >= BUSY_THREADS else _MOST_BYTES
+        room = min(thread_bytes // ((fast.load_width or 1) * size), _MOST_LOADS)
 
     inner, *outer = _innermost(axes) or axes
     each = next_power_of_2(inner.map.terms) * fast.width * size * (_USUAL_ROWS if outer else 1)
@@ -74,15 +79,19 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
     shares = {share.axis.logical: share for share in (fast, *walk)}
     room, positions = room // math.prod(next_power_of_2(share.steps) for share in walk), threads
 
+    lanes = 1 if run else WARP if fast.width == 1 else _SHORT_ROW // (fast.width * size)  # that a row should have
+    scale = min(ceil_div(lanes * apart, threads), _MOST_SCALE)
     for axis in summed:
         share, terms = shares[axis.logical], axis.map.terms
         if axis is rows and apart > 1:
-            share, positions, room = replace(share, trip=apart, side_by_side=True), threads // apart, 1
+            share, positions, room = replace(share, trip=apart, side_by_side=True), threads * scale // apart, 1
         elif axis.map.loops and (terms > room or not axis.map.spacing):
             share = replace(share, trip=trip_of(terms, room, exact=bool(axis.map.spacing)))
         shares[axis.logical], room = share, max(room // share.unrolled, 1)
-    may_spill = not run or run.pieces[0] == run.width
-    return Tile("runs" if run else "long sums", [*shares.values()], shares[axes[0].logical], positions, run, may_spill)
+    idle = elements * apart < BUSY_THREADS and not small  # to save registers, ptxas would load a few terms at a time
+    may_spill = not idle and (not run or run.pieces[0] == run.width)
+    variant, fast = "runs" if run else "long sums", shares[axes[0].logical]
+    return Tile(variant, [*shares.values()], fast, positions, run, may_spill, scale=scale)
 
 
 def trip_of(terms: int, room: int, exact: bool) -> int:

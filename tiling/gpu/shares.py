@@ -73,6 +73,7 @@ class Tile:
     run: Run | None = None  # if the terms of the innermost sum are loaded as vectors
     may_spill: bool = True  # registers, to fit more threads
     stream: Stream | None = None
+    scale: int = 1  # times the usual threads
     fitted: bool = False  # whether the strides of its walk are compiled in, so that their addresses cost nothing
 
     @property

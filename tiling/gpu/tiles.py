@@ -8,12 +8,14 @@ from tiling.gpu import borders, lockstep, long_sums, streams
 from tiling.gpu.axes import Axis
 from tiling.gpu.maps import Map
 from tiling.gpu.shares import DoesNotFit, Memory, Share, Tile, fast_share, store_widths, vector_loads, widths
+from tiling.gpu.strain import LINE_BYTES
 from tiling.gpu.walks import aligning_walk, cheapest_walk
 from tiling.splits import Box
 
 _LOAD_REGISTERS = 64
 _DEAR_MAP = 20  # instructions; narrow 16-bit loads need twice the steps to pay for such a map
 _SIDE = 32  # of the smallest rectangle that is transposed
+_FEW_LINES = 4
 _LEAST_RUN = 8  # neighbours in the operand that make a transposition pay, and the fewest elements a thread gets in one
 _LONG_SIDE = 32  # times the other side
 _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
@@ -36,7 +38,7 @@ def choose(name: str | None, axes: list[Axis], boxes: list[Box], memory: Memory,
         return lockstep.lockstep_tile(axes, boxes, memory, threads)
     if _is_long(axes) or long_sums.has_wide_runs(axes, boxes, memory):
         return long_sums.looping_tile(axes, boxes, memory, threads)
-    if _operand_axis(axes, _SIDE) and axes[0].length >= _SIDE and _terms(axes) * _LEAST_RUN <= _UNROLLED_LOADS:
+    if _operand_axis(axes, _SIDE) and _scatters(axes[0], memory) and _terms(axes) * _LEAST_RUN <= _UNROLLED_LOADS:
         return _transposed_tile(axes, boxes, memory, threads)
     return _walking_tile(axes, boxes, memory, threads)
 
@@ -76,6 +78,12 @@ def _operand_axis(axes: list[Axis], least_length: int) -> Axis | None:
     """The slow axis of the result along which the operand is dense, if it is not dense along the fast one."""
     dense = (axis for axis in axes[1:] if axis.operand_stride == 1 < axes[0].operand_stride and not axis.flattened)
     return next((a for a in dense if a.length >= least_length and a.map.unbroken(a.length) >= _LEAST_RUN), None)
+
+
+def _scatters(fast: Axis, memory: Memory) -> bool:
+    """Whether a warp's loads would touch many cache lines, with its lanes along `fast`."""
+    span = fast.length * fast.operand_stride * memory.element_bytes
+    return fast.length >= _SIDE or (fast.length > _FEW_LINES and span > _FEW_LINES * LINE_BYTES)
 
 
 def _transposes_vectors(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> bool:
@@ -137,7 +145,7 @@ def _transposed_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads
         raise DoesNotFit("both tensors are dense along one axis")
     fast, others, widest = axes[0], [axis for axis in axes if axis is not dense], memory.vector_elements
     each = max(memory.thread_elements // next_power_of_2(ceil_div(_terms(axes), 4)), _LEAST_RUN)
-    across = 2 * _SIDE if fast.length >= 2 * _SIDE else _SIDE
+    across = 2 * _SIDE if fast.length >= 2 * _SIDE else min(next_power_of_2(fast.length), _SIDE)
     along = min(2 * _SIDE if dense.length >= 2 * _SIDE else _SIDE, threads * each // across)
 
     width = store_widths(axes, boxes, memory)[0]
