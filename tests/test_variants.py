@@ -81,7 +81,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
     for records, switches in [
         (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN"),
         ([launch.tile for launch in launches], "SUMS TRANSPOSED BORDERS ROW RUNS STREAMS"),
-        (streams, "UNEVEN"),
+        (streams, "UNEVEN SIDE_BY_SIDE"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == UnevenBandMap.functions], "SKEWED SKIPS RAGGED"),
         ([stream.map for stream in streams if stream.FUNCTIONS.name == WindowsMap.functions], "SKEWED RAGGED PAIRS"),
         ([launch.tile.run for launch in launches if launch.tile.RUNS], "SKEW SURE LOOP RAGGED PAIRS"),

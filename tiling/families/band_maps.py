@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _MOST_SLOTS = 72  # each of which holds a weight in a register
 _MOST_LOADS = 4  # each touches all the cache lines of the warp's outputs
+_PIECE = 32  # slots in each trip of a long band
 _NEAR_LANES = 8  # bytes; further apart, a warp's loads waste less of their first and last lines
 
 
@@ -103,6 +104,40 @@ class UnevenBandMap(Map):
         flags = self.skewed and self.end % self.load_width > 0, self.skewed, self.pairs, self.whole.starts_on_inputs
         sizes = self.slots, self.load_width, *flags
         return UnevenParameters(self.whole.parameters(usage), self.whole.outputs - self.slots, self.end, *sizes)
+
+
+class LongParameters(NamedTuple):
+    whole: Any
+    trips: int
+    PIECE: int
+    LOAD_WIDTH: int
+
+
+@dataclass(frozen=True)
+class LongBandMap(Map):
+    """A gradient by a large factor. Its band is loaded in a loop, which finds the weights of each piece anew."""
+
+    functions = "bands.LONG"
+    weighted = adds_itself = in_pieces = True
+    whole: "WeightedGradMap"
+    load_width: int
+
+    @property
+    def terms(self) -> int:
+        return _PIECE if self.load_width > 1 else _PIECE // 2  # single loads each take registers for an address
+
+    @property
+    def density(self) -> float:
+        return self.whole.density
+
+    def parameters(self, usage: Usage) -> LongParameters:
+        trips = ceil_div(self.whole.span(self.load_width), self.terms)
+        return LongParameters(self.whole.parameters(usage._replace(loop=True)), trips, self.terms, self.load_width)
+
+
+def long_band(whole: "WeightedGradMap", alignment: Alignment) -> Band:
+    width = math.gcd(alignment.rows, whole.outputs)
+    return Band(Vectors(LongBandMap(whole, width), width), 1)
 
 
 def regular_band(whole: "WeightedMap", factor: int, width: int, alignment: Alignment, gradient: bool) -> Band | None:

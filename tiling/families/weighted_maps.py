@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiling.arithmetic import ceil_div, f32, round_up
-from tiling.families.band_maps import regular_band, uneven_band
+from tiling.families.band_maps import long_band, regular_band, uneven_band
 from tiling.families.nearest_maps import search_window
 from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage
 
@@ -21,6 +21,8 @@ _EXACT_POSITIONS = 2**22  # outputs for which a step that is a power of two roun
 _SELDOM = 0.1  # of the segments may have one output more than the usual number
 _MOST_STREAMED_STEP = 2  # beyond it, most rows that a forward stream loads would be no taps
 _LEAST_STEP = 2.0**-40  # below it, all outputs lie in one segment
+_FAR_LANES = 80  # bytes; further apart, each lane of a load would touch a cache line of its own
+_LONG_TERMS = 32  # more are not loaded singly
 _FEW_OUTPUTS = 2**12
 _EXACT_INPUTS = 2**24
 _DOUBLED_INPUTS = 2**11  # up to which rounding moves a position by less than its distance from an input
@@ -166,6 +168,9 @@ class WeightedGradMap(WeightedMap):
         return Segments(self.inputs, *self._outputs_of_a_segment, self.taps, True)
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
+        if self.density * alignment.element_bytes > _FAR_LANES:
+            return long_band(self, alignment)
         factor = self._whole_factor
         regular = factor and regular_band(self, factor, min(width, ceil_div(alignment.reach, factor)), alignment, True)
-        return regular or uneven_band(self, alignment)
+        band = regular or uneven_band(self, alignment)
+        return long_band(self, alignment) if not band and self.terms > _LONG_TERMS else band

@@ -121,6 +121,8 @@ def _enlarged(tile: Tile, positions: int) -> Tile:
     each *= max(share.trip if share.side_by_side else 1 for share in tile.shares) * max(
         tile.run.pieces if tile.run else (1,)
     )
+    each *= math.prod(share.map.terms for share in tile.shares if share.map.in_pieces)
+    each *= tile.stream.rows if tile.stream and tile.stream.side_by_side else 1
     while positions > tile.positions and tile.positions * each < _INTERPRETED_TILE:
         tile = replace(tile, positions=2 * tile.positions)
     return tile

@@ -107,4 +107,9 @@ def _side_by_side(elements: int, terms: int, small: bool) -> int:
     """How many threads share the rows of an element, where there are too few elements to go round."""
     worth_a_compile = terms >= _MANY_ROWS or (not small and 4 * elements <= BUSY_THREADS)
     most = min(next_power_of_2(ceil_div(BUSY_THREADS // 2, elements)), _MOST_APART) if worth_a_compile else 1
-    return max(1 << bits for bits in range(most.bit_length()) if round_up(terms, 1 << bits) <= _IDLE_ROWS * terms)
+    return rows_at_once(terms, most)
+
+
+def rows_at_once(rows: int, most: int) -> int:
+    """The largest power of two that leaves few idle in a loop's last trip."""
+    return max(1 << bits for bits in range(most.bit_length()) if round_up(rows, 1 << bits) <= _IDLE_ROWS * rows)

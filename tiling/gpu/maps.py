@@ -75,6 +75,7 @@ class Map(ABC):
     consecutive: ClassVar[bool] = False  # whether terms are neighbours; then `first_term` finds their count first
     weighted: ClassVar[bool] = False  # see `MapFunctions.term`
     adds_itself: ClassVar[bool] = False  # see `MapFunctions.total`
+    in_pieces: ClassVar[bool] = False  # whether it does so in a loop; then `terms` are those of one trip
     most_unrolled: ClassVar[int] = 64  # terms; more make a loop
 
     @property

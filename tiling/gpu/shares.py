@@ -62,6 +62,7 @@ class Stream(NamedTuple):
     segments: Segments
     length: int  # segments in a part
     rows: int  # outputs of a segment that are unrolled
+    side_by_side: bool = False  # whether those lie along a dimension of the tile, so that one loop sums them all
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu.axes import Axis
-from tiling.gpu.long_sums import BUSY_THREADS, trip_of
+from tiling.gpu.long_sums import BUSY_THREADS, rows_at_once, trip_of
 from tiling.gpu.maps import COPY, Alignment, Segments
 from tiling.gpu.shares import GATHERED_WIDTH, DoesNotFit, Memory, Share, Stream, Tile, fast_share, store_widths
-from tiling.gpu.strain import LINE_BYTES
+from tiling.gpu.strain import LINE_BYTES, WARP
 from tiling.gpu.walks import cheapest_walk
 from tiling.splits import Box
 
@@ -22,6 +22,8 @@ _REGISTERS = 64  # for the loads of one trip
 _MOST_ROWS, _MOST_PLANES = 8, 16
 _MOST_UNROLLED, _MOST_TERMS = 144, 32  # terms of a row, and of one of its axes
 _FEWEST_THREADS = BUSY_THREADS // 3  # with as many registers as these have, they fill a GPU
+_SHARING_BYTES = 8  # of rows or planes, that share each weight of a long band
+_LOOPING_THREADS, _MOST_APART, _LOOP_REGISTERS = 2**15, 8, 96  # wanted; that share a result's rows; for a trip's loads
 _SHORT_STREAM = 16  # windows
 _FEW_RESULTS = 2**14
 _LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by its neighbour too
@@ -45,6 +47,10 @@ def stream_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int
     streamed, inner = (summed[0], summed[1:]) if segments else (None, summed)
     fast, size = _fast_share(axes, inner, boxes, memory), memory.element_bytes
     shares = {axis.logical: fast if axis is axes[0] else Share(axis) for axis in inner}
+    innermost = shares[inner[-1].logical].map if inner else COPY
+    looped = innermost.in_pieces or (innermost.loops and innermost.terms > _MOST_TERMS)
+    if looped and segments and streamed:
+        return _looping_stream(axes, fast, streamed, segments, size, threads)
 
     terms = 1
     for logical, share in reversed(shares.items()):
@@ -60,6 +66,7 @@ def stream_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int
     loaded_rows = rows if segments and segments.gradient else 1
 
     wanted = next_power_of_2(math.ceil((_ROW_ELEMENTS if segments else _ONCE_ELEMENTS) / elements))
+    wanted = _SHARING_BYTES // size if looped else wanted
     most = 1 << (max(min(wanted, 2 * _REGISTERS // (registers * loaded_rows), _MOST_PLANES), 1).bit_length() - 1)
     walk = cheapest_walk([axis for axis in axes[1:] if axis.map is COPY], boxes, most, 1, LINE_BYTES, periods=False)
     shares |= {share.axis.logical: share for share in walk}
@@ -77,6 +84,29 @@ def stream_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int
     ordered = _in_groups([fast, *(shares[axis.logical] for axis in axes[1:])], size)
     stream = Stream(streamed, parts, segments, length, rows)
     return Tile("stream", ordered, ordered[0], threads, may_spill=False, stream=stream)
+
+
+def _looping_stream(axes: list[Axis], fast: Share, axis: Axis, segments: Segments, size: int, threads: int) -> Tile:
+    """For rows so long that they are summed in a loop. Several share its weights, and few results share out rows."""
+    innermost, words = _summed(axes)[-1], ceil_div(fast.width * size, 4)
+    others = math.prod(other.length for other in axes) // (axis.length * fast.width)
+    length = ceil_div(segments.length, _parts(segments, 2 * others))
+    parts = _numbered(axis, segments, length)
+
+    each = _SHARING_BYTES // size if fast.map.in_pieces else 2 if words > 2 else 4  # rows of a thread
+    apart = min(next_power_of_2(ceil_div(_LOOPING_THREADS, others * parts.axis.length)), _MOST_APART)
+    rows = rows_at_once(max(segments.outputs, 1), each * apart)
+    apart = min(apart, ceil_div(rows, 2))
+    trip = trip_of(innermost.map.terms, min(_LOOP_REGISTERS * apart // (rows * words), _MOST_TERMS), exact=True)
+
+    def summing(share: Share) -> Share:
+        if share.axis is axis:
+            return parts
+        return replace(share, trip=trip if share.axis is innermost else 1) if share.map.loops else share
+
+    shares = _in_groups([summing(share) for share in (fast, *map(Share, axes[1:]))], size)
+    scale, stream = ceil_div(apart * WARP, threads), Stream(axis, parts, segments, length, rows, True)
+    return Tile("stream", shares, shares[0], threads * scale // apart, may_spill=False, stream=stream, scale=scale)
 
 
 def windows_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:

@@ -7,7 +7,8 @@ A thread takes some segments in turn, and holds a sum for each tap of the curren
 import triton.language as tl
 
 from triton_kernels.kernels.language import device_function, elements, everywhere, narrow, weigh, weigh_if_any, zeros
-from triton_kernels.kernels.terms import add_terms
+from triton_kernels.kernels.terms import add_terms, taken_apart
+from triton_kernels.kernels.tile import SLOW_STEPS, spread
 
 
 @device_function
@@ -52,10 +53,7 @@ def stream_gradient(
         stop, done = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment + 1), tl.cast(0, share.dtype)
         outputs = most_outputs(stop - first, tile)
         while done < outputs:
-            rows = ()
-            for row in tl.static_range(tile.stream.ROWS):  # a masked load costs more than a row that is loaded twice
-                output = tl.minimum(first + done + row, tl.maximum(stop - 1, 0))
-                rows = rows + (row_sum(source, output, everywhere(), axes, tile),)
+            rows = output_rows(source, first + done, tl.maximum(stop - 1, 0), axes, tile)
             for row in tl.static_range(tile.stream.ROWS):
                 weights, added = tile.stream.FUNCTIONS.weights(tile.stream.map, first + done + row, segment), ()
                 for tap in tl.static_range(TAPS):
@@ -85,6 +83,19 @@ def row_sum(source: tl.tuple, index: tl.tensor, present: tl.tensor, axes: tl.tup
     pointer, used, walk, firsts = source
     pointer += index * elements(tile.stream.operand_stride, index)
     return add_terms(pointer, used & present, walk, firsts, tl.constexpr(0), axes, tile, 0)
+
+
+@device_function
+def output_rows(source: tl.tuple, first: tl.tensor, last: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> tl.tuple:
+    """The sums of a trip's rows. Those past `last` repeat it: a masked load costs more than one that is made twice."""
+    if tile.stream.SIDE_BY_SIDE:
+        index = tl.minimum(first + spread(tile.stream.ROWS, SLOW_STEPS, False), last)
+        rows = taken_apart(row_sum(source, index, everywhere(), axes, tile), SLOW_STEPS, tile.stream.ROWS)
+    else:
+        rows = ()
+        for row in tl.static_range(tile.stream.ROWS):
+            rows = rows + (row_sum(source, tl.minimum(first + row, last), everywhere(), axes, tile),)
+    return rows
 
 
 @device_function

@@ -138,9 +138,9 @@ def add_term(
     if HOST != GUEST:
         value = columns(value, axes[A].WIDTH)[HOST]
     if axes[A].SIDE_BY_SIDE:
-        parts = taken_apart(value, axes[A])
+        parts = taken_apart(value, axes[A].TERM_DIM, axes[A].TERMS)
         if axes[A].WEIGHTED:
-            weights = taken_apart(tl.broadcast_to(term[2], value.shape), axes[A])
+            weights = taken_apart(tl.broadcast_to(term[2], value.shape), axes[A].TERM_DIM, axes[A].TERMS)
         for k in tl.static_range(axes[A].TERMS):
             total = weigh(total, weights[k], parts[k]) if axes[A].WEIGHTED else total + parts[k]
     elif axes[A].BORDER_SLOTS:
@@ -153,11 +153,11 @@ def add_term(
 
 
 @device_function
-def taken_apart(values: tl.tensor, axis: tl.tuple) -> tl.tuple:
-    """A tensor for each of the terms that lie side by side."""
-    parts, turned = (), columns(swap_with_last(values, axis.TERM_DIM), axis.TERMS)
-    for k in tl.static_range(axis.TERMS):
-        parts = parts + (swap_with_last(turned[k], axis.TERM_DIM),)
+def taken_apart(values: tl.tensor, DIM: tl.constexpr, COUNT: tl.constexpr) -> tl.tuple:
+    """A tensor for each of the COUNT terms that lie side by side along DIM."""
+    parts, turned = (), columns(swap_with_last(values, DIM), COUNT)
+    for k in tl.static_range(COUNT):
+        parts = parts + (swap_with_last(turned[k], DIM),)
     return parts
 
 

@@ -12,6 +12,7 @@ from tiling.gpu import parameters
 from triton_kernels.kernels.language import MIRRORED, device_function, divide, everywhere
 
 POSITIONS = tl.constexpr(parameters.POSITIONS)
+SLOW_STEPS = tl.constexpr(parameters.SLOW_STEPS)
 SLOW_VECTOR = tl.constexpr(parameters.SLOW_VECTOR)
 FAST_VECTOR = tl.constexpr(parameters.FAST_VECTOR)
 

@@ -11,6 +11,7 @@ from triton_kernels.kernels.language import (
     weigh,
     weigh_if_any,
     widen,
+    zeros,
 )
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.maps.weighted import first_output, weight_of, weights_of
@@ -140,5 +141,28 @@ def load_words(map: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tupl
     return words
 
 
+@device_function
+def first_long(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
+    REACH: tl.constexpr = map.whole.forward.TAPS // 2
+    vector = first_output(map.whole, index - REACH) // map.LOAD_WIDTH
+    return vector * stride, everywhere(), (index, vector * map.LOAD_WIDTH, first_output(map.whole, index + REACH))
+
+
+@device_function
+def add_long(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    """A warp loads pieces along memory, and Triton hands each to its thread through shared memory."""
+    index, first, stop = found
+    total, trip, slot = zeros(pointer), tl.cast(0, index.dtype), spread(map.PIECE, FAST_VECTOR, False)
+    while trip < map.trips:
+        done = trip * map.PIECE
+        needed = slot // map.LOAD_WIDTH * map.LOAD_WIDTH < stop - first - done
+        slots = columns(tl.load(pointer + done + slot, mask & needed, other=0), map.PIECE)
+        for k in tl.static_range(map.PIECE):
+            total = weigh_if_any(total, weight_of(map.whole, first + done + k, index), widen(slots[k]))
+        trip += 1
+    return total
+
+
 REGULAR = MapFunctions(first_regular, total=add_regular)
 UNEVEN = MapFunctions(first_uneven, total=add_uneven)
+LONG = MapFunctions(first_long, total=add_long)
