@@ -121,10 +121,12 @@ class LongBandMap(Map):
     weighted = adds_itself = in_pieces = True
     whole: "WeightedGradMap"
     load_width: int
+    element_bytes: int
 
     @property
     def terms(self) -> int:
-        return _PIECE if self.load_width > 1 else _PIECE // 2  # single loads each take registers for an address
+        """Single loads each take registers for an address, and doubles take two."""
+        return _PIECE // (2 if self.load_width == 1 else 1) // ceil_div(self.element_bytes, 4)
 
     @property
     def density(self) -> float:
@@ -137,7 +139,7 @@ class LongBandMap(Map):
 
 def long_band(whole: "WeightedGradMap", alignment: Alignment) -> Band:
     width = math.gcd(alignment.rows, whole.outputs)
-    return Band(Vectors(LongBandMap(whole, width), width), 1)
+    return Band(Vectors(LongBandMap(whole, width, alignment.element_bytes), width), 1)
 
 
 def regular_band(whole: "WeightedMap", factor: int, width: int, alignment: Alignment, gradient: bool) -> Band | None:
