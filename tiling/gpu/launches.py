@@ -14,7 +14,7 @@ from tiling.layouts import dense_strides
 from tiling.problems import Problem, Shape
 from tiling.splits import Split
 
-_WARPS = 4
+WARPS = 4
 _MAX_PROGRAMS = 2**31 - 1
 _LARGEST_TILE, _INTERPRETED_TILE = 2**20, 2**17  # elements
 
@@ -76,7 +76,7 @@ def plan_launch(
     axes = result_axes(problem, operand.strides, result.strides, split)
     owned = split.blocks if split else (((),),)
     boxes = [box for block in owned for box in block]
-    threads, elements = _WARPS * target.warp_size, math.prod(problem.result_shape)
+    threads, elements = WARPS * target.warp_size, math.prod(problem.result_shape)
     small = elements + math.prod(problem.operand_shape) < target.tuned_from
     memory = Memory(problem.element_bytes, operand.aligned, result.aligned, operand.blocks(problem.operand_shape))
     tile = tiles.choose(target.tile or ("plain" if small else None), axes, boxes, memory, threads)
@@ -101,7 +101,7 @@ def plan_launch(
     return Launch(
         variant=tile.variant,
         grid=(programs, len(owned), depth),
-        warps=_WARPS * tile.scale,
+        warps=WARPS * tile.scale,
         axes=parameters[0],
         tile=parameters[1],
         table=tuple(table),

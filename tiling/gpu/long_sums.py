@@ -21,7 +21,7 @@ _SEARCH_STEPS = 4  # planes that share the search for an uneven run, and its mas
 _SMALL = 2**21  # terms in all, below which speed is worth few compiles
 _MANY_ROWS = 16  # that are always worth sharing out
 _MOST_APART = 32  # threads that share the rows of an element
-_MOST_SCALE = 4
+_MOST_SCALE = 4  # times the usual threads, in a program of which they share rows
 _SHORT_ROW = 64  # bytes
 _IDLE_ROWS = 1.3  # the most rows that a loop runs through, over those that there are
 BUSY_THREADS = 2**17  # fewer would leave a GPU idle
@@ -63,7 +63,8 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
         room = max(_RUN_BYTES // (sum(run.pieces) * size), 1)
     else:
         summed = [axis for axis in summed if axis is not axes[0] or fast.map is not COPY]
-        if fast.map is COPY and fast.width * size > _HALF_VECTOR and elements * apart < _IDLE_THREADS and not small:
+        scarce = elements * apart < _IDLE_THREADS and not small
+        if scarce and fast.axis.map is COPY and fast.width * size > _HALF_VECTOR:
             fast = Share(fast.axis, width=fast.width // 2, vectors=COPY.in_vectors(fast.width // 2))
         thread_bytes = _THREAD_BYTES if elements * apart >= BUSY_THREADS else _MOST_BYTES
         room = min(thread_bytes // ((fast.load_width or 1) * size), _MOST_LOADS)
@@ -88,7 +89,7 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
         elif axis.map.loops and (terms > room or not axis.map.spacing):
             share = replace(share, trip=trip_of(terms, room, exact=bool(axis.map.spacing)))
         shares[axis.logical], room = share, max(room // share.unrolled, 1)
-    idle = elements * apart < BUSY_THREADS and not small  # to save registers, ptxas would load a few terms at a time
+    idle = elements * apart < BUSY_THREADS and not small  # then ptxas must not save registers by loading less at once
     may_spill = not idle and (not run or run.pieces[0] == run.width)
     variant, fast = "runs" if run else "long sums", shares[axes[0].logical]
     return Tile(variant, [*shares.values()], fast, positions, run, may_spill, scale=scale)

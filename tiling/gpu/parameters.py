@@ -123,7 +123,7 @@ class StreamParameters(NamedTuple):
     ROWS: int
     TAPS: int
     UNEVEN: bool  # whether some segments need fewer trips of ROWS than `outputs` would
-    SIDE_BY_SIDE: bool
+    SIDE_BY_SIDE: bool  # whether those rows lie along a dimension of the tile
 
 
 class TileParameters(NamedTuple):

@@ -84,7 +84,8 @@ class Tile:
     def positions_of(self, box: Box) -> tuple[int, int]:
         """The first position of a box, and how many it has."""
         counts = [share.count(box) for share in self.shares if not share.axis.flattened]
-        each, (first, last) = math.prod(counts), box[0] if len(counts) < len(self.shares) else (0, 1)
+        each = math.prod(counts)
+        first, last = box[0] if len(counts) < len(self.shares) else (0, 1)
         return first * each, (last - first) * each
 
 

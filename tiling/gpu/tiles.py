@@ -15,7 +15,7 @@ from tiling.splits import Box
 _LOAD_REGISTERS = 64
 _DEAR_MAP = 20  # instructions; narrow 16-bit loads need twice the steps to pay for such a map
 _SIDE = 32  # of the smallest rectangle that is transposed
-_FEW_LINES = 4
+_FEW_LINES = 4  # that a warp may touch with each load, untransposed
 _LEAST_RUN = 8  # neighbours in the operand that make a transposition pay, and the fewest elements a thread gets in one
 _LONG_SIDE = 32  # times the other side
 _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
@@ -125,7 +125,7 @@ def _is_bound_by_narrow_stores(axes: list[Axis], fast: Share, element_bytes: int
 def _most_steps(fast: Share, others: list[Axis], memory: Memory) -> tuple[int, int]:
     """That a thread has room for, and the registers that the loads of each one take."""
     size, maps = memory.element_bytes, [axis.map for axis in others]
-    in_one_slot = fast.map.border and fast.map.loops and fast.width > 1  # lie all the later terms
+    in_one_slot = fast.map.border and fast.map.loops and fast.width > 1  # of a vector, as a border's later terms are
     unrolled = 2 if in_one_slot else 4 if fast.trip else fast.unrolled
     interior_terms = unrolled * math.prod(map.terms for map in maps if not map.border)
     registers = interior_terms * (fast.load_width * min(size, 4) // 2 or fast.width)
