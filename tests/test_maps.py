@@ -84,7 +84,8 @@ def test_the_samples_reach_every_kind_of_map():
     axes = [axis for pair in zip(problems, strides, strict=True) for axis in result_axes(*pair, (4, 3, 2, 1), None)]
     bands = [band.vectors.map for axis in axes if (band := axis.map.in_a_band(4, Alignment(8, 8, 64, 8, 2)))]
     windows = [found for axis in axes if (found := axis.map.in_windows(LENGTH, Alignment(8, 8, 64, 8, 2)))]
-    assert {type(map) for map in (*(axis.map for axis in axes), *bands, *windows)} == every_kind_of_map()
+    shared = [found for axis in axes if (found := axis.map.for_steps(4))]
+    assert {type(map) for map in (*(axis.map for axis in axes), *bands, *windows, *shared)} == every_kind_of_map()
 
 
 def transposed(tensor):

@@ -69,7 +69,7 @@ def test_the_others_unaligned(variant):
 
 
 def planned(variant):
-    target = Target(tuned_from=0, tile="plain" if variant.tile == "plain" else None)
+    target = Target(tuned_from=0, tile=variant.forced)
     return plan_dense_launch(variant.case.problem, target, variant.platform and variant.case.plan(variant.platform))
 
 

@@ -8,7 +8,8 @@ import torch.nn.functional as F
 import tilebridge
 import triton_kernels as tk
 from reference import weighted
-from tests.support import DEVICE, here_and_compiled, run
+from tests.memory_watch import watched
+from tests.support import DEVICE, assert_same, here_and_compiled, operand_of, run
 from tests.test_large import only_the_last_programs, untouched
 from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch, to_array, to_tensor
@@ -37,6 +38,26 @@ def test_a_weight_of_zero_is_no_term():
     assert tk.resize_grad(values(1, 2, inf, 4, 5), (1, 1, 3), mode="linear", align_corners=True).tolist() == [
         [[2, inf, 7]]
     ]
+
+
+@pytest.mark.parametrize("op", ["resize", "resize_grad"])
+@pytest.mark.parametrize(
+    ("shape", "size", "dtype", "keywords"),
+    [
+        ((1, 24, 2, 15), (3, 30), "bfloat16", {"layout": "channels_last", "align_corners": True}),
+        ((1, 12, 2, 4), (3, 16), "float32", {"layout": "channels_last"}),
+        ((1, 3, 2, 125), (3, 187), "float16", {"layout": "channels_last"}),
+    ],
+)
+def test_steps_within_a_row_keep_infinities_and_the_order_of_additions(shape, size, dtype, keywords, op):
+    case = Case.of(op, dtype=dtype, input_shape=shape, output_size=size, mode="bilinear", **keywords)
+    operand = operand_of(case)
+    for channel, column in enumerate((0, 3, -1)):
+        operand[0, channel, :, column] = float("inf")
+    with watched():
+        result = run(case, operand, "stepping stream")
+    assert result.isinf().any() and result.isfinite().any() and not result.isnan().any()
+    assert_same(result, run(case, operand, "plain"))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -20,9 +20,14 @@ class Variant(NamedTuple):
     case: Case
     platform: tiling.Platform | None
 
+    @property
+    def forced(self):
+        """Its tile, if the planner would not choose that for so small a case."""
+        return self.tile if self.tile in ("plain", "stepping stream") else None
+
     def run(self, operand, **options):
         options |= {"platform": self.platform} if self.platform else {}
-        return run(self.case, operand, "plain" if self.tile == "plain" else "tuned", **options)
+        return run(self.case, operand, self.forced or "tuned", **options)
 
 
 def _variant(name, tile, op, dtype, shape, platform=None, **keywords):
@@ -103,6 +108,9 @@ VARIANTS = [
     _weighted("stream of taps", "stream", "resize", "float16", (1, 3, 9, 7), (18, 17)),
     _weighted("stream of regular bands", "stream", "resize", "bfloat16", (1, 2, 3, 2, 8), (6, 4, 16)),
     _weighted("stream of channels", "stream", "resize_grad", "float32", (1, 64, 4, 3), (7, 5), layout=LAST),
+    _weighted("shared taps", "stepping stream", "resize", "float16", (2, 24, 2, 9), (3, 18), layout=LAST),
+    _weighted("shared rows", "stepping stream", "resize_grad", "float32", (1, 2, 2, 7, 8), (3, 14, 16)),
+    _weighted("steps along a row", "stepping stream", "resize", "float32", (1, 1, 2, 50), (3, 125)),
     _weighted("regular bands", "weights", "resize_grad", "float32", (2, 3, 8), (32,)),
     _weighted("corner to corner", "stream", "resize_grad", "float16", (1, 2, 3, 4), (6, 8), align_corners=True),
     _weighted("long bands", "weights", "resize_grad", "bfloat16", (1, 5, 3), (140,), align_corners=True),

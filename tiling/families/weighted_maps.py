@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiling.arithmetic import ceil_div, f32, round_up
-from tiling.families.band_maps import long_band, regular_band, uneven_band
+from tiling.families.band_maps import SharedBandMap, long_band, regular_band, uneven_band
 from tiling.families.nearest_maps import search_window
 from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage
 
@@ -100,6 +100,10 @@ class WeightedMap(Map):
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
         return regular_band(self, factor, width, alignment, False) if (factor := self._whole_factor) else None
 
+    def for_steps(self, steps: int) -> Map | None:
+        factor = self._whole_factor
+        return SharedBandMap(self, factor, steps, False) if factor and self.taps == 2 and steps % factor == 0 else None
+
     def _segment(self, output: int) -> int:
         real: Any = float if self.double else f32
         return math.floor(real(real(real(real(output) + self.half) * self.step) - self.half))
@@ -166,6 +170,9 @@ class WeightedGradMap(WeightedMap):
 
     def segments(self) -> Segments:
         return Segments(self.inputs, *self._outputs_of_a_segment, self.taps, True)
+
+    def for_steps(self, steps: int) -> Map | None:
+        return SharedBandMap(self, factor, steps, True) if (factor := self._whole_factor) and self.taps == 2 else None
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
         if self.density * alignment.element_bytes > _FAR_LANES:

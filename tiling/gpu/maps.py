@@ -76,6 +76,7 @@ class Map(ABC):
     weighted: ClassVar[bool] = False  # see `MapFunctions.term`
     adds_itself: ClassVar[bool] = False  # see `MapFunctions.total`
     in_pieces: ClassVar[bool] = False  # whether it does so in a loop; then `terms` are those of one trip
+    shares_terms: ClassVar[bool] = False  # see `MapFunctions.term`; then `terms` are those of all a share's steps
     most_unrolled: ClassVar[int] = 64  # terms; more make a loop
 
     @property
@@ -131,6 +132,10 @@ class Map(ABC):
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
         """An equal map that adds its terms itself, for up to `width` results at a time."""
+        return None
+
+    def for_steps(self, steps: int) -> "Map | None":
+        """An equal map with which so many neighbouring results load each of their terms once."""
         return None
 
     def in_windows(self, length: int, alignment: Alignment) -> "Map | None":

@@ -39,7 +39,7 @@ def parameters_of(
     """`boxes_per_block` is None for a launch without a table."""
     summed = [share for share in tile.shares if sums and share.map is not COPY]
     summed.sort(key=lambda share: share.axis.logical)
-    walked = [share for share in tile.shares if share.steps > 1 and share is not tile.fast]
+    walked = [share for share in tile.shares if share.steps > 1 and (share is not tile.fast or tile.stream)]
     unit = max(1, *(share.load_width for share in tile.shares))
     roles = _Roles(summed, walked, _cut(tile), borders.skippable(tile), unit)
     axes = tuple([_axis_parameters(tile, share, roles, boxes, bits) for share in tile.shares])
@@ -50,7 +50,11 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     axis, fast, cut, bordered = share.axis, share is tile.fast, roles.cut, roles.skippable
     extents = [stop - start for start, stop in map(share.extent, boxes)] if share.steps > 1 else [1]
     overlaps, most_early = 1 < share.steps <= min(extents), share.steps - 1
-    tests_weigh = tile.variant in ("elements", "stream")  # one for each step is a real part of their cost
+    tests_weigh = tile.variant in (
+        "elements",
+        "stream",
+        "stepping stream",
+    )  # one for each step is a real part of their cost
     if tests_weigh and axis.is_planes and share.apart == 1:
         most_early = next_power_of_2(max(-extent % share.steps for extent in extents) + 1) - 1
     border, per_step = share.map.border or (), 1 if share.vectors else share.width
@@ -71,7 +75,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         STEPS=share.steps,
         STEP_SLOTS=next_power_of_2(share.steps),
         STEP_BITS=(share.steps - 1).bit_length(),
-        STEP_DIM=parameters.FAST_STEPS if fast else step_dim,
+        STEP_DIM=parameters.FAST_STEPS if fast and not tile.stream else step_dim,
         OVERLAPS=overlaps,
         MOST_EARLY=most_early,
         SPACING=share.map.spacing or 0 if overlaps and fast == tile.transposed else 0,
@@ -82,6 +86,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         LOOP=bool(share.trip),
         WEIGHTED=share.map.weighted,
         ADDS_ITSELF=share.map.adds_itself,
+        SHARES_TERMS=share.map.shares_terms,
         SIDE_BY_SIDE=share.side_by_side,
         TERM_DIM=parameters.FAST_STEPS if rows_first else parameters.SLOW_STEPS,
         HAS_BORDER=bool(border),
@@ -150,7 +155,8 @@ def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
     if share.vectors:
         return Stride(_ONE, share.load_width)
     stride, fast = share.axis.operand_stride, tile.fast
-    to_next_pixel = fast.map is COPY and share.map.terms > 1 and stride == fast.axis.length < borders.FEW_CHANNELS
+    few = stride < borders.FEW_CHANNELS or (share.map.weighted and fast.axis.is_planes)
+    to_next_pixel = fast.map is COPY and share.map.terms > 1 and stride == fast.axis.length and few
     in_lockstep = "lockstep" in tile.variant and (stride == 1 or (share is fast and stride < _WINDOW))
     near = tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel)
     if in_lockstep or near or (tile.fitted and share.steps > 1):

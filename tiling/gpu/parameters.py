@@ -84,6 +84,7 @@ class AxisParameters(NamedTuple):
     LOOP: bool
     WEIGHTED: bool
     ADDS_ITSELF: bool
+    SHARES_TERMS: bool
     SIDE_BY_SIDE: bool  # whether the terms of a trip lie along a dimension of the tile,
     TERM_DIM: int  # and which
     HAS_BORDER: bool

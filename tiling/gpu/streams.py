@@ -8,6 +8,7 @@ import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
+from tiling.gpu import row_steps
 from tiling.gpu.axes import Axis
 from tiling.gpu.long_sums import BUSY_THREADS, rows_at_once, trip_of
 from tiling.gpu.maps import COPY, Alignment, Segments
@@ -18,7 +19,7 @@ from tiling.splits import Box
 
 _ROW_ELEMENTS = 16  # of the larger tensor, that pay for a row's weights
 _ONCE_ELEMENTS = 64  # that pay for all weights, with no stream
-_REGISTERS = 64  # for the loads of one trip
+_STORED_ELEMENTS = 32  # of a row's steps, in one trip
 _MOST_ROWS, _MOST_PLANES = 8, 16
 _MOST_UNROLLED, _MOST_TERMS = 144, 32  # terms of a row, and of one of its axes
 _FEWEST_THREADS = BUSY_THREADS // 3  # with as many registers as these have, they fill a GPU
@@ -40,51 +41,113 @@ def _summed(axes: list[Axis]) -> list[Axis]:
     return sorted((axis for axis in axes if axis.map is not COPY), key=lambda axis: axis.logical)
 
 
-def stream_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
+def stream_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int, most_steps: int = 0) -> Tile:
+    """Unless it is given, `most_steps` is what leaves enough threads. It bounds only the steps within a row."""
     summed = _summed(axes)
     if not summed or not all(axis.map.weighted for axis in summed):
         raise DoesNotFit("its sums have no weights")
     segments = None if summed[0] is axes[0] else summed[0].map.segments()
-    streamed, inner = (summed[0], summed[1:]) if segments else (None, summed)
-    fast, size = _fast_share(axes, inner, boxes, memory), memory.element_bytes
-    shares = {axis.logical: fast if axis is axes[0] else Share(axis) for axis in inner}
-    innermost = shares[inner[-1].logical].map if inner else COPY
+    along_rows = summed[1:] if segments else summed
+    fast, size = _fast_share(axes, along_rows, boxes, memory), memory.element_bytes
+    inner = [fast if axis is axes[0] else Share(axis) for axis in along_rows]
+    innermost = inner[-1].map if inner else COPY
     looped = innermost.in_pieces or (innermost.loops and innermost.terms > _MOST_TERMS)
-    if looped and segments and streamed:
-        return _looping_stream(axes, fast, streamed, segments, size, threads)
+    if segments and looped:
+        return _looping_stream(axes, fast, summed[0], segments, size, threads)
+    if segments:
+        most_steps = most_steps or _most_threads(axes) * (2 - segments.gradient) // (_FEWEST_THREADS * fast.width)
+        return _unrolled_stream(axes, boxes, fast, inner, segments, size, threads, most_steps)
 
-    terms = 1
-    for logical, share in reversed(shares.items()):
-        room = max(min(_MOST_UNROLLED // terms, _MOST_TERMS), 1)
-        if share.map.loops and share.map.terms > room:
-            shares[logical] = share = replace(share, trip=trip_of(share.map.terms, room, exact=False))
-        terms *= share.unrolled
-    fast = shares.get(fast.axis.logical, fast)
-    registers = ceil_div(terms * fast.width * (size if fast.vectors else max(size, 4)), 4)
-    elements = fast.width * math.prod(max(axis.map.density, 1) for axis in inner)
-    usual = max(segments.outputs, 1) if segments else 1
-    rows = min(usual, _MOST_ROWS if segments and segments.gradient else _MOST_ROWS // 2)
-    loaded_rows = rows if segments and segments.gradient else 1
+    inner, elements = _in_trips(inner), fast.width * math.prod(max(axis.map.density, 1) for axis in summed)
+    wanted = _SHARING_BYTES // size if looped else _ONCE_ELEMENTS / elements
+    walk = _planes(axes, boxes, _room(wanted, _row_registers(inner, fast, size)))
+    shares = _ordered(axes, [fast, *inner, *walk], size)
+    return Tile("weights", shares, shares[0], threads, may_spill=False)
 
-    wanted = next_power_of_2(math.ceil((_ROW_ELEMENTS if segments else _ONCE_ELEMENTS) / elements))
-    wanted = _SHARING_BYTES // size if looped else wanted
-    most = 1 << (max(min(wanted, 2 * _REGISTERS // (registers * loaded_rows), _MOST_PLANES), 1).bit_length() - 1)
-    walk = cheapest_walk([axis for axis in axes[1:] if axis.map is COPY], boxes, most, 1, LINE_BYTES, periods=False)
-    shares |= {share.axis.logical: share for share in walk}
-    if not (segments and streamed):
-        ordered = _in_groups([fast, *(shares[axis.logical] for axis in axes[1:])], size)
-        return Tile("weights", ordered, ordered[0], threads, may_spill=False)
 
-    steps = math.prod(share.steps for share in walk)
+def stepping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
+    """A stream with steps within its rows, however few threads that leaves."""
+    tile = stream_tile(axes, boxes, memory, threads, _MOST_PLANES)
+    if tile.variant != "stepping stream":
+        raise DoesNotFit("its rows have no room for steps")
+    return tile
+
+
+def _unrolled_stream(
+    axes: list[Axis],
+    boxes: list[Box],
+    fast: Share,
+    inner: list[Share],
+    segments: Segments,
+    size: int,
+    threads: int,
+    most_steps: int,
+) -> Tile:
+    axis, usual = _summed(axes)[0], max(segments.outputs, 1)
+    shared = row_steps.sharing(inner, fast, segments, size, most_steps) if inner else None
+    inner, together = _in_trips([shared, *inner[1:]] if shared else inner), shared.steps if shared else 1
+    registers, elements = _row_registers(inner, fast, size), float(together * fast.width)
+    rows = min(usual, _MOST_ROWS if segments.gradient else _MOST_ROWS // 2)
     if segments.gradient:
-        rows = max(min(rows, 2 * _REGISTERS // (registers * steps)), 1)
-    rows = ceil_div(usual, ceil_div(usual, rows))
-    others = math.prod(axis.length for axis in axes) // (streamed.length * fast.width * steps)
+        elements *= math.prod(max(share.map.density, 1) for share in inner)
+
+    # A tile has two dimensions for steps, and a walk of four or more may take both.
+    room = _room(_ROW_ELEMENTS / elements, registers * (rows if segments.gradient else 1))
+    walk = _planes(axes, boxes, min(room, 2) if shared else room)
+    steps, walked = math.prod(share.steps for share in walk), sum(share.steps > 1 for share in (*walk, *inner))
+    left = min(room, most_steps // together) // steps if walked < 2 else 0
+    if stepping := row_steps.interleaved(inner, axes, fast, size, left):
+        inner, steps = [stepping if share.axis is stepping.axis else share for share in inner], steps * stepping.steps
+
+    within = math.prod(share.steps for share in inner)
+    if segments.gradient:
+        rows = max(min(rows, 2 * row_steps.REGISTERS // (registers * steps)), 1)
+    elif within > 1:
+        rows = max(min(rows, _STORED_ELEMENTS // (within * fast.width)), 1)
+    others = math.prod(other.length for other in axes) // (axis.length * fast.width * steps * together)
     length = ceil_div(segments.length, _parts(segments, max(others, 1)))
-    parts = shares[streamed.logical] = _numbered(streamed, segments, length)
-    ordered = _in_groups([fast, *(shares[axis.logical] for axis in axes[1:])], size)
-    stream = Stream(streamed, parts, segments, length, rows)
-    return Tile("stream", ordered, ordered[0], threads, may_spill=False, stream=stream)
+    if not segments.gradient and length >= _LEAST_SEGMENTS * segments.taps:  # one more may leave the last part fuller
+        length = min(length, length + 1, key=lambda n: ceil_div(segments.length, n) * (n + segments.taps))
+    stream = Stream(axis, _numbered(axis, segments, length), segments, length, ceil_div(usual, ceil_div(usual, rows)))
+    shares = _ordered(axes, [fast, *inner, *walk, stream.parts], size)
+    return Tile(
+        "stepping stream" if within > 1 else "stream", shares, shares[0], threads, may_spill=False, stream=stream
+    )
+
+
+def _in_trips(inner: list[Share]) -> list[Share]:
+    """With a loop for each sum that has too many terms to unroll, given those inside it."""
+    shares: list[Share] = []
+    for share in reversed(inner):
+        room = max(min(_MOST_UNROLLED // math.prod(within.unrolled for within in shares), _MOST_TERMS), 1)
+        loops = share.map.loops and share.map.terms > room
+        shares.insert(0, replace(share, trip=trip_of(share.map.terms, room, exact=False)) if loops else share)
+    return shares
+
+
+def _row_registers(inner: list[Share], fast: Share, size: int) -> int:
+    return row_steps.load_registers(math.prod(share.unrolled for share in inner), fast, size)
+
+
+def _room(wanted: float, registers: int) -> int:
+    """For steps whose loads take so many `registers` each: a power of two."""
+    most = min(next_power_of_2(math.ceil(wanted)), 2 * row_steps.REGISTERS // registers, _MOST_PLANES)
+    return 1 << (max(most, 1).bit_length() - 1)
+
+
+def _planes(axes: list[Axis], boxes: list[Box], most: int) -> list[Share]:
+    return cheapest_walk([axis for axis in axes[1:] if axis.map is COPY], boxes, most, 1, LINE_BYTES, periods=False)
+
+
+def _ordered(axes: list[Axis], shares: list[Share], size: int) -> list[Share]:
+    """For each axis, the last of `shares` that is along it."""
+    latest = {share.axis.logical: share for share in shares}
+    return _in_groups([latest[axis.logical] for axis in axes], size)
+
+
+def _most_threads(axes: list[Axis]) -> int:
+    """With short streams, and one element of a row for each."""
+    return math.prod(axis.length for axis in axes) // min(_summed(axes)[0].length, 2 * _LEAST_SEGMENTS)
 
 
 def _looping_stream(axes: list[Axis], fast: Share, axis: Axis, segments: Segments, size: int, threads: int) -> Tile:
@@ -157,8 +220,7 @@ def _fast_share(axes: list[Axis], inner: list[Axis], boxes: list[Box], memory: M
     fast, others = axes[0], axes[1:]
     if fast.map is COPY:
         share = fast_share(axes, boxes, memory)
-        threads = math.prod(axis.length for axis in axes) // min(_summed(axes)[0].length, 2 * _LEAST_SEGMENTS)
-        width = share.width
+        threads, width = _most_threads(axes), share.width
         while share.vectors and width > max(4 // memory.element_bytes, 1) and threads // width < _FEWEST_THREADS // 2:
             width //= 2
         return share if width == share.width else Share(fast, width=width, vectors=COPY.in_vectors(width))

@@ -1,6 +1,7 @@
 """Chooses a tile. Those for short sums are here, and the others have modules of their own."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
@@ -162,11 +163,12 @@ def _transposed_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads
     return Tile("transposed", [*pair, *rest], stored, positions, may_spill=may_spill)
 
 
-TILES = {
+TILES: dict[str, Callable[[list[Axis], list[Box], Memory, int], Tile]] = {
     "plain": _plain_tile,
     "long sums": long_sums.looping_tile,
     "lockstep": lockstep.lockstep_tile,
     "stream": streams.stream_tile,
+    "stepping stream": streams.stepping_tile,
     "windows": streams.windows_tile,
     "walking": _walking_tile,
     "transposed": _transposed_tile,

@@ -104,7 +104,7 @@ def sources(operand: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple
     offsets, firsts, walk, used = (), (), (), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, _ = steps(axes[a], starts[a], stops[a], tile.TRANSPOSED)
-        offset, present, found = locate(operand, axes[a], index, tile.TRANSPOSED)
+        offset, present, found = locate(operand, axes[a], first if axes[a].SHARES_TERMS else index, tile.TRANSPOSED)
         if axes[a].SPACING:
             offset = locate(operand, axes[a], first, tile.TRANSPOSED)[0]
             distance = elements(axes[a].operand_stride, index) * axes[a].WIDTH * axes[a].SPACING
@@ -139,6 +139,8 @@ def locate(operand: tl.tensor, axis: tl.tuple, index: tl.tensor, TRANSPOSING: tl
     stride = elements(axis.operand_stride, index)
     if axis.ADDS_ITSELF:
         offset, present, found = axis.FUNCTIONS.first_term(axis.map, index, stride, operand)
+    elif axis.SHARES_TERMS:
+        offset, present, found = axis.FUNCTIONS.first_term(axis.map, index, stride, step_numbers(axis, TRANSPOSING))
     elif axis.LOAD_WIDTH:
         offset, present, found = axis.FUNCTIONS.first_term(axis.map, index, stride)
         offset += spread(axis.LOAD_WIDTH, FAST_VECTOR, False)

@@ -65,6 +65,23 @@ def halves(pair: tl.tensor, DTYPE: tl.constexpr) -> tl.tuple:
 
 
 @device_function
+def pair_mask(low: tl.tensor, high: tl.tensor, DTYPE: tl.constexpr) -> tl.tuple:
+    """For `masked_halves`, from whether each half is kept."""
+    upper = tl.where(high, -0x10000, 0).to(tl.uint32, bitcast=True)
+    return (low.to(tl.uint32) << 16, upper) if tl.bfloat16 == DTYPE else (tl.where(low, upper | 0xFFFF, upper),)
+
+
+@device_function
+def masked_halves(pair: tl.tensor, mask: tl.tuple, DTYPE: tl.constexpr) -> tl.tuple:
+    """`halves`, with zero for one that is not kept. In bfloat16, one instruction both masks and widens."""
+    if tl.bfloat16 == DTYPE:
+        parts = (pair * mask[0]).to(tl.float32, bitcast=True), (pair & mask[1]).to(tl.float32, bitcast=True)
+    else:
+        parts = halves(pair & mask[0], DTYPE)
+    return parts
+
+
+@device_function
 def zeros(pointer: tl.tensor) -> tl.tensor:
     """Empty sums, one for each address."""
     return tl.full(pointer.shape, 0, tl.float64 if pointer.dtype.element_ty == tl.float64 else tl.float32)

@@ -34,6 +34,12 @@ def add_terms(
         total = add_run(advance(pointer, walk), mask, firsts[A][1][0], edge, tile.run)
     elif axes[A].ADDS_ITSELF:
         total = axes[A].FUNCTIONS.total(axes[A].map, firsts[A][1], advance(pointer, walk), mask)
+    elif axes[A].SHARES_TERMS:
+        total = tl.cast(0, tl.float64 if pointer.dtype.element_ty == tl.float64 else tl.float32)
+        for number in tl.static_range(axes[A].TERMS):
+            distance, present, weight, adds = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], number)
+            value = add_terms(pointer + distance, mask & present, walk, firsts, edge, axes, tile, DEPTH + 1)
+            total = tl.where(adds, weigh(total, weight, value), total)
     elif axes[A].LOOP and not axes[A].HAS_BORDER:
         pointer = advance(pointer, walk)
         total = add_groups(zeros(pointer), tile.GROUP)

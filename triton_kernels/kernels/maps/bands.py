@@ -6,8 +6,9 @@ from triton_kernels.kernels.language import (
     columns,
     device_function,
     everywhere,
-    halves,
     joined,
+    masked_halves,
+    pair_mask,
     weigh,
     weigh_if_any,
     widen,
@@ -59,6 +60,27 @@ def add_regular(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.ten
 
 
 @device_function
+def first_shared(map: tl.tuple, first: tl.tensor, stride: tl.tensor, step: tl.tensor) -> tl.tuple:
+    """Finds the weight of each slot for each step. The compiler drops those that a step does not add."""
+    own = first * map.FACTOR if map.GRADIENT else first // map.FACTOR
+    weights = ()
+    for slot in tl.static_range(map.START, map.START + map.SLOTS):
+        output, index = (own + slot, first + step) if map.GRADIENT else (first + step, own + slot)
+        weights = weights + (weight_of(map.whole, output, index),)
+    starts = step * map.FACTOR if map.GRADIENT else (step + map.FACTOR // 2) // map.FACTOR
+    return (own + map.START) * stride, everywhere(), (weights, stride, own, starts)
+
+
+@device_function
+def shared_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tuple:
+    """As in `add_regular`, a slot outside the axis is loaded as zero."""
+    weights, stride, own, starts = found
+    SLOT: tl.constexpr = map.START + NUMBER
+    inside = own + SLOT >= 0 if SLOT < 0 else own + SLOT < map.length if SLOT >= map.OWN else everywhere()
+    return NUMBER * stride, inside, weights[NUMBER], (starts <= NUMBER) & (starts > NUMBER - map.TERMS)
+
+
+@device_function
 def first_uneven(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
     """Finds the weight of each slot; and for pairs, the bits of those that are terms."""
     ALIGNED_TO: tl.constexpr = 1 if map.SKEWED else map.LOAD_WIDTH
@@ -71,8 +93,7 @@ def first_uneven(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl
     if map.PAIRS and map.SLOTS % 2:
         weights = weights + (0.0 * weights[0],)
     for pair in tl.static_range(len(weights) // 2 if map.PAIRS else 0):
-        bits = tl.where(weights[2 * pair] != 0, 0xFFFF, 0) | tl.where(weights[2 * pair + 1] != 0, -0x10000, 0)
-        masks = masks + (bits.to(tl.uint32, bitcast=True),)
+        masks = masks + (pair_mask(weights[2 * pair] != 0, weights[2 * pair + 1] != 0, operand.dtype.element_ty),)
     return vector * stride, everywhere(), (weights, masks, last_vector(map, operand) if map.RAGGED else ())
 
 
@@ -98,7 +119,7 @@ def add_uneven(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tens
     total = tl.full(words[0].shape, 0, found[0][0].dtype)
     for k in tl.static_range(len(found[1]) if map.PAIRS else map.SLOTS):
         if map.PAIRS:
-            low, high = halves(words[k] & found[1][k], DTYPE)
+            low, high = masked_halves(words[k], found[1][k], DTYPE)
             total = weigh(total, found[0][2 * k], low)
             if 2 * k + 1 < map.SLOTS:
                 total = weigh(total, found[0][2 * k + 1], high)
@@ -164,5 +185,6 @@ def add_long(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor
 
 
 REGULAR = MapFunctions(first_regular, total=add_regular)
+SHARED = MapFunctions(first_shared, shared_slot)
 UNEVEN = MapFunctions(first_uneven, total=add_uneven)
 LONG = MapFunctions(first_long, total=add_long)

@@ -5,7 +5,7 @@ A term whose weight is zero is absent, so that a NaN or an infinity does not spr
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function
+from triton_kernels.kernels.language import device_function, everywhere
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.maps.nearest import first_to_reach
 from triton_kernels.kernels.streams import stream_forward, stream_gradient
@@ -83,10 +83,26 @@ def weight_of(map: tl.tuple, output: tl.tensor, index: tl.tensor) -> tl.tensor:
 
 
 @device_function
+def tap_weights(map: tl.tuple, output: tl.tensor, segment: tl.tensor) -> tl.tuple:
+    """`weights_of`, but the first of two taps is moved into the axis. It always has a weight, and needs no mask."""
+    if map.forward.TAPS == 2:
+        at = position(map.forward, output)
+        t = tl.where((segment >= 0) & (segment < map.forward.inputs - 1), at - segment.to(at.dtype), 0.0)
+        weights = 1.0 - t, t
+    else:
+        weights = weights_of(map, output, segment)
+    return weights
+
+
+@device_function
 def first_tap(map: tl.tuple, output: tl.tensor, stride: tl.tensor) -> tl.tuple:
     segment = segment_of(map.forward, output)
-    weights = weights_of(map, output, segment)
-    return (segment - (map.forward.TAPS // 2 - 1)) * stride, weights[0] != 0, (weights, stride)
+    weights = tap_weights(map, output, segment)
+    if map.forward.TAPS == 2:
+        first, present = tl.maximum(segment, 0), everywhere()
+    else:
+        first, present = segment - 1, weights[0] != 0
+    return first * stride, present, (weights, stride)
 
 
 @device_function
@@ -114,5 +130,5 @@ def later_use(map: tl.tuple, found: tl.tuple, number: tl.tensor) -> tl.tuple:
     return number * found[1], weight != 0, weight
 
 
-FORWARD = MapFunctions(first_tap, later_tap, stream=stream_forward, first_output=first_output, weights=weights_of)
+FORWARD = MapFunctions(first_tap, later_tap, stream=stream_forward, first_output=first_output, weights=tap_weights)
 GRADIENT = MapFunctions(first_use, later_use, stream=stream_gradient, first_output=first_output, weights=weights_of)

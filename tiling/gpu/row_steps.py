@@ -1,0 +1,56 @@
+"""Steps that a streaming thread takes within a row: along a weighted axis inside the streamed one.
+
+Their weights are found once and stay in registers. Each function is told the `most` steps that leave enough threads.
+"""
+
+import math
+from dataclasses import replace
+
+from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.gpu.axes import Axis
+from tiling.gpu.maps import Segments
+from tiling.gpu.shares import Share
+from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
+
+REGISTERS = 64  # for the loads of one trip; and as many for sums
+_WEIGHTS = 32  # registers; each weight may need two more for its term's address
+_FULL = 0.8  # of the steps, at the least, are stored
+
+
+def load_registers(terms: int, fast: Share, size: int) -> int:
+    return ceil_div(terms * fast.width * (size if fast.vectors else max(size, 4)), 4)
+
+
+def sharing(inner: list[Share], fast: Share, segments: Segments, size: int, most: int) -> Share | None:
+    """Neighbours along the outermost of `inner` that load their common terms once."""
+    axis, terms = inner[0].axis, math.prod(share.map.terms for share in inner[1:])
+    stride = size * (axis.operand_stride if segments.gradient else axis.result_stride)
+    fills_sectors = segments.gradient or stride % SECTOR_BYTES == 0 or stride >= LINE_BYTES
+    if inner[0] is fast or stride <= SECTOR_BYTES or not fills_sectors:
+        return None
+    for steps, most_loads in (4, REGISTERS), (2, 2 * REGISTERS):
+        sums = steps * fast.width * segments.taps * ceil_div(size, 4)
+        map = steps <= most and sums <= REGISTERS and _is_full(Share(axis, steps)) and axis.map.for_steps(steps)
+        if map and load_registers(map.terms * terms, fast, size) <= most_loads:
+            return Share(axis._replace(map=map), steps)
+    return None
+
+
+def interleaved(inner: list[Share], axes: list[Axis], fast: Share, size: int, most: int) -> Share | None:
+    """For want of planes to walk. Neighbouring shares interleave, so that the lanes of a warp stay neighbours."""
+    for steps in (1 << bits for bits in range(most.bit_length() - 1, 0, -1)):
+        for share in inner:
+            weights = steps * share.width * share.map.terms * ceil_div(size, 4)
+            if share.trip or share.steps > 1 or weights > _WEIGHTS:
+                continue
+            lanes = ceil_div(math.prod(axis.length for axis in axes[: axes.index(share.axis)]), fast.width)
+            for warps in (2, 1):  # between two steps; with more, fewer straddle a gap
+                found = replace(share, steps=steps, apart=next_power_of_2(ceil_div(warps * WARP, lanes)))
+                if _is_full(found):
+                    return found
+    return None
+
+
+def _is_full(share: Share) -> bool:
+    length = share.axis.length // share.width
+    return length >= share.steps * max(share.apart, _FULL * share.count(()))
