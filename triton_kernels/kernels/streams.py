@@ -6,7 +6,7 @@ A thread takes some segments in turn, and holds a sum for each tap of the curren
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, elements, narrow, weigh, weigh_if_any, zeros
+from triton_kernels.kernels.language import device_function, elements, everywhere, narrow, weigh, weigh_if_any, zeros
 from triton_kernels.kernels.terms import add_terms, taken_apart
 from triton_kernels.kernels.tile import SLOW_STEPS, spread
 
@@ -79,10 +79,10 @@ def most_outputs(counts: tl.tensor, tile: tl.tuple) -> tl.tensor:
 
 
 @device_function
-def row_sum(source: tl.tuple, index: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> tl.tensor:
+def row_sum(source: tl.tuple, index: tl.tensor, present: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> tl.tensor:
     pointer, used, walk, firsts = source
     pointer += index * elements(tile.stream.operand_stride, index)
-    return add_terms(pointer, used, walk, firsts, tl.constexpr(0), axes, tile, 0)
+    return add_terms(pointer, used & present, walk, firsts, tl.constexpr(0), axes, tile, 0)
 
 
 @device_function
@@ -90,17 +90,19 @@ def output_rows(source: tl.tuple, first: tl.tensor, last: tl.tensor, axes: tl.tu
     """The sums of a trip's rows. Those past `last` repeat it: a masked load costs more than one that is made twice."""
     if tile.stream.SIDE_BY_SIDE:
         index = tl.minimum(first + spread(tile.stream.ROWS, SLOW_STEPS, False), last)
-        rows = taken_apart(row_sum(source, index, axes, tile), SLOW_STEPS, tile.stream.ROWS)
+        rows = taken_apart(row_sum(source, index, everywhere(), axes, tile), SLOW_STEPS, tile.stream.ROWS)
     else:
         rows = ()
         for row in tl.static_range(tile.stream.ROWS):
-            rows = rows + (row_sum(source, tl.minimum(first + row, last), axes, tile),)
+            rows = rows + (row_sum(source, tl.minimum(first + row, last), everywhere(), axes, tile),)
     return rows
 
 
 @device_function
 def input_row(source: tl.tuple, index: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> tl.tensor:
-    return row_sum(source, tl.minimum(tl.maximum(index, 0), tile.stream.inputs - 1), axes, tile)
+    """Beyond the axis, the first of two taps is the row at its end. Of four, no such tap has a weight."""
+    within = tl.minimum(tl.maximum(index, 0), tile.stream.inputs - 1)
+    return row_sum(source, within, everywhere() if tile.stream.TAPS == 2 else within == index, axes, tile)
 
 
 @device_function
