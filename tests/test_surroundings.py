@@ -96,6 +96,7 @@ def compiled_backward(function, x):
     return x.grad
 
 
+@pytest.mark.slow
 @each_example
 def test_compiled_autograd_after_an_eager_forward(shape, function):
     x = random(*shape)

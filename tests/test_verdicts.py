@@ -49,6 +49,7 @@ LONG_SUMS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tolerance", ["strict", "rounding"])
 @pytest.mark.parametrize("case", LONG_SUMS)
 def test_a_long_sum_excuses_no_garbage(case, tolerance):
