@@ -128,6 +128,7 @@ _WEIGHTED_NEIGHBOURS: list[tuple[str, tuple[int, ...], tuple[int, ...], str, dic
     ("x2", (8, 128, 96, 128), (192, 256), "bilinear", {}),
     ("x2_aligned", (8, 128, 96, 128), (192, 256), "bilinear", _ALIGNED),
     ("x2_cl", (8, 128, 96, 128), (192, 256), "bilinear", _LAST),
+    ("x2_one_image_cl", (1, 3, 1080, 1920), (2160, 3840), "bilinear", _LAST),
     ("x3", (7, 61, 96, 128), (288, 384), "bilinear", {}),
     ("x4_odd", (7, 61, 63, 85), (252, 340), "bilinear", {}),
     ("x4_cl21", (8, 21, 128, 128), (512, 512), "bilinear", _LAST),

@@ -49,7 +49,13 @@ def test_cliff(workload):
         assert emulated(sampling.measure, workload)["faults"] == []
 
 
-@each([workloads.group("weighted")[at] for at in (0, 1, 2, 4, 7, 9, 10)])
+STEPPING = "linear_x2_one_image_cl/float32", "linear_x4_cl21_grad/bfloat16"
+
+
+@each(
+    [workloads.group("weighted")[at] for at in (0, 1, 2, 4, 7, 9, 10, 11)]
+    + [w for w in workloads.group("weighted_neighbour") if w.name in STEPPING]
+)
 def test_some_with_weights(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
     checked_counts(workload)

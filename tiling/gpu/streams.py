@@ -83,6 +83,7 @@ def _unrolled_stream(
     threads: int,
     most_steps: int,
 ) -> Tile:
+    """A thread needs enough elements of each row to pay for its weights: from steps within the row, and from planes."""
     axis, usual = _summed(axes)[0], max(segments.outputs, 1)
     shared = row_steps.sharing(inner, fast, segments, size, most_steps) if inner else None
     inner, together = _in_trips([shared, *inner[1:]] if shared else inner), shared.steps if shared else 1
@@ -110,9 +111,8 @@ def _unrolled_stream(
         length = min(length, length + 1, key=lambda n: ceil_div(segments.length, n) * (n + segments.taps))
     stream = Stream(axis, _numbered(axis, segments, length), segments, length, ceil_div(usual, ceil_div(usual, rows)))
     shares = _ordered(axes, [fast, *inner, *walk, stream.parts], size)
-    return Tile(
-        "stepping stream" if within > 1 else "stream", shares, shares[0], threads, may_spill=False, stream=stream
-    )
+    variant = "stepping stream" if within > 1 else "stream"
+    return Tile(variant, shares, shares[0], threads, may_spill=False, stream=stream)
 
 
 def _in_trips(inner: list[Share]) -> list[Share]:
