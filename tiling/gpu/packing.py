@@ -50,11 +50,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     axis, fast, cut, bordered = share.axis, share is tile.fast, roles.cut, roles.skippable
     extents = [stop - start for start, stop in map(share.extent, boxes)] if share.steps > 1 else [1]
     overlaps, most_early = 1 < share.steps <= min(extents), share.steps - 1
-    tests_weigh = tile.variant in (
-        "elements",
-        "stream",
-        "stepping stream",
-    )  # one for each step is a real part of their cost
+    tests_weigh = tile.variant == "elements" or tile.stream  # one for each step is a real part of their cost
     if tests_weigh and axis.is_planes and share.apart == 1:
         most_early = next_power_of_2(max(-extent % share.steps for extent in extents) + 1) - 1
     border, per_step = share.map.border or (), 1 if share.vectors else share.width
