@@ -159,6 +159,18 @@ def test_a_fork_beside_a_busy_thread(mode):
     assert finished.returncode == 0, finished.stderr[-3000:]
 
 
+@pytest.mark.parametrize("into", [False, True])
+def test_a_fork_waits_until_a_first_call_has_launched_and_for_no_later_one(into):
+    x, held = random(1, 2, 4), []
+    options = {"out": x.new_empty(1, 2, 8)} if into else {}
+    with (
+        mock.patch.object(launch_cache, "_cache", {}),
+        mock.patch.object(launcher.Launcher, "__call__", lambda *_: held.append(launcher.LOCK._is_owned())),
+    ):
+        tk.upsample_nearest(x, 8, **options), tk.upsample_nearest(x, 8, **options)
+    assert held == [True, False]
+
+
 @pytest.mark.parametrize("error", [ValueError, TypeError])
 @pytest.mark.parametrize("where", ["planner", "launch"])
 def test_a_fault_of_ours_is_no_fallback(error, where):

@@ -34,7 +34,11 @@ clear = _cache.clear
 def run(operator: "Operator", operand: torch.Tensor, arguments: Arguments, platform: str = "") -> torch.Tensor:
     """The result in a new tensor."""
     key = operator, arguments, platform, _facts(operand)
-    shape, strides, launch = _cache.get(key) or _remember(key, operand, None, None)
+    if (prepared := _cache.get(key)) is None:
+        with launcher.LOCK:
+            _remember(key, operand, None, None)
+            return run(operator, operand, arguments, platform)
+    shape, strides, launch = prepared
     result = operand.new_empty_strided(shape, strides)
     if launch:
         launch(operand, result)
@@ -51,7 +55,11 @@ def run_into(
 ) -> torch.Tensor:
     """The result, or what `blocks` own of it, in `out`."""
     key = operator, arguments, platform, _facts(operand), _facts(out), blocks
-    if launch := (_cache.get(key) or _remember(key, operand, out, blocks)).launcher:
+    if (prepared := _cache.get(key)) is None:
+        with launcher.LOCK:
+            _remember(key, operand, out, blocks)
+            return run_into(out, operator, operand, arguments, platform, blocks)
+    if launch := prepared.launcher:
         if overlap.overlap(operand, out):
             raise RefusedValueError(f"out must not share memory with {operator.operand_name}, but the two overlap")
         launch(operand, out)
@@ -67,24 +75,24 @@ def _facts(tensor: torch.Tensor) -> tuple[Any, ...]:
     return tensor.shape, tensor.stride(), tensor.dtype, tensor.device, tensor.data_ptr() % 16 == 0
 
 
-def _remember(key: tuple[Any, ...], operand: torch.Tensor, out: torch.Tensor | None, blocks: Blocks) -> Prepared:
+def _remember(key: tuple[Any, ...], operand: torch.Tensor, out: torch.Tensor | None, blocks: Blocks) -> None:
+    """Callers hold the lock until their launch is made. A fork that waited for it comes at once, and must not find
+    PyTorch setting an operator up for its first call: the child would wait for that forever."""
     operator, arguments, platform, *_ = key
-    with launcher.LOCK:
-        problem = operator.problem(operand, arguments)
-        plan = ascend_plan(operator.name, problem, platform)
-        if plan and blocks and not 0 <= blocks[0] <= blocks[-1] < len(plan.blocks):
-            raise RefusedValueError(f"blocks must be indices from 0 to {len(plan.blocks) - 1}, got {list(blocks)}")
-        if out is not None:
-            _check_out(out, operand, problem.result_shape)
-        if not (operand.is_meta or devices.accepts(operand.device)):
-            raise RuntimeError(
-                f"{operator.operand_name} is on {operand.device}, where Triton has no driver. Move it to a GPU, or set "
-                "TRITON_INTERPRET=1 before Triton is imported to run the kernels in its interpreter."
-            )
-        prepared = _cache[key] = prepare(problem, operand, out, plan, blocks)
-        if len(_cache) > CACHE_SIZE:
-            del _cache[next(iter(_cache))]
-    return prepared
+    problem = operator.problem(operand, arguments)
+    plan = ascend_plan(operator.name, problem, platform)
+    if plan and blocks and not 0 <= blocks[0] <= blocks[-1] < len(plan.blocks):
+        raise RefusedValueError(f"blocks must be indices from 0 to {len(plan.blocks) - 1}, got {list(blocks)}")
+    if out is not None:
+        _check_out(out, operand, problem.result_shape)
+    if not (operand.is_meta or devices.accepts(operand.device)):
+        raise RuntimeError(
+            f"{operator.operand_name} is on {operand.device}, where Triton has no driver. Move it to a GPU, or set "
+            "TRITON_INTERPRET=1 before Triton is imported to run the kernels in its interpreter."
+        )
+    _cache[key] = prepare(problem, operand, out, plan, blocks)
+    if len(_cache) > CACHE_SIZE:
+        del _cache[next(iter(_cache))]
 
 
 def prepare(
