@@ -79,6 +79,7 @@ def test_blocks_through_the_public_functions(entry):
         ("circular_pad_grad", "Ascend910B3", {"input_shape": (3, 15, 4, 8), "pad": (1, 1, 1, 1)}),
     ],
 )
+@pytest.mark.slow
 def test_tuned_tiles_follow_blocks(op, platform, problem):
     case = Case.of(op, dtype="float16", **problem)
     here_and_compiled(check_blocks, case, platform, TUNED)

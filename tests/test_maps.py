@@ -61,7 +61,7 @@ SAMPLES = [
     *weighted(80, "bilinear", align_corners=True),
     *weighted(100, "bilinear", align_corners=True),
     *weighted(29, "bicubic"),
-    weighted(1700, "bilinear")[1],
+    LONG := weighted(1700, "bilinear")[1],
     *(sample for mode in MODES for sides in [(1, 2), (8, -16), (30, 25)] for sample in padding(mode, *sides)),
     padding("reflect", -LENGTH, 0)[1],
     *(sample for window in [(8, 8), (16, 8), (9, 2), (3, 5), (33, 1)] for sample in windows(*window)),
@@ -99,7 +99,9 @@ def describe(sample):
 
 
 @pytest.mark.parametrize("axis", [2, 3])
-@pytest.mark.parametrize("sample", SAMPLES, ids=describe)
+@pytest.mark.parametrize(
+    "sample", [pytest.param(sample, marks=[pytest.mark.slow] * (sample is LONG)) for sample in SAMPLES], ids=describe
+)
 def test_a_map_in_every_tile(sample, axis):
     case = case_of(sample, axis)
     results, operand = {}, operand_of(case)

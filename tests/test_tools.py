@@ -124,6 +124,7 @@ def cells():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tool", "way", "promise"), list(cells()))
 def test_cell(tool, way, promise):
     torch.compiler.reset()

@@ -26,6 +26,7 @@ def test_a_small_case_by_hand():
     assert torch.autograd.grad(y, x, values(1, 2, 3, 4))[0].tolist() == [[[3.25, 6.75]]]
 
 
+@pytest.mark.slow
 def test_16_bit_gradients_do_not_stall():
     ones = torch.ones(1, 1, 48, 64, dtype=torch.float16, device=DEVICE)
     assert tk.resize_grad(ones, (1, 1, 1, 1), mode="bicubic").item() == 3072
