@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import inspect
 import random
 from itertools import product
 
@@ -75,7 +76,7 @@ def case_of(sample, axis):
 
 def every_kind_of_map(base=Map):
     ours = [kind for kind in base.__subclasses__() if kind.__module__.startswith("tiling")]
-    return {found for kind in ours for found in (kind, *every_kind_of_map(kind))}
+    return {found for kind in ours for found in (kind, *every_kind_of_map(kind)) if not inspect.isabstract(found)}
 
 
 def test_the_samples_reach_every_kind_of_map():

@@ -11,7 +11,7 @@ from triton_kernels.kernels import gather, terms
 pytestmark = pytest.mark.skipif(ON_GPU, reason="it hooks the interpreter")
 
 CASE = Case.of("circular_pad_grad", dtype="float32", input_shape=(2, 3, 5, 6), pad=(1, 1, 1, 1))
-TILE, TARGETS, LOAD = gather.run_tile, gather.targets, terms.load
+TARGETS, LOAD = gather.targets, terms.load
 
 
 def load_past_the_view(pointer, mask, *rest):
@@ -27,8 +27,9 @@ def store_past_the_end(result, *rest):
 
 
 def store_twice(*arguments):
-    TILE(*arguments)
-    TILE(*arguments)
+    pointer, owned = TARGETS(*arguments)
+    tl.store(pointer, 0.0, owned)
+    return pointer, owned
 
 
 def store_unmasked(result, owned, *rest):
@@ -53,7 +54,7 @@ def sliced_operand():
         (terms, "load", load_past_the_view, "load lies outside"),
         (terms, "load", load_unmasked, "load lies outside"),
         (gather, "targets", store_past_the_end, "store lies outside"),
-        (gather, "run_tile", store_twice, "stored twice"),
+        (gather, "targets", store_twice, "stored twice"),
         (gather, "targets", store_unmasked, "stored twice"),
         (gather, "targets", store_too_little, "never stored"),
     ],

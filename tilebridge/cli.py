@@ -49,17 +49,11 @@ for _name, (_kind, _help) in dict.fromkeys(item for family in OPERATORS.values()
     _PROBLEM_OPTIONS[_name] = _kind, f"{_PROBLEM_OPTIONS[_name][1]} {_help}" if _name in _PROBLEM_OPTIONS else _help
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+@app.callback(invoke_without_command=True)
+def _show_version(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    if version:
         typer.echo(f"tilebridge {tilebridge.__version__}")
         raise typer.Exit
-
-
-@app.callback()
-def _before_any_command(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
-) -> None:
-    pass
 
 
 def _with_problem_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -40,10 +40,6 @@ def choice(name: str, value: Any, valid: Collection[str]) -> str:
     return value
 
 
-def dtype(value: Any) -> str:
-    return choice("dtype", value, ELEMENT_BYTES)
-
-
 def either(values: tuple[int, ...]) -> str:
     return " or ".join(map(str, values))
 

@@ -5,12 +5,27 @@
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from tiling import checks
 from tiling.gpu.maps import Map
 
 Shape = tuple[int, ...]
+
+
+class Stated(NamedTuple):
+    """The fields of every problem. Only the shape is checked yet, since the rest depends on the family."""
+
+    dtype: Any
+    input_shape: Shape
+    backward: bool
+    layout: Any
+
+    def checked(self, layouts: Collection[str], dtypes: Collection[str] = checks.ELEMENT_BYTES) -> "Stated":
+        layout = checks.choice("layout", "contiguous" if self.layout is None else self.layout, layouts)
+        return Stated(checks.choice("dtype", self.dtype, dtypes), self.input_shape, self.backward, layout)
 
 
 @dataclass(frozen=True)

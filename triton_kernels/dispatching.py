@@ -80,4 +80,4 @@ def _call_into(
     if not (internals.is_plain(operand) and internals.is_plain(out)):
         raise RefusedTypeError(f"out and {operator.operand_name} must be plain tensors, not lazy or wrapped ones")
     chosen = None if blocks is None else normalising.block_indices(blocks)
-    return launch_cache.run_into(out, operator, operand, arguments, platform, chosen)
+    return launch_cache.run(operator, operand, arguments, platform, (out, chosen))

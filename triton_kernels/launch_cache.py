@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Arguments = tuple[Any, ...]  # those of an operator's schema, hashable
 Blocks = tuple[int, ...] | None
+Into = tuple[torch.Tensor, Blocks]
 
 CACHE_SIZE = 1024
 
@@ -31,40 +32,26 @@ _cache: dict[tuple[Any, ...], Prepared] = {}
 clear = _cache.clear
 
 
-def run(operator: "Operator", operand: torch.Tensor, arguments: Arguments, platform: str = "") -> torch.Tensor:
-    """The result in a new tensor."""
-    key = operator, arguments, platform, _facts(operand)
-    if (prepared := _cache.get(key)) is None:
-        with launcher.LOCK:
-            _remember(key, operand, None, None)
-            return run(operator, operand, arguments, platform)
-    shape, strides, launch = prepared
-    result = operand.new_empty_strided(shape, strides)
-    if launch:
-        launch(operand, result)
-    return result
-
-
-def run_into(
-    out: torch.Tensor,
-    operator: "Operator",
-    operand: torch.Tensor,
-    arguments: Arguments,
-    platform: str = "",
-    blocks: Blocks = None,
+def run(
+    operator: "Operator", operand: torch.Tensor, arguments: Arguments, platform: str = "", into: Into | None = None
 ) -> torch.Tensor:
-    """The result, or what `blocks` own of it, in `out`."""
-    key = operator, arguments, platform, _facts(operand), _facts(out), blocks
+    """The result in a new tensor. Or with `into`, in that one: all of it, or what those blocks own."""
+    key = operator, arguments, platform, _facts(operand), into and (_facts(into[0]), into[1])
     if (prepared := _cache.get(key)) is None:
+        # The lock is held until the launch is made. A fork that waited for it comes at once, and must not find PyTorch
+        # setting an operator up for its first call: the child would wait for that forever.
         with launcher.LOCK:
-            _remember(key, operand, out, blocks)
-            return run_into(out, operator, operand, arguments, platform, blocks)
-    if launch := prepared.launcher:
-        if overlap.overlap(operand, out):
+            _remember(key, operand, *into or (None, None))
+            return run(operator, operand, arguments, platform, into)
+    shape, strides, launch = prepared
+    result = into[0] if into else operand.new_empty_strided(shape, strides)
+    if launch:
+        if into and overlap.overlap(operand, result):
             raise RefusedValueError(f"out must not share memory with {operator.operand_name}, but the two overlap")
-        launch(operand, out)
-        torch.autograd.graph.increment_version(out)
-    return out
+        launch(operand, result)
+        if into:
+            torch.autograd.graph.increment_version(result)
+    return result
 
 
 def ascend_plan(op: str, problem: Problem, platform: str) -> Plan | None:
@@ -76,8 +63,6 @@ def _facts(tensor: torch.Tensor) -> tuple[Any, ...]:
 
 
 def _remember(key: tuple[Any, ...], operand: torch.Tensor, out: torch.Tensor | None, blocks: Blocks) -> None:
-    """Callers hold the lock until their launch is made. A fork that waited for it comes at once, and must not find
-    PyTorch setting an operator up for its first call: the child would wait for that forever."""
     operator, arguments, platform, *_ = key
     problem = operator.problem(operand, arguments)
     plan = ascend_plan(operator.name, problem, platform)

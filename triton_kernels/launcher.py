@@ -6,6 +6,7 @@ import functools
 import pkgutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,19 +24,13 @@ LOCK = locks.fork_safe()  # neither the interpreter nor a first compile is safe 
 
 _BITS_AS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _LANE_REGISTERS = 2048  # of an SM, for all warps together
-_STAY = contextlib.nullcontext()
 _KERNELS: dict[tuple[Any, ...], Any] = {}  # Triton keeps them too, but takes a millisecond to find one
 _CAPTURED_TABLES: dict[int, torch.Tensor] = {}
 
 
-class _StandInPointer:
+def _stand_in_pointer(dtype: torch.dtype, aligned: bool) -> Any:
     """All that the compiler asks of a tensor."""
-
-    def __init__(self, dtype: torch.dtype, aligned: bool) -> None:
-        self.dtype, self._address = dtype, 0 if aligned else dtype.itemsize
-
-    def data_ptr(self) -> int:
-        return self._address
+    return SimpleNamespace(dtype=dtype, data_ptr=lambda: 0 if aligned else dtype.itemsize)
 
 
 @functools.cache
@@ -108,7 +103,7 @@ class Launcher:
             raise RuntimeError("a tensor has elements but no memory: its storage may have been freed")
         if INTERPRETED:
             self._interpret(operand, result)
-        elif self._table is None and (self._device_index is None or self._is_current()):
+        elif self._table is None and self._is_current():
             self._run(self._driver.get_current_stream(self._device_index), operand, result)
         else:
             with self._on_device():
@@ -117,17 +112,17 @@ class Launcher:
                 self._run(self._driver.get_current_stream(self._device_index), operand, result)
 
     def _is_current(self) -> bool:
-        return bool(self._device_index == self._driver.get_current_device())
+        return self._device_index is None or self._device_index == self._driver.get_current_device()
 
     def _on_device(self) -> contextlib.AbstractContextManager[Any]:
         """Triton compiles for, and launches on the current stream of, the current device."""
-        if self._device_index is None or self._is_current():
-            return _STAY
+        if self._is_current():
+            return contextlib.nullcontext()
         return self._driver.get_device_interface().device(self._device_index)
 
     def _compile(self, aligned: tuple[bool, bool]) -> Any:
-        pointers = [_StandInPointer(self._dtype, flag) for flag in aligned]
-        table = None if self._table is None else _StandInPointer(self._index_dtype, True)
+        pointers = [_stand_in_pointer(self._dtype, flag) for flag in aligned]
+        table = None if self._table is None else _stand_in_pointer(self._index_dtype, True)
         stand_in = 2**40 + 3 if self._index_dtype == torch.int64 else 3
         options = {"num_warps": self.launch.warps, "enable_fp_fusion": False, "sanitize_overflow": False}
         if not self.launch.may_spill and self._driver.get_current_target().backend == "cuda":

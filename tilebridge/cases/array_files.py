@@ -146,13 +146,8 @@ def _read_torch(path: Path) -> np.ndarray:
         loaded = _only(path, list(named.values()), list(named))
     if not isinstance(loaded, torch.Tensor):
         raise ValueError(f"{path} must hold one tensor, got a {type(loaded).__name__}")
-    if (
-        loaded.layout != torch.strided
-        or loaded.is_complex()
-        or loaded.is_quantized
-        or loaded.is_meta
-        or loaded.is_nested
-    ):
+    unusual = loaded.is_complex() or loaded.is_quantized or loaded.is_meta or loaded.is_nested
+    if unusual or loaded.layout != torch.strided:
         kind = "nested" if loaded.is_nested else "meta" if loaded.is_meta else loaded.layout
         raise ValueError(f"{path} must hold a dense tensor of real values, got a {kind} one of {loaded.dtype}")
     return to_array(loaded)

@@ -65,21 +65,12 @@ class SourcedFamily(Family):
         sources = {axis: self.source(axis, np.r_[box[axis]]) for axis in self.axes}
         for axis in sorted(sources, key=lambda axis: len(sources[axis]) / operand.shape[axis]):  # the least first
             values = values[(slice(None),) * axis + (sources[axis],)]
-        return _Copied(values)
-
-
-class _Copied(Slab):
-    def __init__(self, values: np.ndarray) -> None:
-        self.values = values
-
-    def total(self, of: Elementwise = np.asarray) -> np.ndarray:
-        return of(self.values)
-
-    def addends(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.arange(self.values.size), self.values.ravel()
+        return _Summed(values, {}, values.shape)
 
 
 class _Summed(Slab):
+    """Along the axes of `sources`. With none, it is its values, bit for bit."""
+
     def __init__(self, values: np.ndarray, sources: dict[int, np.ndarray], shape: tuple[int, ...]) -> None:
         self.values, self.sources, self.shape = values, sources, shape
 

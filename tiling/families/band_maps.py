@@ -16,8 +16,18 @@ _PIECE = 32  # slots in each trip of a long band
 _NEAR_LANES = 8  # bytes; further apart, a warp's loads waste less of their first and last lines
 
 
+@dataclass(frozen=True)
+class BandMap(Map):
+    weighted = True
+    whole: "WeightedMap"  # that it stands for
+
+    @property
+    def density(self) -> float:
+        return self.whole.density
+
+
 class RegularParameters(NamedTuple):
-    whole: Any  # those of the map that it stands for
+    whole: Any  # that map's
     length: int  # of the operand's axis
     PIECES: tuple[tuple[int, int], ...]  # the first slot and the width of each load
     STARTS: tuple[int, ...]  # the slot of each result's first term
@@ -28,12 +38,11 @@ class RegularParameters(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RegularBandMap(Map):
+class RegularBandMap(BandMap):
     """By a whole factor, every thread's `width` results find their terms in the same slots."""
 
     functions = "bands.REGULAR"
-    weighted = adds_itself = True
-    whole: "WeightedMap"
+    adds_itself = True
     factor: int
     width: int
     load_width: int
@@ -42,10 +51,6 @@ class RegularBandMap(Map):
     @property
     def terms(self) -> int:
         return self.whole.taps * (self.factor if self.gradient else 1)
-
-    @property
-    def density(self) -> float:
-        return self.whole.density
 
     def parameters(self, usage: Usage) -> RegularParameters:
         factor, taps, results = self.factor, self.whole.taps, range(self.width)
@@ -76,12 +81,11 @@ class SharedParameters(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SharedBandMap(Map):
+class SharedBandMap(BandMap):
     """A regular band of two taps on a slow axis. Its results are a thread's steps, and a slot is an inner sum."""
 
     functions = "bands.SHARED"
-    weighted = shares_terms = True
-    whole: "WeightedMap"
+    shares_terms = True
     factor: int
     steps: int
     gradient: bool
@@ -98,10 +102,6 @@ class SharedBandMap(Map):
     @property
     def terms(self) -> int:
         return self._own + 2 * self._beyond
-
-    @property
-    def density(self) -> float:
-        return self.whole.density
 
     def parameters(self, usage: Usage) -> SharedParameters:
         whole = self.whole
@@ -123,14 +123,14 @@ class UnevenParameters(NamedTuple):
 
 
 @dataclass(frozen=True)
-class UnevenBandMap(Map):
+class UnevenBandMap(BandMap):
     """A gradient with one result for each thread, and a weight for each slot.
 
     If it is `skewed`, rows are not aligned, and the vectors that are loaded are shifted down to the first term.
     """
 
     functions = "bands.UNEVEN"
-    weighted = adds_itself = True
+    adds_itself = True
     whole: "WeightedGradMap"
     slots: int
     load_width: int
@@ -141,10 +141,6 @@ class UnevenBandMap(Map):
     @property
     def terms(self) -> int:
         return self.slots
-
-    @property
-    def density(self) -> float:
-        return self.whole.density
 
     def parameters(self, usage: Usage) -> UnevenParameters:
         flags = self.skewed and self.end % self.load_width > 0, self.skewed, self.pairs, self.whole.starts_on_inputs
@@ -160,11 +156,11 @@ class LongParameters(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LongBandMap(Map):
+class LongBandMap(BandMap):
     """A gradient by a large factor. Its band is loaded in a loop, which finds the weights of each piece anew."""
 
     functions = "bands.LONG"
-    weighted = adds_itself = in_pieces = True
+    adds_itself = in_pieces = True
     whole: "WeightedGradMap"
     load_width: int
     element_bytes: int
@@ -173,10 +169,6 @@ class LongBandMap(Map):
     def terms(self) -> int:
         """Single loads each take registers for an address, and doubles take two."""
         return _PIECE // (2 if self.load_width == 1 else 1) // ceil_div(self.element_bytes, 4)
-
-    @property
-    def density(self) -> float:
-        return self.whole.density
 
     def parameters(self, usage: Usage) -> LongParameters:
         trips = ceil_div(self.whole.span(self.load_width), self.terms)

@@ -11,7 +11,9 @@ from tiling.families.nearest_maps import NearestMap, cheapest_maps
 from tiling.families.resizing import Resizing, size_and_scales
 from tiling.gpu.maps import Map
 from tiling.layouts import LAYOUTS
-from tiling.problems import Shape
+from tiling.problems import Shape, Stated
+
+_Ranks = dict[str, tuple[int, ...]]  # that each layout may have
 
 
 @dataclass(frozen=True)
@@ -31,29 +33,17 @@ class Upsample(Resizing):
         return dict(enumerate(cheapest_maps(forward, self.backward), 2))
 
 
-def _upsample(
-    ranks: dict[str, tuple[int, ...]],
-    backward: bool,
-    /,
-    *,
-    dtype: str,
-    input_shape: Any,
-    output_size: Any,
-    scales: Any = None,
-    exact: bool = False,
-    layout: str | None = None,
-) -> Upsample:
-    layout = checks.choice("layout", "contiguous" if layout is None else layout, ranks)
-    shape = checks.shape("input_shape", input_shape)
+def _upsample(ranks: _Ranks, stated: Stated, /, output_size: Any, scales: Any = None, exact: bool = False) -> Upsample:
+    _, shape, _, layout = stated = stated.checked(ranks)
     if len(shape) not in ranks[layout]:
         blocked = "; rank 5 needs layout='nc1hwc0'" if len(shape) == 5 and "nc1hwc0" in ranks else ""
         raise RefusedValueError(f"input_shape must have rank {checks.either(ranks[layout])}, got {shape}{blocked}")
     size, factors = size_and_scales(shape, 2 if layout == "nc1hwc0" else len(shape) - 2, output_size, scales)
-    return Upsample(checks.dtype(dtype), shape, backward, layout, size, factors, checks.flag("exact", exact))
+    return Upsample(*stated, size, factors, checks.flag("exact", exact))
 
 
 OPERATORS = {
-    "upsample_nearest": partial(_upsample, dict.fromkeys(LAYOUTS, (3, 4, 5)), False),
-    "upsample_nearest2d_grad": partial(_upsample, dict.fromkeys(LAYOUTS, (3, 4)) | {"nc1hwc0": (5,)}, True),
-    "upsample_nearest3d_grad": partial(_upsample, dict.fromkeys(LAYOUTS, (5,)), True),
+    "upsample_nearest": partial(_upsample, dict.fromkeys(LAYOUTS, (3, 4, 5))),
+    "upsample_nearest2d_grad": partial(_upsample, dict.fromkeys(LAYOUTS, (3, 4)) | {"nc1hwc0": (5,)}),
+    "upsample_nearest3d_grad": partial(_upsample, dict.fromkeys(LAYOUTS, (5,))),
 }

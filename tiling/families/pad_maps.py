@@ -78,15 +78,12 @@ class PadGradMap(PadMap):
 
     functions = "pad.GRADIENT"
     cost = 0
+    spacing = 1
 
     @property
     def terms(self) -> int:
         overlap = max(self.left.start, self.right.start) < min(self.left.stop, self.right.stop)
         return 3 if overlap else 2 if self.left.stop or self.right.stop else 1
-
-    @property
-    def spacing(self) -> int:
-        return 1
 
     @property
     def origin(self) -> int:

@@ -1,5 +1,6 @@
 """Padding in each of `pad_maps.MODES`, and its gradient."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ from tiling.checks import RefusedValueError
 from tiling.families.pad_maps import MODES
 from tiling.gpu.maps import Map
 from tiling.layouts import LAYOUTS, has_channels_last
-from tiling.problems import Problem, Shape
+from tiling.problems import Problem, Shape, Stated
 
 _ENTRIES = {"circular_pad_grad": (4, 6), "reflection_pad3d_grad": (6,), "pad_grad": (2, 4, 6)}
 
@@ -50,20 +51,9 @@ def _pad_entries(pad: Any, entries: tuple[int, ...], shape: Shape) -> tuple[int,
     return amounts
 
 
-def _pad(
-    entries: tuple[int, ...],
-    backward: bool,
-    mode: str,
-    /,
-    *,
-    dtype: str,
-    input_shape: Any,
-    pad: Any,
-    layout: str | None = None,
-) -> Pad:
-    layout = checks.choice("layout", "contiguous" if layout is None else layout, LAYOUTS)
-    shape = checks.shape("input_shape", input_shape)
-    problem = Pad(checks.dtype(dtype), shape, backward, layout, _pad_entries(pad, entries, shape), mode)
+def _pad(op: str, mode: str, stated: Stated, /, pad: Any) -> Pad:
+    shape = stated.input_shape
+    problem = Pad(*stated.checked(LAYOUTS), _pad_entries(pad, _ENTRIES[op], shape), mode)
     sides = problem.sides
     for axis in range(len(shape) - len(problem.pad) // 2, len(shape)):
         try:
@@ -72,15 +62,15 @@ def _pad(
             came = f"got {sides[axis]} for axis {axis}, of length {shape[axis]}"
             raise RefusedValueError(f"{rule}: {came}") from None
     checks.shape("input_shape plus pad", problem.output_shape)
-    if layout == "channels_last" and not has_channels_last(len(shape), len(problem.pad) // 2):
+    if problem.layout == "channels_last" and not has_channels_last(len(shape), len(problem.pad) // 2):
         raise RefusedValueError(
             f"layout channels_last needs a batched 2-D or 3-D pad, got shape {shape}, pad {problem.pad}"
         )
     return problem
 
 
-def _any_pad(backward: bool, /, *, mode: str, **arguments: Any) -> Pad:
-    return _pad(_ENTRIES["pad_grad"], backward, checks.choice("mode", mode, MODES), **arguments)
+def _any_pad(stated: Stated, /, pad: Any, mode: str) -> Pad:
+    return _pad("pad_grad", checks.choice("mode", mode, MODES), stated, pad)
 
 
 def unpadded_shape(op: str, padded_shape: Shape, pad: Any) -> Shape:
@@ -95,9 +85,8 @@ def unpadded_shape(op: str, padded_shape: Shape, pad: Any) -> Shape:
     return shape
 
 
-OPERATORS = {
-    "circular_pad_grad": partial(_pad, _ENTRIES["circular_pad_grad"], True, "circular"),
-    "reflection_pad3d_grad": partial(_pad, _ENTRIES["reflection_pad3d_grad"], True, "reflect"),
-    "pad": partial(_any_pad, False),
-    "pad_grad": partial(_any_pad, True),
+OPERATORS: dict[str, Callable[..., Pad]] = {
+    "circular_pad_grad": partial(_pad, "circular_pad_grad", "circular"),
+    "reflection_pad3d_grad": partial(_pad, "reflection_pad3d_grad", "reflect"),
+    **dict.fromkeys(("pad", "pad_grad"), _any_pad),
 }

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 from tiling import checks
 from tiling.arithmetic import ceil_div
-from tiling.checks import RefusedValueError
+from tiling.checks import RefusedTypeError, RefusedValueError
 from tiling.families.window_maps import whole_windows
 from tiling.gpu.maps import Alignment, Load, Lockstep, Map, Usage, Vectors
 from tiling.gpu.parameters import Constant, Divisor, Stride
 from tiling.gpu.strain import WARP, lines_touched, strain
-from tiling.problems import Problem, Shape
+from tiling.layouts import LAYOUTS
+from tiling.problems import Problem, Shape, Stated
 
 _LOCKSTEP_GAIN = 1.1  # at the least
 
@@ -44,15 +45,16 @@ class Unfold(Problem):
         return (*operand_strides[: self.dim], operand_strides[-1], *operand_strides[self.dim + 1 : -1])
 
 
-def _unfold(*, dtype: str, input_shape: Any, dim: Any, size: Any, step: Any) -> Unfold:
-    shape = checks.shape("input_shape", input_shape)
+def _unfold(stated: Stated, /, dim: Any, size: Any, step: Any) -> Unfold:
+    if stated.layout is not None:
+        raise RefusedTypeError(f"unfold_grad takes no layout, got {stated.layout!r}")
     dim, size, step = checks.integer("dim", dim), checks.integer("size", size), checks.integer("step", step)
-    rank = max(len(shape), 1)
+    shape, rank = stated.input_shape, max(len(stated.input_shape), 1)
     if not -rank <= dim < rank:
         raise RefusedValueError(f"dim must be from {-rank} to {rank - 1} for input_shape {shape}, got {dim}")
     if step < 1:
         raise RefusedValueError(f"step must be at least 1, got {step}")
-    problem = Unfold(checks.dtype(dtype), shape, True, "contiguous", dim % rank, size, step)
+    problem = Unfold(*stated.checked(LAYOUTS), dim % rank, size, step)
     if not 0 <= size <= problem.length:
         raise RefusedValueError(f"size must be from 0 to {problem.length}, the length of axis {dim}, got {size}")
     return problem

@@ -1,7 +1,6 @@
 """Linear and bicubic resizing, and their gradients."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from tiling import checks
@@ -12,7 +11,7 @@ from tiling.families.resizing import Resizing, size_and_scales
 from tiling.families.weighted_maps import WeightedGradMap, WeightedMap
 from tiling.gpu.maps import Map
 from tiling.layouts import LAYOUTS
-from tiling.problems import Shape
+from tiling.problems import Shape, Stated
 
 RANKS = {"linear": 3, "bilinear": 4, "trilinear": 5, "bicubic": 4}
 _LARGEST_STEP = 2.0**40  # beyond it the map is the same, and positions could overflow
@@ -49,24 +48,12 @@ class Resize(Resizing):
         return {**maps}
 
 
-def _resize(
-    backward: bool,
-    /,
-    *,
-    dtype: str,
-    input_shape: Any,
-    output_size: Any,
-    mode: str,
-    align_corners: bool = False,
-    scales: Any = None,
-    layout: str | None = None,
-) -> Resize:
-    layout = checks.choice("layout", "contiguous" if layout is None else layout, LAYOUTS)
-    shape, rank = checks.shape("input_shape", input_shape), RANKS[checks.choice("mode", mode, RANKS)]
+def _resize(stated: Stated, /, output_size: Any, mode: str, align_corners: bool = False, scales: Any = None) -> Resize:
+    shape, rank = stated.input_shape, RANKS[checks.choice("mode", mode, RANKS)]
     if len(shape) != rank:
         raise RefusedValueError(f"input_shape must have rank {rank} for mode {mode!r}, got {shape}")
     fields = *size_and_scales(shape, rank - 2, output_size, scales), mode, checks.flag("align_corners", align_corners)
-    return Resize(checks.choice("dtype", dtype, checks.SUMMED_DTYPES), shape, backward, layout, *fields)
+    return Resize(*stated.checked(LAYOUTS, checks.SUMMED_DTYPES), *fields)
 
 
-OPERATORS = {"resize": partial(_resize, False), "resize_grad": partial(_resize, True)}
+OPERATORS = dict.fromkeys(("resize", "resize_grad"), _resize)

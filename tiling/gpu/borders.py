@@ -4,6 +4,7 @@ import math
 
 from tiling.arithmetic import ceil_div
 from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
 from tiling.gpu.shares import Share, Tile
 from tiling.gpu.strain import L1_LIMIT, LINE_BYTES, WARP
@@ -63,11 +64,11 @@ def slab_positions(fast: Share, others: list[Axis], element_bytes: int, threads:
     return few if terms(threads) > _SLAB_GAIN * terms(few) else threads
 
 
-def is_small_cube(axes: list[Axis], element_bytes: int) -> bool:
+def is_small_cube(job: Job) -> bool:
     """Of a large 16-bit problem. It needs the most addresses for its bytes, and there are few such shapes."""
-    sides = [axis.length for axis in axes[:3] if axis.map.border]
+    sides = [axis.length for axis in job.axes[:3] if axis.map.border]
     cube = len(sides) == 3 and sides[0] == sides[1] == sides[2] in _CUBE_SIDES
-    return cube and element_bytes == 2 and math.prod(axis.length for axis in axes) >= _LARGE
+    return cube and job.size == 2 and job.elements >= _LARGE
 
 
 def slots(share: Share) -> list[int]:
@@ -88,11 +89,8 @@ def crowds_the_cache(fast: Share, others: list[Axis], element_bytes: int) -> boo
     if not fast.map.border:
         return False
     growth = [1 + _touching(share, 0) for share in (fast, *map(Share, others))]
-    loads, covered = (
-        fast.width + (1 if one_load_serves(fast) else len(slots(fast))),
-        WARP * fast.width / fast.axis.length,
-    )
-    rows = 1.0
+    loads = fast.width + (1 if one_load_serves(fast) else len(slots(fast)))
+    rows, covered = 1.0, WARP * fast.width / fast.axis.length
     for axis in others:
         rows, covered = rows * (1 + _touching(Share(axis), covered)), covered / axis.length
     stored = WARP * fast.width * element_bytes / LINE_BYTES

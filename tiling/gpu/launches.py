@@ -8,8 +8,9 @@ from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.checks import RefusedValueError
 from tiling.gpu import packing, tiles
 from tiling.gpu.axes import along_memory, result_axes
+from tiling.gpu.jobs import Job
 from tiling.gpu.parameters import AxisParameters, TileParameters
-from tiling.gpu.shares import Memory, Tile
+from tiling.gpu.shares import Tile
 from tiling.layouts import dense_strides
 from tiling.problems import Problem, Shape
 from tiling.splits import Split
@@ -72,24 +73,25 @@ def plan_launch(
     blocks: tuple[int, ...] | None = None,
 ) -> Launch:
     """The launch for a result that has elements: by the blocks of `split`, all or those chosen, or else whole."""
-    split = split and along_memory(split, problem.result_shape, result.strides)
+    shape, operand_shape = problem.result_shape, problem.operand_shape
+    split = split and along_memory(split, shape, result.strides)
     axes = result_axes(problem, operand.strides, result.strides, split)
     owned = split.blocks if split else (((),),)
     boxes = [box for block in owned for box in block]
-    threads, elements = WARPS * target.warp_size, math.prod(problem.result_shape)
-    small = elements + math.prod(problem.operand_shape) < target.tuned_from
-    memory = Memory(problem.element_bytes, operand.aligned, result.aligned, operand.blocks(problem.operand_shape))
-    tile = tiles.choose(target.tile or ("plain" if small else None), axes, boxes, memory, threads)
+    memory = problem.element_bytes, operand.aligned, result.aligned, operand.blocks(operand_shape)
+    job = Job(axes, boxes, WARPS * target.warp_size, *memory)
+    small = job.elements + math.prod(operand_shape) < target.tuned_from
+    tile = tiles.choose(target.tile or ("plain" if small else None), job)
     most = max(tile.positions_of(box)[1] for box in boxes)
     if target.few_programs:
         tile = _enlarged(tile, most)
     programs = ceil_div(most, tile.positions)
     if programs > _MAX_PROGRAMS:
-        raise RefusedValueError(f"a result of shape {problem.result_shape} needs more than {_MAX_PROGRAMS} programs")
+        raise RefusedValueError(f"a result of shape {shape} needs more than {_MAX_PROGRAMS} programs")
 
-    reach = max(operand.reach(problem.operand_shape), sum(axis.length * axis.operand_stride for axis in axes))
-    longest = max(problem.operand_shape + problem.result_shape, default=1)
-    bits = 32 if max(reach, result.reach(problem.result_shape), elements + _LARGEST_TILE, 4 * longest) < 2**31 else 64
+    reach = max(operand.reach(operand_shape), sum(axis.length * axis.operand_stride for axis in axes))
+    longest = max(operand_shape + shape, default=1)
+    bits = 32 if max(reach, result.reach(shape), job.elements + _LARGEST_TILE, 4 * longest) < 2**31 else 64
     depth, chosen = max(map(len, owned)), set(range(len(owned)) if blocks is None else blocks)
     table: list[int] = []
     for index, block in enumerate(split.blocks if split else ()):
@@ -118,9 +120,8 @@ def plan_dense_launch(problem: Problem, target: Target, split: Split | None = No
 
 def _enlarged(tile: Tile, positions: int) -> Tile:
     each = math.prod(next_power_of_2(share.steps) * max(share.width, share.load_width) for share in tile.shares)
-    each *= max(share.trip if share.side_by_side else 1 for share in tile.shares) * max(
-        tile.run.pieces if tile.run else (1,)
-    )
+    each *= max(share.trip if share.side_by_side else 1 for share in tile.shares)
+    each *= max(tile.run.PIECES) if tile.run else 1
     each *= math.prod(share.map.terms for share in tile.shares if share.map.in_pieces)
     each *= tile.stream.rows if tile.stream and tile.stream.side_by_side else 1
     while positions > tile.positions and tile.positions * each < _INTERPRETED_TILE:

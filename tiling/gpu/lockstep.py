@@ -8,13 +8,12 @@ import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import BUSY_THREADS, trip_of
 from tiling.gpu.maps import Load
-from tiling.gpu.shares import DoesNotFit, Memory, Share, Tile, fast_share
+from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
 from tiling.gpu.walks import cheapest_walk
-from tiling.splits import Box
 
 _LOAD_COST = 2.5  # instructions, besides the additions
 _SETUP_COST, _TRANSPOSING_COST = 20, 30  # instructions for each element
@@ -24,14 +23,14 @@ _FEW_TERMS = 8
 _SUMMED_BYTES = 8 * SECTOR_BYTES  # that are read, at the least, for each sector that is stored to
 
 
-def find(axes: list[Axis], boxes: list[Box], memory: Memory) -> tuple[Share, int] | None:
+def find(job: Job) -> tuple[Share, int] | None:
     """The operand's dense axis with its map in lockstep, and the lanes of a group, if that pays."""
-    axis = next((axis for axis in axes if axis.operand_stride == 1 and axis.map.terms > 2), None)
+    fast, axis = job.axes[0], next((axis for axis in job.axes if axis.operand_stride == 1 and axis.map.terms > 2), None)
     if axis is None:
         return None
-    share = fast_share(axes, boxes, memory) if axis is axes[0] else Share(axis)
-    width, size = share.load_width or 1, memory.element_bytes
-    beside = 0 if axis is axes[0] else axes[0].operand_stride * size
+    share = job.fast if axis is fast else Share(axis)
+    width, size = share.load_width or 1, job.size
+    beside = 0 if axis is fast else fast.operand_stride * size
     cost = _LOAD_COST + width * (2 if size == 2 else 1)  # 16 bits are converted first
     found = share.map.in_lockstep(Load(width * size, cost, _TRANSPOSING_COST if beside else _SETUP_COST, beside))
     if found and share.vectors:
@@ -39,15 +38,15 @@ def find(axes: list[Axis], boxes: list[Box], memory: Memory) -> tuple[Share, int
     return found and (Share(axis._replace(map=found.map)), found.lanes)
 
 
-def lockstep_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
-    if not (found := find(axes, boxes, memory)):
+def lockstep_tile(job: Job) -> Tile:
+    if not (found := find(job)):
         raise DoesNotFit("no map gains by lockstep")
-    (share, lanes), size, terms = found, memory.element_bytes, found[0].map.terms
-    others = [axis for axis in axes if axis.logical != share.axis.logical]
+    (share, lanes), size, terms = found, job.size, found[0].map.terms
+    fast, others, threads = job.axes[0], job.others(share.axis), job.threads
     loads = _LOAD_REGISTERS // ceil_div(share.width * size, 4)
-    if share.axis.logical == axes[0].logical:
-        many = share.width == 1 and math.prod(axis.length for axis in axes) >= _PLANES * BUSY_THREADS
-        walk = cheapest_walk(others, boxes, _PLANES if many else 1, 1, LINE_BYTES, periods=False)
+    if share.axis.logical == fast.logical:
+        many = share.width == 1 and job.elements >= _PLANES * BUSY_THREADS
+        walk = cheapest_walk(others, job.boxes, _PLANES if many else 1, 1, LINE_BYTES, periods=False)
         room = loads // math.prod(next_power_of_2(walked.steps) for walked in walk)
         share = replace(share, steps=lanes, trip=trip_of(terms, room, exact=True))
         return Tile("lockstep", [share, *walk], share, threads // lanes)
@@ -55,9 +54,9 @@ def lockstep_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: i
     # The longer the sums, the less the stores weigh, and the more a long side spares the loads at its two ends.
     each = _PLANES * (4 if 2 * terms <= _FEW_TERMS else 2 if terms <= _FEW_TERMS else 1)  # elements of a thread
     across = max(next_power_of_2(ceil_div(_SUMMED_BYTES, size * terms)), each)
-    across = min(across, threads * each // WARP, next_power_of_2(axes[0].length))
+    across = min(across, threads * each // WARP, next_power_of_2(fast.length))
     along = min(threads * each // across, 4 * threads)
     steps = lanes if lanes < WARP else along
     loaded = replace(share, steps=steps, trip=trip_of(terms, 2 * loads // each, exact=True))
-    stored = Share(axes[0], across)
+    stored = Share(fast, across)
     return Tile("transposed lockstep", [loaded, stored, *map(Share, others[1:])], stored, along // steps)

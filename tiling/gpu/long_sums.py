@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu import runs
-from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
-from tiling.gpu.shares import Memory, Share, Tile, fast_share
+from tiling.gpu.shares import Share, Tile
 from tiling.gpu.strain import WARP
 from tiling.gpu.walks import cheapest_walk
-from tiling.splits import Box
 
 _LEAST_RUN = 5  # terms; single loads of fewer waste little
 _THREAD_BYTES, _RUN_BYTES, _MOST_BYTES = 128, 144, 288  # that a thread has under way; the last if threads are few
@@ -28,28 +27,18 @@ BUSY_THREADS = 2**17  # fewer would leave a GPU idle
 _IDLE_THREADS, _HALF_VECTOR = 2**14, 8  # fewer would leave some SMs without a program, so they get shorter vectors
 
 
-def _innermost(axes: list[Axis]) -> list[Axis]:
-    """The axes that have sums, the innermost first."""
-    return sorted((axis for axis in axes if axis.map is not COPY), key=lambda axis: -axis.logical)
-
-
-def _run_axis(axes: list[Axis]) -> Axis | None:
-    dense = (axis for axis in _innermost(axes)[:1] if axis.map.consecutive and axis.operand_stride == 1)
-    return next((axis for axis in dense if axis.map.terms >= _LEAST_RUN), None)
-
-
-def has_wide_runs(axes: list[Axis], boxes: list[Box], memory: Memory) -> bool:
+def has_wide_runs(job: Job) -> bool:
     """Whether terms are neighbours in memory, and too many for the vectors of a tile for short sums."""
-    axis = _run_axis(axes)
-    return axis is not None and not (axis is axes[0] and fast_share(axes, boxes, memory).vectors)
+    axis = (job.summed or job.axes)[-1]
+    in_runs = axis.map.consecutive and axis.operand_stride == 1 and axis.map.terms >= _LEAST_RUN
+    return in_runs and not (axis is job.axes[0] and job.fast.vectors)
 
 
-def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
+def looping_tile(job: Job) -> Tile:
     """A thread adds the terms of its own elements, as many at a time as its registers hold."""
-    summed, size, run = _innermost(axes), memory.element_bytes, None
-    in_runs, fast = has_wide_runs(axes, boxes, memory), fast_share(axes, boxes, memory)
-    fast = fast if fast.vectors and not in_runs else Share(axes[0])
-    elements = math.prod(axis.length for axis in axes) // fast.width
+    axes, summed, size, threads, in_runs = job.axes, job.summed[::-1], job.size, job.threads, has_wide_runs(job)
+    fast, run = job.fast if job.fast.vectors and not in_runs else Share(axes[0]), None
+    elements = job.elements // fast.width
     small = math.prod(axis.length * axis.map.terms for axis in axes) < _SMALL
     large = elements >= _SEARCH_STEPS * BUSY_THREADS
     rows = next((axis for axis in summed[1:2] if axis.map.loops and not axis.map.border), None)
@@ -57,10 +46,9 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
     if rows and in_runs and summed[0].length == 1 and summed[0].map.terms * size <= _SHORT_ROW:
         apart = _side_by_side(1, rows.map.terms, small)  # only the rows of one element are neighbours
     if in_runs:
-        axis = summed.pop(0)
-        runs_each = math.prod(other.map.terms for other in summed) / apart
-        run = runs.plan(axis, [other for other in axes if other is not axis], memory, runs_each, small, large)
-        room = max(_RUN_BYTES // (sum(run.pieces) * size), 1)
+        summed = summed[1:]
+        run = runs.plan(job, math.prod(other.map.terms for other in summed) / apart, small, large)
+        room = max(_RUN_BYTES // (sum(run.PIECES) * size), 1)
     else:
         summed = [axis for axis in summed if axis is not axes[0] or fast.map is not COPY]
         scarce = elements * apart < _IDLE_THREADS and not small
@@ -69,14 +57,14 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
         thread_bytes = _THREAD_BYTES if elements * apart >= BUSY_THREADS else _MOST_BYTES
         room = min(thread_bytes // ((fast.load_width or 1) * size), _MOST_LOADS)
 
-    inner, *outer = _innermost(axes) or axes
+    inner, *outer = job.summed[::-1] or axes
     each = next_power_of_2(inner.map.terms) * fast.width * size * (_USUAL_ROWS if outer else 1)
     most = min(ceil_div(_WORTH_A_THREAD, each), 1 << (room.bit_length() - 1), 2 if outer else _MOST_STEPS)
     if run and large and not inner.map.spacing and room > 1:
         two_rows = room >= 4 and not (outer and outer[0].map.terms == 5)  # in pairs, five rows would cost six
         room = _SEARCH_STEPS * (2 if two_rows else 1)
         most = _SEARCH_STEPS if outer else room
-    walk = cheapest_walk(axes[1:], boxes, most if elements >= BUSY_THREADS else 1, 1, axes[0].length * size, False)
+    walk = cheapest_walk(axes[1:], job.boxes, most if elements >= BUSY_THREADS else 1, 1, axes[0].length * size, False)
     shares = {share.axis.logical: share for share in (fast, *walk)}
     room, positions = room // math.prod(next_power_of_2(share.steps) for share in walk), threads
 
@@ -90,7 +78,7 @@ def looping_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: in
             share = replace(share, trip=trip_of(terms, room, exact=bool(axis.map.spacing)))
         shares[axis.logical], room = share, max(room // share.unrolled, 1)
     idle = elements * apart < BUSY_THREADS and not small  # then ptxas must not save registers by loading less at once
-    may_spill = not idle and (not run or run.pieces[0] == run.width)
+    may_spill = not idle and (not run or run.PIECES[0] == run.WIDTH)
     variant, fast = "runs" if run else "long sums", shares[axes[0].logical]
     return Tile(variant, [*shares.values()], fast, positions, run, may_spill, scale=scale)
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import borders, parameters
 from tiling.gpu.maps import COPY, Usage
-from tiling.gpu.parameters import AxisParameters, Constant, Divisor, Functions, RunParameters, Stride, TileParameters
-from tiling.gpu.runs import Run
+from tiling.gpu.parameters import AxisParameters, Constant, Divisor, Functions, Stride, TileParameters
 from tiling.gpu.shares import Share, Stream, Tile
 from tiling.splits import Box
 
@@ -61,7 +60,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     rows_first = tile.run and share.side_by_side and roles.summed[-1].axis.length == 1
     return AxisParameters(
         FUNCTIONS=Functions(share.map.functions),
-        map=share.map.parameters(Usage(bits, roles.load_unit, bool(share.trip or (run and run.loop_slots)))),
+        map=share.map.parameters(Usage(bits, roles.load_unit, bool(share.trip or (run and run.LOOP)))),
         stop=axis.length // share.width,
         shares=Divisor.of(share.count(boxes[0]), bits),
         operand_stride=_operand_stride(tile, share, roles.load_unit),
@@ -102,7 +101,7 @@ def _tile_parameters(
     return TileParameters(
         total=count,
         origin=Stride.of(origin, roles.load_unit),
-        run=_run_parameters(tile, tile.run) if tile.run else (),
+        run=tile.run or (),
         stream=_stream_parameters(tile, tile.stream, Usage(bits, roles.load_unit, True)) if tile.stream else (),
         AXES=len(tile.shares),
         POSITIONS=tile.positions,
@@ -118,13 +117,6 @@ def _tile_parameters(
         ROW=row_length(tile) if boxes_per_block else 0,
         BOXES=boxes_per_block or 1,
     )
-
-
-def _run_parameters(tile: Tile, run: Run) -> RunParameters:
-    sizes = run.pieces, run.terms, run.width, run.skew, run.sure
-    reach = 1 + sum((share.map.terms - 1) * share.axis.operand_stride for share in tile.shares)
-    flags = bool(run.loop_slots), bool(run.ragged_end), run.pairs
-    return RunParameters(run.loop_slots, run.ragged_end, reach, *sizes, *flags)
 
 
 def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.StreamParameters:

@@ -94,20 +94,20 @@ class AxisParameters(NamedTuple):
     COLUMN: int  # where the table holds this axis's range; 0 if every box covers the whole axis
 
 
-class RunParameters(NamedTuple):
-    """See `runs.Run`."""
+class Run(NamedTuple):
+    """How an element's terms are loaded, along an axis on which they are neighbours in memory. See `runs.py`."""
 
-    slots: int
-    end: int
+    slots: int  # with LOOP, those that it covers
+    end: int  # with RAGGED, the operand's elements in whole vectors
     reach: int  # from an element's first term to just past its last
-    PIECES: tuple[int, ...]
-    TERMS: int
-    WIDTH: int
-    SKEW: int
-    SURE: int
-    LOOP: bool
-    RAGGED: bool
-    PAIRS: bool
+    PIECES: tuple[int, ...]  # slots in each load
+    TERMS: int  # that are added, besides the skew; in a loop, the slots of a trip
+    WIDTH: int  # of a vector
+    SKEW: int  # the most slots before a run's first term
+    SURE: int  # a slot from SKEW up to this one holds a term, or was loaded as zero
+    LOOP: bool  # whether the pieces are one trip of a loop
+    RAGGED: bool  # whether a part of a vector is left over at the operand's end
+    PAIRS: bool  # whether its 16-bit slots are shifted and masked in pairs
 
 
 class StreamParameters(NamedTuple):
@@ -130,7 +130,7 @@ class StreamParameters(NamedTuple):
 class TileParameters(NamedTuple):
     total: int  # of positions, without a table
     origin: Stride  # the operand offset that the index maps count from
-    run: Any  # with RUNS, the RunParameters of the innermost sum
+    run: Any  # with RUNS, the Run of the innermost sum
     stream: Any  # with STREAMS, its StreamParameters
     AXES: int  # how many there are
     POSITIONS: int

@@ -7,30 +7,17 @@ runs along memory, and Triton hands each to its thread through shared memory.
 
 import functools
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
-from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import Job
+from tiling.gpu.parameters import Run
 from tiling.gpu.strain import LINE_BYTES, WARP, lines_touched, strain
-
-if TYPE_CHECKING:
-    from tiling.gpu.shares import Memory
 
 _UNROLLED_BYTES = 2 * LINE_BYTES + 32  # a longer run is a loop
 _MOST_PIECE, _MOST_VECTORS = 64, 18
 _LOAD_COST, _RUN_COST, _POSITION_COST = 3, 10, 30  # instructions
 _RAGGED = 1.2  # for compiling the sum twice
-
-
-class Run(NamedTuple):
-    width: int  # of a vector
-    pieces: tuple[int, ...]  # slots in each load
-    terms: int  # that are added, besides the skew; in a loop, the slots of a trip
-    loop_slots: int  # if the pieces are one trip of a loop, the slots that it covers; else 0
-    skew: int  # the most slots before a run's first term
-    sure: int  # a slot from `skew` up to this one holds a term, or was loaded as zero
-    ragged_end: int  # the operand's elements in whole vectors, if a part of one is left over; else 0
-    pairs: bool  # whether its 16-bit slots are shifted and masked in pairs
 
 
 class _Lengths(NamedTuple):
@@ -40,10 +27,10 @@ class _Lengths(NamedTuple):
     exact: bool  # whether all runs are equally long
 
 
-def plan(axis: Axis, others: list[Axis], memory: "Memory", runs_each: float, small: bool, large: bool) -> Run:
+def plan(job: Job, runs_each: float, small: bool, large: bool) -> Run:
     """`runs_each` is how many runs a thread adds for each address that it finds. A large problem gets a closer fit."""
-    block, element_bytes, widest = memory.operand_blocks[0], memory.element_bytes, memory.block_vector
-    steps = [other.operand_stride for other in others if other.length > 1 or other.map.terms > 1]
+    axis, block, widest = job.summed[-1], job.operand_blocks[0], job.block_vector
+    steps = [other.operand_stride for other in job.others(axis) if other.length > 1 or other.map.terms > 1]
     common = math.gcd(*steps, axis.map.spacing or int(axis.length > 1))
     exact, finding = axis.map.terms if axis.map.spacing else 0, (_POSITION_COST + 3 * axis.map.cost) / runs_each
 
@@ -52,22 +39,23 @@ def plan(axis: Axis, others: list[Axis], memory: "Memory", runs_each: float, sma
     terms = exact or round_up(axis.map.terms, grain)
     least = exact or (terms - grain if large and terms - grain <= axis.map.least_terms else 0)
     lengths = _Lengths(axis.map.terms, terms, least, bool(exact))
-    run = _cheapest(lengths, element_bytes, widest, math.gcd(widest, common), block % widest, finding)
-    return run._replace(ragged_end=block - run.ragged_end) if run.ragged_end else run
+    run = _cheapest(lengths, job.size, widest, math.gcd(widest, common), block % widest, finding)
+    reach = 1 + sum((each.map.terms - 1) * each.operand_stride for each in job.summed)
+    return run._replace(end=block - block % run.WIDTH if run.RAGGED else 0, reach=reach)
 
 
 @functools.lru_cache(256)
 def _cheapest(lengths: _Lengths, element_bytes: int, widest: int, common: int, left_over: int, finding: float) -> Run:
-    """Its `ragged_end` is the elements left over, so that one answer serves operands of many lengths."""
+    """Without its `end` and `reach`, so that one answer serves operands of many lengths."""
     (most, terms, least, exact), options = lengths, []
     for width in (widest >> halvings for halvings in range(widest.bit_length())):
-        skew, ragged_end = width - math.gcd(width, common), left_over % width
+        skew, ragged = width - math.gcd(width, common), left_over % width > 0
         vectors = ceil_div(terms + skew, width)
         for pieces, loop in _pieces(vectors, width, element_bytes):
             sure = sum(pieces) if exact and not skew and terms % width == 0 else 0 if loop else least
             pairs = element_bytes == 2 and width > 1 and not loop and not exact
-            fields = pieces[0] if loop else terms, vectors * width * loop, skew, sure, ragged_end, pairs
-            options.append(Run(width, pieces, *fields))
+            sizes = pieces, pieces[0] if loop else terms, width, skew, sure
+            options.append(Run(vectors * width * loop, 0, 0, *sizes, loop, ragged, pairs))
     return min(options, key=lambda run: _strain(run, most, element_bytes, finding))
 
 
@@ -86,17 +74,17 @@ def _pieces(vectors: int, width: int, element_bytes: int) -> list[tuple[tuple[in
 
 def _strain(run: Run, terms: int, element_bytes: int, finding: float) -> float:
     """`finding` is what an address costs: a thread has one for each run of which it loads a part."""
-    trips, run_bytes = ceil_div(run.loop_slots, sum(run.pieces)) or 1, terms * element_bytes
-    unsure = run.terms - min(run.sure, run.terms)
-    shifts = run.terms * run.skew.bit_count() + run.skew**2 // 4  # the first passes move the skew's slots too
-    tests = (unsure + shifts) / 2 if run.pairs else unsure + 3 * run.skew
-    lines, instructions = 0.0, run.terms * (1 + (element_bytes == 2)) + tests
-    for piece in run.pieces:
-        loads, piece_bytes = piece // run.width, piece * element_bytes
-        lines += loads * lines_touched(max(WARP // loads, 1), (piece - run.width) * element_bytes, run_bytes)
+    trips, run_bytes = ceil_div(run.slots, sum(run.PIECES)) or 1, terms * element_bytes
+    unsure = run.TERMS - min(run.SURE, run.TERMS)
+    shifts = run.TERMS * run.SKEW.bit_count() + run.SKEW**2 // 4  # the first passes move the skew's slots too
+    tests = (unsure + shifts) / 2 if run.PAIRS else unsure + 3 * run.SKEW
+    lines, instructions = 0.0, run.TERMS * (1 + (element_bytes == 2)) + tests
+    for piece in run.PIECES:
+        loads, piece_bytes = piece // run.WIDTH, piece * element_bytes
+        lines += loads * lines_touched(max(WARP // loads, 1), (piece - run.WIDTH) * element_bytes, run_bytes)
         instructions += loads * _LOAD_COST
         if loads > 1:  # into shared memory, and out again
-            lines += loads * max(run.width * element_bytes / 4, 1) + piece_bytes / 4
+            lines += loads * max(run.WIDTH * element_bytes / 4, 1) + piece_bytes / 4
             instructions += 2 * loads * _LOAD_COST
-    instructions = trips * instructions + _RUN_COST + finding * run.pieces[0] / run.width
-    return strain(instructions, trips * lines, run_bytes) * (_RAGGED if run.ragged_end else 1)
+    instructions = trips * instructions + _RUN_COST + finding * run.PIECES[0] / run.WIDTH
+    return strain(instructions, trips * lines, run_bytes) * (_RAGGED if run.RAGGED else 1)

@@ -7,12 +7,13 @@ from dataclasses import replace
 from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import borders, lockstep, long_sums, streams
 from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import Job
 from tiling.gpu.maps import Map
-from tiling.gpu.shares import DoesNotFit, Memory, Share, Tile, fast_share, store_widths, vector_loads, widths
+from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES
 from tiling.gpu.walks import aligning_walk, cheapest_walk
-from tiling.splits import Box
 
+_THREAD_BYTES = 64  # of the result
 _LOAD_REGISTERS = 64
 _DEAR_MAP = 20  # instructions; narrow 16-bit loads need twice the steps to pay for such a map
 _SIDE = 32  # of the smallest rectangle that is transposed
@@ -26,29 +27,29 @@ _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this s
 _UNROLLED_LOADS = 256  # the time to compile grows faster than their number
 
 
-def choose(name: str | None, axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
+def choose(name: str | None, job: Job) -> Tile:
     """The tile `name` of TILES, or with None the one that should be fastest."""
     if name:
-        return TILES[name](axes, boxes, memory, threads)
-    if streams.pays(axes) and not _operand_axis(axes, _SIDE):
-        return streams.stream_tile(axes, boxes, memory, threads)
-    in_windows = axes[0].length >= _SIDE and streams.windows_pay(axes, memory)
-    if in_windows and not _transposes_vectors(axes, boxes, memory, threads):
-        return streams.windows_tile(axes, boxes, memory, threads)
-    if lockstep.find(axes, boxes, memory):
-        return lockstep.lockstep_tile(axes, boxes, memory, threads)
-    if _is_long(axes) or long_sums.has_wide_runs(axes, boxes, memory):
-        return long_sums.looping_tile(axes, boxes, memory, threads)
-    if _operand_axis(axes, _SIDE) and _scatters(axes[0], memory) and _terms(axes) * _LEAST_RUN <= _UNROLLED_LOADS:
-        return _transposed_tile(axes, boxes, memory, threads)
-    return _walking_tile(axes, boxes, memory, threads)
+        return TILES[name](job)
+    axes = job.axes
+    if streams.pays(job) and not _operand_axis(axes, _SIDE):
+        return streams.stream_tile(job)
+    if axes[0].length >= _SIDE and streams.windows_pay(job) and not _transposes_vectors(job):
+        return streams.windows_tile(job)
+    if lockstep.find(job):
+        return lockstep.lockstep_tile(job)
+    if _is_long(axes) or long_sums.has_wide_runs(job):
+        return long_sums.looping_tile(job)
+    if _operand_axis(axes, _SIDE) and _scatters(axes[0], job.size) and _terms(axes) * _LEAST_RUN <= _UNROLLED_LOADS:
+        return _transposed_tile(job)
+    return _walking_tile(job)
 
 
-def _plain_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
+def _plain_tile(job: Job) -> Tile:
     """One element for each thread, and sums as loops: a few compiles serve every shape."""
-    looped = [axis for axis in axes if axis.map.loops]
-    innermost = max(looped, key=lambda axis: axis.logical) if looped and _is_long(axes) else None
-    shares = [Share(axis, trip=_LOOP_TERMS if axis is innermost else int(axis.map.loops)) for axis in axes]
+    looped, threads = [axis for axis in job.summed if axis.map.loops], job.threads
+    innermost = looped[-1] if looped and _is_long(job.axes) else None
+    shares = [Share(axis, trip=_LOOP_TERMS if axis is innermost else int(axis.map.loops)) for axis in job.axes]
     rows = max((s for s in shares if s.trip == 1), key=lambda share: share.axis.logical, default=None)
     if rows and rows.map.weighted and rows.map.terms >= _PLAIN_ROWS:  # or the interpreter would find each weight anew
         shares[shares.index(rows)] = replace(rows, trip=_PLAIN_ROWS, side_by_side=True)
@@ -81,29 +82,28 @@ def _operand_axis(axes: list[Axis], least_length: int) -> Axis | None:
     return next((a for a in dense if a.length >= least_length and a.map.unbroken(a.length) >= _LEAST_RUN), None)
 
 
-def _scatters(fast: Axis, memory: Memory) -> bool:
+def _scatters(fast: Axis, size: int) -> bool:
     """Whether a warp's loads would touch many cache lines, with its lanes along `fast`."""
-    span = fast.length * fast.operand_stride * memory.element_bytes
+    span = fast.length * fast.operand_stride * size
     return fast.length >= _SIDE or (fast.length > _FEW_LINES and span > _FEW_LINES * LINE_BYTES)
 
 
-def _transposes_vectors(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> bool:
-    if not _operand_axis(axes, _SIDE) or _terms(axes) > _LOOP_TERMS:
-        return False
-    return all(share.width > 1 for share in _transposed_tile(axes, boxes, memory, threads).shares[:2])
+def _transposes_vectors(job: Job) -> bool:
+    short = _operand_axis(job.axes, _SIDE) is not None and _terms(job.axes) <= _LOOP_TERMS
+    return short and all(share.width > 1 for share in _transposed_tile(job).shares[:2])
 
 
-def _walking_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
-    fast, others, size = _short(fast_share(axes, boxes, memory)), axes[1:], memory.element_bytes
+def _walking_tile(job: Job) -> Tile:
+    fast, others, size, threads = _short(job.fast), job.axes[1:], job.size, job.threads
     if fast.width > 2 and not fast.vectors and borders.crowds_the_cache(fast, others, size):
         fast = replace(fast, width=2)
-    most, registers = _most_steps(fast, others, memory)
+    most, registers = _most_steps(fast, others, size)
 
     # In a strip or a slab, so many groups of threads lie beside each other, and share out the steps.
     lanes = borders.strip_lanes(fast, others, size)
     beside = threads // (lanes or borders.slab_positions(fast, others, size, threads))
-    walk = aligning_walk(others, most, size) if others and _is_bound_by_narrow_stores(axes, fast, size) else None
-    walk = walk or cheapest_walk(others, boxes, most * beside, fast.width, fast.axis.length * size)
+    walk = aligning_walk(others, most, size) if others and _is_bound_by_narrow_stores(job, fast) else None
+    walk = walk or cheapest_walk(others, job.boxes, most * beside, fast.width, fast.axis.length * size)
     slots = math.prod(next_power_of_2(share.steps) for share in walk)
     steps, fast = max(slots // beside, 1), replace(fast, steps=lanes) if lanes else fast
     positions = threads // (fast.steps * min(slots, beside))
@@ -113,19 +113,19 @@ def _walking_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: i
     variant = "vectors" if fast.load_width > 1 else "gathered vectors" if fast.width > 1 else "elements"
     shares = [fast, *map(_short, walk)]
     narrow_borders = size <= 2 and fast.width == 2 and not fast.vectors and fast.map.border is not None
-    fitted, slab = borders.is_small_cube(axes, size), beside > 1 and not lanes
+    fitted, slab = borders.is_small_cube(job), beside > 1 and not lanes
     may_spill = registers * steps <= _LOAD_REGISTERS and not (narrow_borders or slab or fitted)
     return Tile(variant, shares, fast, positions, may_spill=may_spill, fitted=fitted)
 
 
-def _is_bound_by_narrow_stores(axes: list[Axis], fast: Share, element_bytes: int) -> bool:
-    sparse = math.prod(axis.map.density for axis in axes) < _SPARSE
-    return fast.width * element_bytes <= _NARROW_BYTES and sparse and not any(axis.map.loops for axis in axes)
+def _is_bound_by_narrow_stores(job: Job, fast: Share) -> bool:
+    sparse = math.prod(axis.map.density for axis in job.summed) < _SPARSE
+    return fast.width * job.size <= _NARROW_BYTES and sparse and not any(axis.map.loops for axis in job.summed)
 
 
-def _most_steps(fast: Share, others: list[Axis], memory: Memory) -> tuple[int, int]:
+def _most_steps(fast: Share, others: list[Axis], size: int) -> tuple[int, int]:
     """That a thread has room for, and the registers that the loads of each one take."""
-    size, maps = memory.element_bytes, [axis.map for axis in others]
+    elements, maps = _THREAD_BYTES // max(size, 2), [axis.map for axis in others]
     in_one_slot = fast.map.border and fast.map.loops and fast.width > 1  # of a vector, as a border's later terms are
     unrolled = 2 if in_one_slot else 4 if fast.trip else fast.unrolled
     interior_terms = unrolled * math.prod(map.terms for map in maps if not map.border)
@@ -133,37 +133,36 @@ def _most_steps(fast: Share, others: list[Axis], memory: Memory) -> tuple[int, i
     dear = size <= 2 and fast.load_width < 8 and any(map.cost >= _DEAR_MAP for map in (fast.map, *maps))
     words = ceil_div(fast.load_width * min(size, 4), 4) or fast.width
     loads = (words + fast.unrolled - 1 if in_one_slot else words * fast.unrolled) * _terms(others)
-    limits = memory.thread_elements // fast.width, _LOAD_REGISTERS * (1 + dear) // registers, _UNROLLED_LOADS // loads
+    limits = elements // fast.width, _LOAD_REGISTERS * (1 + dear) // registers, _UNROLLED_LOADS // loads
     return 1 << (max(min(limits), 1).bit_length() - 1), registers
 
 
-def _transposed_tile(axes: list[Axis], boxes: list[Box], memory: Memory, threads: int) -> Tile:
+def _transposed_tile(job: Job) -> Tile:
     """A rectangle, loaded along the operand's dense axis and stored along the result's.
 
     The choices for its two sides multiply into compiles, so each side has few: long with wide accesses, or not.
     """
-    if not (dense := _operand_axis(axes, 1)):
+    if not (dense := _operand_axis(job.axes, 1)):
         raise DoesNotFit("both tensors are dense along one axis")
-    fast, others, widest = axes[0], [axis for axis in axes if axis is not dense], memory.vector_elements
-    each = max(memory.thread_elements // next_power_of_2(ceil_div(_terms(axes), 4)), _LEAST_RUN)
+    (fast, *others), widest, terms = job.others(dense), job.vector_elements, _terms(job.axes)
+    each = max(_THREAD_BYTES // max(job.size, 2) // next_power_of_2(ceil_div(terms, 4)), _LEAST_RUN)
     across = 2 * _SIDE if fast.length >= 2 * _SIDE else min(next_power_of_2(fast.length), _SIDE)
-    along = min(2 * _SIDE if dense.length >= 2 * _SIDE else _SIDE, threads * each // across)
+    along = min(2 * _SIDE if dense.length >= 2 * _SIDE else _SIDE, job.threads * each // across)
 
-    width = store_widths(axes, boxes, memory)[0]
-    width = width if 2 * width >= widest and across > _SIDE else 1
+    width = job.store_width if 2 * job.store_width >= widest and across > _SIDE else 1
     stored, loaded = Share(fast, across // width, width), Share(dense, along)
-    vectors = vector_loads(dense, others, widest, memory)
-    if vectors and vectors.load_width == widths(dense, boxes, widest)[0] == widest and dense.length >= 2 * _SIDE:
+    vectors = job.vector_loads(dense, widest)
+    if vectors and vectors.load_width == job.widest(dense, widest) == widest and dense.length >= 2 * _SIDE:
         loaded = Share(dense, along // widest, widest, vectors)
 
-    stored, loaded, rest = _short(stored), _short(loaded), [_short(Share(axis)) for axis in others[1:]]
+    stored, loaded, rest = _short(stored), _short(loaded), [_short(Share(axis)) for axis in others]
     # Programs that run at the same time should be neighbours on both sides, so a very long side goes second.
     pair = [stored, loaded] if dense.length > _LONG_SIDE * fast.length else [loaded, stored]
-    positions, may_spill = threads * each // (across * along), each * _terms(axes) // loaded.width <= _LOAD_REGISTERS
+    positions, may_spill = job.threads * each // (across * along), each * terms // loaded.width <= _LOAD_REGISTERS
     return Tile("transposed", [*pair, *rest], stored, positions, may_spill=may_spill)
 
 
-TILES: dict[str, Callable[[list[Axis], list[Box], Memory, int], Tile]] = {
+TILES: dict[str, Callable[[Job], Tile]] = {
     "plain": _plain_tile,
     "long sums": long_sums.looping_tile,
     "lockstep": lockstep.lockstep_tile,

@@ -62,46 +62,28 @@ from triton_kernels.kernels.tile import (
 def gather_sum(operand: tl.tensor, result: tl.tensor, table: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> None:
     INDEX: tl.constexpr = tl.int64 if tile.INDEX_BITS == 64 else tl.int32
     first = tl.program_id(0).to(INDEX) * tile.POSITIONS
+    box, begin, count = table, 0, tl.cast(tile.total, INDEX)
     if tile.ROW:
         box = table + (tl.program_id(1) * tile.BOXES + tl.program_id(2)) * tile.ROW
         begin, count = tl.load(box), tl.load(box + 1)
-        if first < count:
-            run_tile(operand, result, box, axes, tile, first, begin, count)
-    else:
-        run_tile(operand, result, table, axes, tile, first, 0, tl.cast(tile.total, INDEX))
-
-
-@device_function
-def run_tile(
-    operand: tl.tensor,
-    result: tl.tensor,
-    box: tl.tensor,
-    axes: tl.tuple,
-    tile: tl.tuple,
-    first: tl.tensor,
-    begin: tl.tensor,
-    count: tl.tensor,
-) -> None:
-    position = first + tl.arange(0, tile.POSITIONS)
-    # Threads past the end repeat the last position's loads, and store nothing.
-    starts, stops = shares(begin + tl.minimum(position, count - 1), box, axes, tile.AXES)
-    source = sources(operand, axes, tile, starts, stops)
-    if tile.STREAMS:
-        target = targets(result, place(position < count, POSITIONS, False), axes, tile, starts, stops)
-        tile.stream.FUNCTIONS.stream(
-            operand, source, target, place(starts[tile.stream.AXIS], POSITIONS, False), axes, tile
-        )
-    else:
-        values = gather(operand, source, axes, tile, starts)
-        if tile.TRANSPOSED:
-            values = transpose(values)
-        pointer, owned = targets(result, place(position < count, POSITIONS, False), axes, tile, starts, stops)
-        tl.store(pointer, values, owned)
+    if tile.ROW == 0 or first < count:
+        position = first + tl.arange(0, tile.POSITIONS)
+        # Threads past the end repeat the last position's loads, and store nothing.
+        starts, stops = shares(begin + tl.minimum(position, count - 1), box, axes, tile.AXES)
+        source = sources(operand, axes, tile, starts, stops)
+        if tile.STREAMS:
+            target = targets(result, position < count, axes, tile, starts, stops)
+            part = place(starts[tile.stream.AXIS], POSITIONS, False)
+            tile.stream.FUNCTIONS.stream(operand, source, target, part, axes, tile)
+        else:
+            values = gather(operand, source, axes, tile, starts)
+            pointer, owned = targets(result, position < count, axes, tile, starts, stops)
+            tl.store(pointer, values, owned)
 
 
 @device_function
 def sources(operand: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple) -> tl.tuple:
-    """The first arguments of `add_terms`."""
+    """The `source` of `add_terms`."""
     offsets, firsts, walk, used = (), (), (), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, _ = steps(axes[a], starts[a], stops[a], tile.TRANSPOSED)
@@ -118,20 +100,19 @@ def sources(operand: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple
 
 @device_function
 def gather(operand: tl.tensor, source: tl.tuple, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple) -> tl.tensor:
-    pointer, used, walk, firsts = source
     DTYPE: tl.constexpr = operand.dtype.element_ty
     if tile.RUNS:
-        if tile.run.RAGGED and may_reach_the_end(advance(pointer, walk), operand, tile.run):
-            values = narrow(add_terms(pointer, used, walk, firsts, operand + tile.run.end, axes, tile, 0), DTYPE)
+        if tile.run.RAGGED and may_reach_the_end(advance(source[0], source[2]), operand, tile.run):
+            values = narrow(add_terms(source, operand + tile.run.end, axes, tile, 0), DTYPE)
         else:
-            values = narrow(add_terms(pointer, used, walk, firsts, None, axes, tile, 0), DTYPE)
+            values = narrow(add_terms(source, None, axes, tile, 0), DTYPE)
     else:
         borders = touched_borders(axes, tile, starts) if tile.BORDERS else 0
         if tile.BORDERS == 0 or borders == 0:  # on its own, the interior's sum of two terms is one 16-bit addition
-            values = narrow(add_terms(pointer, used, walk, firsts, tl.constexpr(0), axes, tile, 0), DTYPE)
+            values = narrow(add_terms(source, tl.constexpr(0), axes, tile, 0), DTYPE)
         else:
-            values = narrow(add_terms(pointer, used, walk, firsts, borders, axes, tile, 0), DTYPE)
-    return values
+            values = narrow(add_terms(source, borders, axes, tile, 0), DTYPE)
+    return transpose(values) if tile.TRANSPOSED else values
 
 
 @device_function
@@ -164,10 +145,10 @@ def touched_borders(axes: tl.tuple, tile: tl.tuple, starts: tl.tuple) -> tl.tens
 
 @device_function
 def targets(
-    result: tl.tensor, owned: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple
+    result: tl.tensor, inside: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple
 ) -> tl.tuple:
     """Where the tile is stored, and which of those elements it owns."""
-    offsets, walk, walked = (), (), everywhere()
+    offsets, walk, owned, walked = (), (), place(inside, POSITIONS, False), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, owned_steps = steps(axes[a], starts[a], stops[a], False)
         stride = elements(axes[a].result_stride, index)

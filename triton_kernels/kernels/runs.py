@@ -1,4 +1,4 @@
-"""Adds runs: terms that are neighbours in memory. `run` is a `tiling.gpu.parameters.RunParameters`."""
+"""Adds runs: terms that are neighbours in memory. `run` is a `tiling.gpu.parameters.Run`."""
 
 import triton.language as tl
 
@@ -79,13 +79,7 @@ def add_pairs(pairs: tl.tuple, early: tl.tensor, count: tl.tensor, DTYPE: tl.con
     """Shifts the run down to slot 0 and clears what follows it, two 16-bit slots at a time."""
     for _ in tl.static_range(4):
         pairs = pairs + (tl.full(pairs[0].shape, 0, tl.uint32),)
-    for by in tl.static_range(2, 0, -1):
-        if run.SKEW & 2 * by:
-            moved = ()
-            for k in tl.static_range(len(pairs) - by):
-                moved = moved + (tl.where(early & 4 * by != 0, pairs[k + by], pairs[k]),)
-            pairs = moved
-    slots = ()
+    pairs, slots = shifted_down(pairs, early, 2 * run.SKEW), ()
     for k in tl.static_range(run.TERMS // 2):
         pair = pairs[k]
         if run.SKEW & 1:
@@ -97,3 +91,16 @@ def add_pairs(pairs: tl.tuple, early: tl.tensor, count: tl.tensor, DTYPE: tl.con
     for k in tl.static_range(1, run.TERMS):
         total += slots[k]
     return total
+
+
+@device_function
+def shifted_down(words: tl.tuple, skew: tl.tensor, BITS: tl.constexpr) -> tl.tuple:
+    """By the whole words in `skew` bytes, which has no bits but BITS. There are fewer words afterwards."""
+    BYTES: tl.constexpr = words[0].dtype.primitive_bitwidth // 8
+    for by in tl.static_range(2, 0, -1):
+        if BITS & by * BYTES:
+            moved = ()
+            for k in tl.static_range(len(words) - by):
+                moved = moved + (tl.where(skew & by * BYTES != 0, words[k + by], words[k]),)
+            words = moved
+    return words

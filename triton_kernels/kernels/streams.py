@@ -82,7 +82,7 @@ def most_outputs(counts: tl.tensor, tile: tl.tuple) -> tl.tensor:
 def row_sum(source: tl.tuple, index: tl.tensor, present: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> tl.tensor:
     pointer, used, walk, firsts = source
     pointer += index * elements(tile.stream.operand_stride, index)
-    return add_terms(pointer, used & present, walk, firsts, tl.constexpr(0), axes, tile, 0)
+    return add_terms((pointer, used & present, walk, firsts), tl.constexpr(0), axes, tile, 0)
 
 
 @device_function

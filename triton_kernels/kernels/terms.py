@@ -12,25 +12,18 @@ from triton_kernels.kernels.tile import FAST_VECTOR, advance, spread, swap_with_
 
 
 @device_function
-def add_terms(
-    pointer: tl.tensor,
-    mask: tl.tensor,
-    walk: tl.tuple,
-    firsts: tl.tuple,
-    edge: tl.tensor,
-    axes: tl.tuple,
-    tile: tl.tuple,
-    DEPTH: tl.constexpr,
-) -> tl.tensor:
-    """The sum over the axes from `tile.SUM_ORDER[DEPTH]` inwards, with `pointer` at term 0 of each of them.
+def add_terms(source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple, D: tl.constexpr) -> tl.tensor:
+    """The sum over the axes from depth `D` of `tile.SUM_ORDER` inwards.
 
-    `walk` holds the step offsets still to be added to it, and `firsts` what each axis's `first_term` found. `edge`
-    has the bits of the borders that the tile touches; or with runs, it is the `end` of `add_run`.
+    `source` is a pointer to term 0 of each of them, its mask, the step offsets still to be added to it, and what each
+    axis's `first_term` found. `edge` has the bits of the borders that the tile touches; or with runs, it is the `end`
+    of `add_run`.
     """
-    A: tl.constexpr = tile.SUM_ORDER[DEPTH]
+    A: tl.constexpr = tile.SUM_ORDER[D]
+    pointer, mask, walk, firsts = source
     if A < 0:
         total = load(advance(pointer, walk), mask, tile, isinstance(edge, tl.tensor))
-    elif tile.RUNS and tile.SUM_ORDER[DEPTH + 1] < 0:
+    elif tile.RUNS and tile.SUM_ORDER[D + 1] < 0:
         total = add_run(advance(pointer, walk), mask, firsts[A][1][0], edge, tile.run)
     elif axes[A].ADDS_ITSELF:
         total = axes[A].FUNCTIONS.total(axes[A].map, firsts[A][1], advance(pointer, walk), mask)
@@ -38,96 +31,71 @@ def add_terms(
         total = tl.cast(0, tl.float64 if pointer.dtype.element_ty == tl.float64 else tl.float32)
         for number in tl.static_range(axes[A].TERMS):
             distance, present, weight, adds = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], number)
-            value = add_terms(pointer + distance, mask & present, walk, firsts, edge, axes, tile, DEPTH + 1)
+            value = add_terms((pointer + distance, mask & present, walk, firsts), edge, axes, tile, D + 1)
             total = tl.where(adds, weigh(total, weight, value), total)
     elif axes[A].LOOP and not axes[A].HAS_BORDER:
         pointer = advance(pointer, walk)
         total = add_groups(zeros(pointer), tile.GROUP)
-        total = add_in_a_loop(total, 0, pointer, mask, (), firsts, edge, axes, tile, DEPTH)
+        total = add_in_a_loop(total, (pointer, mask, (), firsts), edge, axes, tile, D)
     else:
         present, found = firsts[A]
-        if axes[A].HAS_BORDER and tile.SUM_ORDER[DEPTH + 1] < 0 and axes[A].WIDTH == 1:
+        if axes[A].HAS_BORDER and tile.SUM_ORDER[D + 1] < 0 and axes[A].WIDTH == 1:
             pointer, walk = advance(pointer, walk), ()  # then each later term's address is one instruction away
-        total = add_terms(pointer, mask & present, walk, firsts, edge, axes, tile, DEPTH + 1)
+        total = add_terms((pointer, mask & present, walk, firsts), edge, axes, tile, D + 1)
         if axes[A].WEIGHTED:
             total *= axes[A].FUNCTIONS.term(axes[A].map, found, 0)[2]
         if axes[A].BORDER_BIT == 0 or edge & axes[A].BORDER_BIT != 0:
             if axes[A].LOOP:
-                total = add_in_a_loop(total, 1, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
+                total = add_in_a_loop(total, (pointer, mask, walk, firsts), edge, axes, tile, D)
             elif axes[A].HAS_BORDER and axes[A].TERMS > 1:
-                total = add_trip(total, 1, axes[A].TERMS - 1, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
+                total = add_trip(total, 1, (pointer, mask, walk, firsts), edge, axes, tile, D)
             else:
                 for number in tl.static_range(1, axes[A].TERMS):
                     term = axes[A].FUNCTIONS.term(axes[A].map, found, number)
-                    total = add_term(total, term, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
+                    total = add_term(total, term, source, edge, axes, tile, D)
     return total
 
 
 @device_function
 def add_in_a_loop(
-    total: tl.tensor,
-    FIRST: tl.constexpr,
-    pointer: tl.tensor,
-    mask: tl.tensor,
-    walk: tl.tuple,
-    firsts: tl.tuple,
-    edge: tl.tensor,
-    axes: tl.tuple,
-    tile: tl.tuple,
-    DEPTH: tl.constexpr,
+    total: tl.tensor, source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple, D: tl.constexpr
 ) -> tl.tensor:
-    A: tl.constexpr = tile.SUM_ORDER[DEPTH]
-    done = tl.cast(FIRST, tl.int64 if tile.INDEX_BITS == 64 else tl.int32)
+    """With a border, `total` has term 0 already."""
+    A: tl.constexpr = tile.SUM_ORDER[D]
+    done = tl.cast(1 if axes[A].HAS_BORDER else 0, tl.int64 if tile.INDEX_BITS == 64 else tl.int32)
     while done < axes[A].map.terms:  # the interpreter of Triton 3.6 has no run-time range
         if axes[A].SIDE_BY_SIDE:
             numbers = done + spread(axes[A].TERMS, axes[A].TERM_DIM, False)
-            term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], numbers)
-            total = add_term(total, term, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
+            term = axes[A].FUNCTIONS.term(axes[A].map, source[3][A][1], numbers)
+            total = add_term(total, term, source, edge, axes, tile, D)
         else:
-            total = add_trip(total, done, axes[A].TERMS, pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
+            total = add_trip(total, done, source, edge, axes, tile, D)
         done += axes[A].TERMS
     return total
 
 
 @device_function
 def add_trip(
-    total: tl.tensor,
-    done: tl.tensor,
-    COUNT: tl.constexpr,
-    pointer: tl.tensor,
-    mask: tl.tensor,
-    walk: tl.tuple,
-    firsts: tl.tuple,
-    edge: tl.tensor,
-    axes: tl.tuple,
-    tile: tl.tuple,
-    DEPTH: tl.constexpr,
+    total: tl.tensor, at: tl.tensor, source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple, D: tl.constexpr
 ) -> tl.tensor:
-    """Adds COUNT terms from number `done` on. Counted from the first of them, a distance may be a constant."""
-    A: tl.constexpr = tile.SUM_ORDER[DEPTH]
-    lead = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], done)
+    """Adds a trip's terms, or all the rest, from number `at` on. Counted from that one, a distance may be constant."""
+    A: tl.constexpr = tile.SUM_ORDER[D]
+    pointer, mask, walk, firsts = source
+    lead = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], at)
     pointer += in_one_slot(lead[0], lead[1], axes[A]) if axes[A].SHARED_SLOTS[0] != axes[A].SHARED_SLOTS[1] else lead[0]
-    for number in tl.static_range(COUNT):
-        term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], done + number)
-        total = add_term(total, (term[0] - lead[0],) + term[1:], pointer, mask, walk, firsts, edge, axes, tile, DEPTH)
+    for number in tl.static_range(axes[A].TERMS if axes[A].LOOP else axes[A].TERMS - 1):
+        term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], at + number)
+        total = add_term(total, (term[0] - lead[0],) + term[1:], (pointer, mask, walk, firsts), edge, axes, tile, D)
     return total
 
 
 @device_function
 def add_term(
-    total: tl.tensor,
-    term: tl.tuple,
-    pointer: tl.tensor,
-    mask: tl.tensor,
-    walk: tl.tuple,
-    firsts: tl.tuple,
-    edge: tl.tensor,
-    axes: tl.tuple,
-    tile: tl.tuple,
-    DEPTH: tl.constexpr,
+    total: tl.tensor, term: tl.tuple, source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple, D: tl.constexpr
 ) -> tl.tensor:
     """Adds one term of an axis, which is itself the sum over the axes inside it."""
-    A: tl.constexpr = tile.SUM_ORDER[DEPTH]
+    A: tl.constexpr = tile.SUM_ORDER[D]
+    pointer, mask, walk, firsts = source
     distance, present = term[0], term[1]
     HOST: tl.constexpr = axes[A].SHARED_SLOTS[0]
     GUEST: tl.constexpr = axes[A].SHARED_SLOTS[1]
@@ -140,7 +108,7 @@ def add_term(
             present = (has[HOST] | has[GUEST] != 0) & (slot == HOST)
         else:
             present &= adds
-    value = add_terms(pointer + distance, mask & present, walk, firsts, edge, axes, tile, DEPTH + 1)
+    value = add_terms((pointer + distance, mask & present, walk, firsts), edge, axes, tile, D + 1)
     if HOST != GUEST:
         value = columns(value, axes[A].WIDTH)[HOST]
     if axes[A].SIDE_BY_SIDE:

@@ -1,7 +1,8 @@
 """What a family defines for each of its operators."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -16,7 +17,8 @@ from triton_kernels.launch_cache import Arguments
 Shape = tuple[Any, ...]  # may be symbolic, so nothing is checked until a problem is built from plain integers
 # For each family of the switch, ATen's operators as calls of ours that give the strides PyTorch would give. Each
 # takes its operator's arguments, and raises a `Refusal` for a call that it leaves to PyTorch.
-Routes = dict[str, dict[str, Callable[..., torch.Tensor]]]
+Route = Callable[..., torch.Tensor]
+Routes = dict[str, dict[str, Route]]
 
 FLOATS = frozenset(getattr(torch, name) for name in checks.SUMMED_DTYPES)
 _ANY_DTYPE = frozenset(getattr(torch, name) for name in checks.ELEMENT_BYTES)
@@ -28,13 +30,19 @@ class Bypass(NamedTuple):
 
     decomposition: str  # its name in `internals.decompositions`
     operator: Callable[..., str]  # from its arguments, the ATen operator that it stands for
-    ours: Callable[..., torch.Tensor]  # as in `Routes`, but above autograd
+    ours: Route  # but above autograd
 
 
 def layout_of(tensor: torch.Tensor, spatial_axes: int) -> str:
     if has_channels_last(tensor.dim(), spatial_axes):
         return "contiguous" if internals.suggest_memory_format(tensor) == torch.contiguous_format else "channels_last"
     return "contiguous"
+
+
+def both_ways(forward: Route, backward: Route, fixed: Mapping[str, Arguments]) -> dict[str, Route]:
+    """For each ATen operator in `fixed` and its backward, with those arguments before its own."""
+    ways = ("", forward), ("_backward", backward)
+    return {name + way: partial(route, *arguments) for name, arguments in fixed.items() for way, route in ways}
 
 
 def expect(condition: bool) -> None:
@@ -111,7 +119,7 @@ class Operator(ABC):
             return launch_cache.run(self, operand, arguments)
         shape = self.problem(operand, arguments).result_shape
         out = operand.new_empty_strided(shape, dense_strides(shape, layout))
-        return launch_cache.run_into(out, self, operand, arguments)
+        return launch_cache.run(self, operand, arguments, into=(out, None))
 
 
 class ToInputShape(Operator):

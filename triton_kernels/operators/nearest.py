@@ -1,7 +1,6 @@
 """Nearest upsampling and its gradients."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ from triton_kernels import launch_cache, normalising
 from triton_kernels.dispatching import call_with_options
 from triton_kernels.launch_cache import Arguments
 from triton_kernels.operators import resizing
-from triton_kernels.operators.base import Routes, Shape, ToInputShape, expect, layout_of
+from triton_kernels.operators.base import Routes, Shape, ToInputShape, both_ways, expect, layout_of
 from triton_kernels.operators.resizing import Resizing, Scales, aten_scales
 
 
@@ -131,11 +130,6 @@ def _aten_backward(
     return launch_cache.run(UPSAMPLE_2D_GRAD, grad, arguments)
 
 
-ROUTES: Routes = {
-    "upsample": {
-        f"{name}{axes}d{direction}": partial(function, axes, exact)
-        for name, exact in (("upsample_nearest", False), ("_upsample_nearest_exact", True))
-        for axes in (1, 2, 3)
-        for direction, function in (("", _aten_forward), ("_backward", _aten_backward))
-    }
-}
+_NAMES = {False: "upsample_nearest", True: "_upsample_nearest_exact"}
+_FIXED = {f"{_NAMES[exact]}{axes}d": (axes, exact) for exact in _NAMES for axes in (1, 2, 3)}
+ROUTES: Routes = {"upsample": both_ways(_aten_forward, _aten_backward, _FIXED)}

@@ -1,7 +1,6 @@
 """Padding and its gradients."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,7 +9,7 @@ from tiling import Platform
 from tiling.families.padding import unpadded_shape
 from triton_kernels import launch_cache, normalising
 from triton_kernels.dispatching import call_with_options
-from triton_kernels.operators.base import Bypass, Operator, Routes, Shape, expect, layout_of
+from triton_kernels.operators.base import Bypass, Operator, Route, Routes, Shape, both_ways, expect, layout_of
 
 
 def _grown(shape: Shape, pad: Sequence[int], sign: int) -> Shape:
@@ -125,9 +124,8 @@ def _aten_backward(mode: str, axes: int, grad: torch.Tensor, x: torch.Tensor, pa
     return PAD_GRAD.run_as(layout, grad, tuple(pad), mode, layout == "contiguous")
 
 
-def _aten_pads(name: str, mode: str) -> dict[str, Callable[..., torch.Tensor]]:
-    forward = {f"{name}{axes}d": partial(_aten_forward, mode, axes) for axes in (1, 2, 3)}
-    return {**forward, **{f"{name}{axes}d_backward": partial(_aten_backward, mode, axes) for axes in (1, 2, 3)}}
+def _aten_pads(name: str, mode: str) -> dict[str, Route]:
+    return both_ways(_aten_forward, _aten_backward, {f"{name}{axes}d": (mode, axes) for axes in (1, 2, 3)})
 
 
 def _decomposed(x: torch.Tensor, pad: Sequence[int]) -> torch.Tensor:

@@ -1,7 +1,6 @@
 """Linear and bicubic resizing, and their gradients."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,7 +10,7 @@ from tiling.families.weighted import RANKS
 from triton_kernels import launch_cache, normalising
 from triton_kernels.dispatching import call_with_options
 from triton_kernels.operators import resizing
-from triton_kernels.operators.base import Bypass, Routes, Shape, ToInputShape, expect, layout_of
+from triton_kernels.operators.base import Bypass, Route, Routes, Shape, ToInputShape, both_ways, expect, layout_of
 from triton_kernels.operators.resizing import Resizing, Scales, aten_scales
 
 _FEW_CHANNELS = 16  # below which PyTorch's decomposition gives a contiguous result on CUDA
@@ -91,12 +90,8 @@ def _aten_backward(
     return RESIZE_GRAD.run_as("contiguous", grad, *arguments)
 
 
-def _aten_resizes(*modes: str) -> dict[str, Callable[..., torch.Tensor]]:
-    return {
-        f"upsample_{mode}{RANKS[mode] - 2}d{direction}": partial(function, mode)
-        for mode in modes
-        for direction, function in (("", _aten_forward), ("_backward", _aten_backward))
-    }
+def _aten_resizes(*modes: str) -> dict[str, Route]:
+    return both_ways(_aten_forward, _aten_backward, {f"upsample_{mode}{RANKS[mode] - 2}d": (mode,) for mode in modes})
 
 
 def _decomposed(x: torch.Tensor, size: Any, align: bool, scale_factors: Any) -> torch.Tensor:

@@ -16,6 +16,7 @@ from triton_kernels.kernels.language import (
 )
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.maps.weighted import first_output, weight_of, weights_of
+from triton_kernels.kernels.runs import shifted_down
 from triton_kernels.kernels.tile import FAST_VECTOR, spread
 
 
@@ -147,13 +148,7 @@ def load_words(map: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tupl
         loaded = loaded + (tl.load(base + (start // EACH + spread(WORDS, FAST_VECTOR, False)), needed, other=other),)
     for vector in tl.static_range(len(loaded)):
         words = words + columns(loaded[vector], WORDS)
-    words = words + (words[len(words) - 1],)  # its slots are no terms
-    for by in tl.static_range(2, 0, -1):
-        if map.SKEWED and by < WORDS:
-            moved = ()
-            for k in tl.static_range(len(words) - by):
-                moved = moved + (tl.where(skew & (by * EACH * BYTES) != 0, words[k + by], words[k]),)
-            words = moved
+    words = shifted_down(words + (words[len(words) - 1],), skew, SKEW * BYTES)  # the added word holds no term
     if map.SKEWED and map.PAIRS:
         moved, bits = (), ((skew & 2) * 8).to(tl.uint64)
         for k in tl.static_range(len(words) - 1):

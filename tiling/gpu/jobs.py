@@ -1,0 +1,72 @@
+"""What a tile is chosen for, and the widest vectors that memory allows it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from tiling.gpu.axes import Axis
+from tiling.gpu.maps import COPY, Vectors
+from tiling.gpu.shares import Share
+from tiling.splits import Box
+
+_VECTOR_BYTES = 16
+_LEAST_VECTOR_BYTES = 8  # narrower loads are not worth a narrower store
+GATHERED_WIDTH = 4  # in a wider vector of single loads, a warp's lanes would lie too far apart
+
+
+@dataclass
+class Job:
+    axes: list[Axis]  # the result's fastest first
+    boxes: list[Box]
+    threads: int  # of a program
+    size: int  # of an element, in bytes
+    operand_aligned: bool  # to 16 bytes
+    result_aligned: bool
+    operand_blocks: tuple[int, int]  # see `View.blocks`
+
+    def __post_init__(self) -> None:
+        self.elements = math.prod([axis.length for axis in self.axes])
+        self.vector_elements = _VECTOR_BYTES // self.size
+        # The axes that have sums, the outermost first.
+        self.summed = sorted([axis for axis in self.axes if axis.map is not COPY], key=lambda axis: axis.logical)
+
+    @property
+    def block_vector(self) -> int:
+        """The widest aligned vector of the operand that cannot leave its view but at the very end."""
+        (block, between), widest = self.operand_blocks, self.vector_elements if self.operand_aligned else 1
+        return math.gcd(widest, block, between) if between else min(widest, 1 << (block.bit_length() - 1))
+
+    def others(self, axis: Axis) -> list[Axis]:
+        return [other for other in self.axes if other.logical != axis.logical]
+
+    def widest(self, axis: Axis, most: int) -> int:
+        """The widest vector that every box's span of `axis` is made of."""
+        return 1 if axis.flattened else math.gcd(most, *[edge for box in self.boxes for edge in axis.span(box)])
+
+    @property
+    def store_width(self) -> int:
+        fast, *others = self.axes
+        most = math.gcd(self.vector_elements, *[other.result_stride for other in others])
+        return self.widest(fast, most) if fast.result_stride == 1 and self.result_aligned else 1
+
+    def vector_loads(self, axis: Axis, width: int) -> Vectors | None:
+        vectors = axis.map.in_vectors(width) if axis.operand_stride == 1 else None
+        if not vectors or vectors.load_width > self.vector_elements:
+            return None
+        if vectors.load_width > width and self.summed[-1] is not axis:
+            return None  # its groups would be added first, and only the last axis's may
+        strides = [stride for other in self.others(axis) for stride in (other.operand_stride, *other.map.strides)]
+        aligned = self.operand_aligned and math.gcd(*strides) % vectors.load_width == 0
+        return vectors if aligned or vectors.load_width == 1 else None
+
+    @cached_property
+    def fast(self) -> Share:
+        """The widest vector that can be both loaded and stored whole; failing that, one that can be stored whole."""
+        fast, storable = self.axes[0], self.store_width
+        for width in (storable >> halvings for halvings in range(storable.bit_length())):
+            vectors = self.vector_loads(fast, width)
+            if vectors and max(width, vectors.load_width) >= min(_LEAST_VECTOR_BYTES // self.size, storable):
+                return Share(fast, width=width, vectors=vectors)
+        if fast.operand_stride > 1 or (fast.map.terms > 1 and not fast.map.border):
+            return Share(fast)  # the loads are spread out as it is: keep lanes close
+        return Share(fast, width=min(storable, GATHERED_WIDTH))
