@@ -21,7 +21,7 @@ from tests.variants import VARIANTS
 from tilebridge.cases.case import Case
 from tiling.families.band_maps import UnevenBandMap
 from tiling.families.nearest_maps import NearestGradMap
-from tiling.families.pad_maps import PadGradMap
+from tiling.families.pad_maps import MODES, PadGradMap
 from tiling.families.window_maps import WindowsMap
 from tiling.gpu.launches import Target, plan_dense_launch
 from tiling.gpu.parameters import Constant
@@ -105,6 +105,17 @@ def test_the_variants_compile(target, every):
     finished = python("-m", "tests.variants", target, every)
     assert finished.returncode == 0, finished.stderr[-3000:]
     assert int(finished.stdout) == len(VARIANTS[::every]) + 1
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("sides", [(1, 1), (3, 2), (0, 5), (2, -1)])
+def test_only_the_end_steps_add_a_border_however_the_last_share_overlaps(mode, sides):
+    for rows in (32, 33, 34, 37, 63, 66):
+        case = Case.of("pad_grad", dtype="float16", input_shape=(1, rows, 65), pad=(0, 0, *sides), mode=mode)
+        operand = operand_of(case)
+        with recorded_launches() as launches:
+            assert_right(case, operand, run(case, operand, "tuned"))
+        assert rows not in (32, 63) or any(axis.BORDER_SLOTS and not axis.FAST for axis in launches[0].axes)
 
 
 def check_overlapping_rows():

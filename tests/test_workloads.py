@@ -91,6 +91,12 @@ def test_narrow_stores_fill_their_sectors(workload):
     checked_counts(workload)
 
 
+@each([w for w in workloads.group("neighbour") if w.name in ("up_x2_cl85/float16", "reflect_grad_3d_cl3/bfloat16")])
+def test_odd_channels_last(workload):
+    assert emulated(sampling.measure, workload)["faults"] == []
+    checked_counts(workload)
+
+
 @each(workloads.group("family")[21::5] + workloads.group("neighbour")[3::56])
 def test_some_of_the_family_and_the_neighbours(workload):
     checked_counts(workload)

@@ -14,6 +14,7 @@ _OFTEN = 0.6  # of the tiles: beyond it, a look at the border costs a round trip
 _SELDOM = 256  # vectors of a row for each term of its border: then few tiles of whole rows wait
 _MANY_PLANES, _SLAB_GAIN = 256, 1.05
 _CUBE_SIDES, _LARGE = range(6, 17), 2**22
+_FEW_ENDS, _FEWEST_ENDS = 2, 8  # steps for each that can lie in the border; with the latter, a look saves nothing
 _TOUCHED = 0.85  # of the lines that a warp's accesses span
 
 
@@ -25,13 +26,14 @@ def _touching(share: Share, covered: float) -> float:
 
 def skippable(tile: Tile) -> list[Share]:
     """The axes on which a tile first looks whether it touches the border, and skips the later terms if not."""
-    if not any(share.map.border for share in tile.shares):
+    if not (bordered := sum(bool(share.map.border) for share in tile.shares)):
         return []
     narrow_pixels = tile.fast.map is COPY and tile.fast.axis.length < FEW_CHANNELS * tile.fast.width
     chosen, covered = [], float(tile.positions)
     for at, share in enumerate(tile.shares):
-        slow = at > narrow_pixels and tile.variant != "plain" and not tile.transposed
-        seldom = slow and _touching(share, max(covered, 1) * share.steps) < _OFTEN
+        slow = at > (narrow_pixels and bordered < 3) and tile.variant != "plain" and not tile.transposed
+        cheap = slow and 0 < _FEWEST_ENDS * len(places(share, tile)) <= share.steps
+        seldom = slow and not cheap and _touching(share, max(covered, 1) * share.steps) < _OFTEN
         chosen += [share] if share.map.border and share.map.terms > 1 and (seldom or share.trip) else []
         covered /= ceil_div(share.axis.length, share.width * share.steps)
     return chosen
@@ -75,6 +77,22 @@ def slots(share: Share) -> list[int]:
     """The places in a vector of single loads that can lie in the border."""
     spans = () if share.vectors else share.map.border or ()
     return sorted({index % share.width for span in spans for index in range(*span)[: share.width]})
+
+
+def end_steps(axis: Axis, steps: int) -> list[int]:
+    """The steps that can own an index of the border, if they are few. The last share ends with the axis."""
+    n, spans = axis.length, [(start, stop) for start, stop in axis.map.border or () if start < stop]
+    ends = [range(start, stop) if stop <= n - start else range(steps - (n - start), steps) for start, stop in spans]
+    near = all(end.start >= 0 and end.stop <= steps for end in ends) and axis.cut is None
+    few = near and _FEW_ENDS * sum(map(len, ends)) <= steps <= min(n, WARP)
+    return sorted({step for end in ends for step in end}) if few else []
+
+
+def places(share: Share, tile: Tile) -> list[int]:
+    """The slots or steps of a share that can lie in the border, if only some can."""
+    if tile.transposed or not share.map.border:
+        return []
+    return end_steps(share.axis, share.steps) if share is not tile.fast else slots(share) if share.width > 1 else []
 
 
 def one_load_serves(share: Share) -> bool:

@@ -20,7 +20,7 @@ _SEARCH_STEPS = 4  # planes that share the search for an uneven run, and its mas
 _SMALL = 2**21  # terms in all, below which speed is worth few compiles
 _MANY_ROWS = 16  # that are always worth sharing out
 _MOST_APART = 32  # threads that share the rows of an element
-_MOST_SCALE = 4  # times the usual threads, in a program of which they share rows
+MOST_SCALE = 4  # times the usual threads in a program
 _SHORT_ROW = 64  # bytes
 _IDLE_ROWS = 1.3  # the most rows that a loop runs through, over those that there are
 BUSY_THREADS = 2**17  # fewer would leave a GPU idle
@@ -69,7 +69,7 @@ def looping_tile(job: Job) -> Tile:
     room, positions = room // math.prod(next_power_of_2(share.steps) for share in walk), threads
 
     lanes = 1 if run else WARP if fast.width == 1 else _SHORT_ROW // (fast.width * size)  # that a row should have
-    scale = min(ceil_div(lanes * apart, threads), _MOST_SCALE)
+    scale = min(ceil_div(lanes * apart, threads), MOST_SCALE)
     for axis in summed:
         share, terms = shares[axis.logical], axis.map.terms
         if axis is rows and apart > 1:

@@ -53,7 +53,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     if tests_weigh and axis.is_planes and share.apart == 1:
         most_early = next_power_of_2(max(-extent % share.steps for extent in extents) + 1) - 1
     border, per_step = share.map.border or (), 1 if share.vectors else share.width
-    slots = borders.slots(share) if border and share.width > 1 and not tile.transposed else []
+    slots = borders.places(share, tile)
     edges = [edge for start, stop in border for edge in (start // per_step, ceil_div(stop, per_step))]
     run = tile.run if share in roles.summed[-1:] else None
     step_dim = parameters.SLOW_VECTOR if share in roles.walked[1:] else parameters.SLOW_STEPS
@@ -87,7 +87,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         HAS_BORDER=bool(border),
         BORDER_BIT=1 << bordered.index(share) if share in bordered else 0,
         BORDER_SLOTS=sum(1 << slot for slot in slots),
-        SHARED_SLOTS=tuple(slots) if slots and borders.one_load_serves(share) else (0, 0),
+        SHARED_SLOTS=tuple(slots) if slots and fast and borders.one_load_serves(share) else (0, 0),
         COLUMN=_BOX_COLUMNS + _RANGE_COLUMNS * cut.index(share) if share in cut else 0,
     )
 

@@ -8,7 +8,7 @@ from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import borders, lockstep, long_sums, streams
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
-from tiling.gpu.maps import Map
+from tiling.gpu.maps import COPY, Map
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES
 from tiling.gpu.walks import aligning_walk, cheapest_walk
@@ -24,6 +24,7 @@ _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory
 _PLAIN_ROWS = 16
 _LONG_ROW = 512  # beyond it, most tiles skip a loop over the border
 _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this small, part-filled sectors weigh most
+_PIXELS = 3.5  # in a program with such stores
 _UNROLLED_LOADS = 256  # the time to compile grows faster than their number
 
 
@@ -102,7 +103,8 @@ def _walking_tile(job: Job) -> Tile:
     # In a strip or a slab, so many groups of threads lie beside each other, and share out the steps.
     lanes = borders.strip_lanes(fast, others, size)
     beside = threads // (lanes or borders.slab_positions(fast, others, size, threads))
-    walk = aligning_walk(others, most, size) if others and _is_bound_by_narrow_stores(job, fast) else None
+    narrow = bool(others) and _is_bound_by_narrow_stores(job, fast)
+    walk = aligning_walk(others, most, size) if narrow else None
     walk = walk or cheapest_walk(others, job.boxes, most * beside, fast.width, fast.axis.length * size)
     slots = math.prod(next_power_of_2(share.steps) for share in walk)
     steps, fast = max(slots // beside, 1), replace(fast, steps=lanes) if lanes else fast
@@ -115,12 +117,20 @@ def _walking_tile(job: Job) -> Tile:
     narrow_borders = size <= 2 and fast.width == 2 and not fast.vectors and fast.map.border is not None
     fitted, slab = borders.is_small_cube(job), beside > 1 and not lanes
     may_spill = registers * steps <= _LOAD_REGISTERS and not (narrow_borders or slab or fitted)
-    return Tile(variant, shares, fast, positions, may_spill=may_spill, fitted=fitted)
+    scale = _pixels_scale(job, fast) if narrow else 1
+    return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, fitted=fitted)
 
 
 def _is_bound_by_narrow_stores(job: Job, fast: Share) -> bool:
     sparse = math.prod(axis.map.density for axis in job.summed) < _SPARSE
     return fast.width * job.size <= _NARROW_BYTES and sparse and not any(axis.map.loops for axis in job.summed)
+
+
+def _pixels_scale(job: Job, fast: Share) -> int:
+    """More threads for many channels, so that a program has several pixels that copy the same one."""
+    repeated = fast.map is COPY and job.axes[1].map.density < 1
+    wanted = math.ceil(_PIXELS * fast.axis.length / (fast.width * job.threads))
+    return min(next_power_of_2(wanted), long_sums.MOST_SCALE) if repeated else 1
 
 
 def _most_steps(fast: Share, others: list[Axis], size: int) -> tuple[int, int]:

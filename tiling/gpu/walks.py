@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu.axes import Axis, by_outer_periods, in_periods
+from tiling.gpu.borders import end_steps
 from tiling.gpu.maps import COPY
 from tiling.gpu.shares import Share
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
@@ -24,6 +25,7 @@ _UNUSUAL = 1.05  # for steps that are no power of two, and for steps along a map
 _SHORT_RUNS = 2  # where a warp's accesses would not fill a cache line
 _SHARED_SECTORS = 3  # more, over the steps along a slow axis on which the operand is dense
 _BORDER = 2  # more, for the two end shares, which pay for a border's terms at every step
+_TESTS, _MANY_STEPS = 0.1, 32  # more, if each of so many steps tests whether the last share repeats it
 _FULL = 0.75  # of the steps of a walk that aligns stores, at the least, are stored
 
 
@@ -115,7 +117,10 @@ def _legs(way: _Way, most: int) -> Iterator[_Leg]:
             penalty = _OVERLAP
             if planes or shortest < 2 * steps:
                 penalty = sum([round_up(extent, steps) for extent in way.extents]) / sum(way.extents)
+            if planes and room >= _MANY_STEPS:
+                penalty *= 1 + _TESTS * min(next_power_of_2(-shortest % steps + 1) / steps, 1)
             if border:
-                penalty *= 1 + _BORDER * min(2 * steps / axis.length, 1)
+                ends = len(end_steps(axis, steps))  # and the tests of the last share cost as much as two more
+                penalty *= 1 + _BORDER * min(2 * steps / axis.length, (ends + 2) / steps if ends else 1)
             unusual = _HALVED**halvings * (1 if steps == room else _UNUSUAL)
             yield _Leg(way.at, way.parts, steps, penalty * unusual * way.penalty, map_cost * steps)

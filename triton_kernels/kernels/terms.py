@@ -8,7 +8,7 @@ import triton.language as tl
 
 from triton_kernels.kernels.language import columns, device_function, elements, weigh, widen, zeros
 from triton_kernels.kernels.runs import add_run
-from triton_kernels.kernels.tile import FAST_VECTOR, advance, spread, swap_with_last
+from triton_kernels.kernels.tile import FAST_VECTOR, advance, spread, step_numbers, swap_with_last
 
 
 @device_function
@@ -99,9 +99,9 @@ def add_term(
     distance, present = term[0], term[1]
     HOST: tl.constexpr = axes[A].SHARED_SLOTS[0]
     GUEST: tl.constexpr = axes[A].SHARED_SLOTS[1]
-    if axes[A].BORDER_SLOTS:  # as a constant, this removes the loads and additions of the other slots
-        slot = spread(axes[A].WIDTH, FAST_VECTOR, False)
-        adds = (tl.cast(axes[A].BORDER_SLOTS, tl.int32) >> slot) & 1 == 1
+    if axes[A].BORDER_SLOTS:  # as a constant, this removes the loads and additions of the other slots or steps
+        slot = spread(axes[A].WIDTH, FAST_VECTOR, False) if axes[A].FAST else step_numbers(axes[A], False)
+        adds = (tl.cast(axes[A].BORDER_SLOTS, tl.int64) >> slot) & 1 == 1
         if HOST != GUEST:
             adds &= present
             has = columns(present.to(tl.int32), axes[A].WIDTH)
