@@ -17,12 +17,14 @@ import torch.nn.functional as F
 
 import triton_kernels
 from benchmarks.timing import Call
+from tilebridge.cases.case import Case
 from tilebridge.running.tensors import forward_input
 from tiling import families
 from tiling.families.nearest import Upsample
 from tiling.families.padding import Pad
 from tiling.families.unfold import Unfold
 from tiling.families.weighted import Resize
+from tiling.gpu.launches import Target, plan_dense_launch
 from tiling.problems import Problem
 from triton_kernels import launch_cache
 
@@ -35,6 +37,15 @@ PROBLEMS = {
     "circular_pad": _small("pad", pad=(1, 1, 1, 1), mode="circular"),
     "reflection_pad": _small("pad", pad=(1, 1, 1, 1), mode="reflect"),
     "unfold": _small("unfold_grad", dim=3, size=2, step=1),
+}
+_GRAD = "upsample_nearest2d_grad"
+NEW_SHAPES: dict[str, tuple[str, Callable[[int], dict[str, Any]]]] = {
+    "images": ("upsample_nearest", lambda n: dict(input_shape=(2, 64, n, 300 - n), output_size=(2 * n, 600 - 2 * n))),
+    "uneven gradients": (_GRAD, lambda n: dict(input_shape=(2, 64, n, 300 - n), output_size=224)),
+    "pad gradients": ("circular_pad_grad", lambda n: dict(input_shape=(2, 64, n, 300 - n), pad=(1,) * 4)),
+    "audio ×3": ("upsample_nearest", lambda n: dict(input_shape=(1, 2, 4001 * n), output_size=12003 * n, scales=3)),
+    "audio ×5 gradients": (_GRAD, lambda n: dict(input_shape=(1, 2, 4001 * n), output_size=20005 * n)),
+    "windows": ("unfold_grad", lambda n: dict(input_shape=(64, 11 * n + 24), dim=1, size=25, step=1)),
 }
 
 
@@ -72,27 +83,17 @@ def _fastest_us(call: Call) -> float:
     return 1e6 * min(timeit.repeat(call, number=20, repeat=3)) / 20
 
 
-def _first_calls_ms() -> dict[str, list[float]]:
-    """The times of calls whose shape is new, and whose kernel is compiled. Each is the fastest of a few."""
-    calls: dict[str, Callable[[int], Call]] = {
-        "images": lambda n: partial(triton_kernels.interpolate, torch.empty(2, 64, n, 300 - n), scale_factor=2),
-        "uneven gradients": lambda n: partial(
-            triton_kernels.upsample_nearest2d_grad, torch.empty(2, 64, 224, 224), (2, 64, n, 300 - n)
-        ),
-        "pad gradients": lambda n: partial(triton_kernels.circular_pad_grad, torch.empty(2, 64, n, 300 - n), (1,) * 4),
-        "audio ×3": lambda n: partial(triton_kernels.interpolate, torch.empty(1, 2, 4001 * n), scale_factor=3),
-        "audio ×5 gradients": lambda n: partial(
-            triton_kernels.upsample_nearest2d_grad, torch.empty(1, 2, 20005 * n), (1, 2, 4001 * n)
-        ),
-        "windows": lambda n: partial(
-            triton_kernels.unfold_grad, torch.empty(64, 11 * n, 25), (64, 11 * n + 24), 1, 25, 1
-        ),
-    }
+def _new_shape_ms(op: str, keywords: dict[str, Any]) -> tuple[float, float]:
+    """To check and plan it, and for its whole first call if its kernel is compiled. Each is the fastest of a few."""
+
+    def plan() -> None:
+        plan_dense_launch(families.problem(op, dtype="float32", **keywords), Target())
 
     def fastest(call: Call) -> float:
         return 1e3 * min(timeit.repeat(call, launch_cache.clear, number=1, repeat=4))
 
-    return {name: [fastest(call(n)) for n in range(100, 200, 3)] for name, call in calls.items()}
+    case = Case.of(op, dtype="float32", **keywords)
+    return fastest(plan), fastest(partial(case.call, triton_kernels, torch.empty(case.problem.operand_shape)))
 
 
 def main() -> None:
@@ -106,8 +107,10 @@ def main() -> None:
             rival = "eager_autograd" if name.endswith("autograd") else "eager"
             ratio = statistics.median((found[name] or 0) / (found[rival] or 1) for found in rounds)
             print(f"{family:18}{name:17}{ratio:.2f} times PyTorch's time")
-    for name, ms in _first_calls_ms().items():
-        print(f"a new shape of {name:19}{statistics.median(ms):5.2f} ms in the median, {max(ms):.2f} at worst")
+    for name, (op, keywords) in NEW_SHAPES.items():
+        found = zip(*(_new_shape_ms(op, keywords(n)) for n in range(100, 200, 3)), strict=True)
+        for what, ms in zip(("planning", "first call"), found, strict=True):
+            print(f"{name:19}{what:11}{statistics.median(ms):5.2f} ms in the median, {max(ms):.2f} at worst")
 
 
 if __name__ == "__main__":

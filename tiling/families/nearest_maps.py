@@ -80,8 +80,9 @@ class NearestMap(Map):
             return False
         if self.step * outputs == inputs and outputs.bit_count() == 1 and self.outputs * inputs <= _EXACT_OUTPUTS:
             return True  # nothing is rounded
-        if inputs == 1 <= self.step * outputs <= 1 + 2**-23 and self.outputs <= _EXACT_OUTPUTS // 4:
-            return True  # no position falls short, and none gains half a step
+        gain = self.step * outputs * (1 + 2**-24) - 1  # of a position, at most, with its rounding
+        if inputs == 1 <= self.step * outputs and self.outputs * gain < 1 - self.half:
+            return True  # no position falls short, and none reaches the next input
         last = self.inputs // inputs - 1
         periods = (np.append(_POWERS[: self.inputs.bit_length()] // inputs, (0, last)) + _AROUND).clip(0, last)
         places = np.arange(outputs) if inputs > 1 else np.array([0, outputs - 1])  # of a period; sources never fall
@@ -110,9 +111,11 @@ class NearestMap(Map):
         """A bound on the outputs that share one source."""
         if factor := self.factor:
             return factor
-        rounding = self.outputs * 2.0**-21
-        beyond_the_end = self.outputs - bisect.bisect_left(range(self.outputs), self.inputs - 1, key=self.source)
-        return min(max(math.ceil(1 / self.step + rounding), beyond_the_end), self.outputs)
+        usual = min(math.ceil(1 / self.step + self.outputs * 2.0**-21), self.outputs)
+        earlier = range(self.outputs - usual)  # with a given scale, these too may copy the last input
+        if not earlier or self.source(earlier[-1]) < self.inputs - 1:
+            return usual
+        return self.outputs - bisect.bisect_left(earlier, self.inputs - 1, key=self.source)
 
     def parameters(self, usage: Usage) -> Any:
         return NearestParameters(self.step, self.half, self.inputs)

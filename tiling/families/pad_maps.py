@@ -1,7 +1,8 @@
 """The index maps of each mode of padding, along an axis of length `n`."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from tiling.checks import RefusedValueError
@@ -40,7 +41,7 @@ class PadMap(Map):
 
     @classmethod
     def around(cls, body: Span, length: int, left: int, bases: tuple[int, int], sign: int) -> Self:
-        low, high = (min(max(edge, 0), length) for edge in body)
+        low, high = min(max(body[0], 0), length), min(max(body[1], 0), length)
         return cls(length, Piece(low, high, -left), Piece(0, low, bases[0]), Piece(high, length, bases[1]), sign)
 
     @property
@@ -59,15 +60,15 @@ class PadMap(Map):
         return PadGradMap(n, *pieces, self.sign)
 
     def in_vectors(self, width: int) -> Vectors | None:
-        pieces = self.body, self.left, self.right
-        if self.sign != 1 or any(value % width for piece in pieces for value in piece):
+        if self.sign != 1 or math.gcd(*self.body, *self.left, *self.right) % width:
             return None
-        body, left, right = (Piece(*(value // width for value in piece)) for piece in pieces)
-        return Vectors(replace(self, length=self.length // width, body=body, left=left, right=right), width)
+        pieces = self.body, self.left, self.right
+        body, left, right = [Piece(start // width, stop // width, base // width) for start, stop, base in pieces]
+        return Vectors(type(self)(self.length // width, body, left, right, self.sign), width)
 
     def parameters(self, usage: Usage) -> PadParameters:
-        pieces = self.body, self.left, self.right
-        body, left, right = (Piece(start, stop, base - self.origin) for start, stop, base in pieces)
+        origin, pieces = self.origin, (self.body, self.left, self.right)
+        body, left, right = [Piece(start, stop, base - origin) for start, stop, base in pieces]
         crops = self.border is not None and body.stop - body.start < self.length
         return PadParameters(body, left, right, self.sign, self.terms, crops)
 

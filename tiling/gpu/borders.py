@@ -81,6 +81,8 @@ def slots(share: Share) -> list[int]:
 
 def end_steps(axis: Axis, steps: int) -> list[int]:
     """The steps that can own an index of the border, if they are few. The last share ends with the axis."""
+    if steps < _FEW_ENDS:
+        return []
     n, spans = axis.length, [(start, stop) for start, stop in axis.map.border or () if start < stop]
     ends = [range(start, stop) if stop <= n - start else range(steps - (n - start), steps) for start, stop in spans]
     near = all(end.start >= 0 and end.stop <= steps for end in ends) and axis.cut is None

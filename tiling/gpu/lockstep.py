@@ -38,8 +38,8 @@ def find(job: Job) -> tuple[Share, int] | None:
     return found and (Share(axis._replace(map=found.map)), found.lanes)
 
 
-def lockstep_tile(job: Job) -> Tile:
-    if not (found := find(job)):
+def lockstep_tile(job: Job, found: tuple[Share, int] | None = None) -> Tile:
+    if not (found := found or find(job)):
         raise DoesNotFit("no map gains by lockstep")
     (share, lanes), size, terms = found, job.size, found[0].map.terms
     fast, others, threads = job.axes[0], job.others(share.axis), job.threads

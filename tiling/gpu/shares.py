@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tiling.gpu.axes import Axis
-from tiling.gpu.maps import Map, Segments, Vectors
+from tiling.gpu.maps import Segments, Vectors
 from tiling.gpu.parameters import Run
 from tiling.splits import Box
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Share:
     """What a thread owns of one axis: `steps` vectors of `width` elements."""
 
@@ -26,13 +26,8 @@ class Share:
     side_by_side: bool = False  # whether a trip's terms go to different threads
     apart: int = 1  # vectors from step to step, a power of two: so many neighbouring shares interleave
 
-    @property
-    def map(self) -> Map:
-        return self.vectors.map if self.vectors else self.axis.map
-
-    @property
-    def load_width(self) -> int:
-        return self.vectors.load_width if self.vectors else 0
+    def __post_init__(self) -> None:
+        self.map, self.load_width = self.vectors or (self.axis.map, 0)
 
     @property
     def unrolled(self) -> int:

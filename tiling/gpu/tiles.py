@@ -37,8 +37,8 @@ def choose(name: str | None, job: Job) -> Tile:
         return streams.stream_tile(job)
     if axes[0].length >= _SIDE and streams.windows_pay(job) and not _transposes_vectors(job):
         return streams.windows_tile(job)
-    if lockstep.find(job):
-        return lockstep.lockstep_tile(job)
+    if found := lockstep.find(job):
+        return lockstep.lockstep_tile(job, found)
     if _is_long(axes) or long_sums.has_wide_runs(job):
         return long_sums.looping_tile(job)
     if _operand_axis(axes, _SIDE) and _scatters(axes[0], job.size) and _terms(axes) * _LEAST_RUN <= _UNROLLED_LOADS:

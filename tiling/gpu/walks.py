@@ -53,6 +53,8 @@ def cheapest_walk(
     axes: list[Axis], boxes: list[Box], most: int, width: int, row_bytes: int, periods: bool = True
 ) -> list[Share]:
     """`axes`, the slower axes of the result, each with its steps. A tile has room for `most` of them in all."""
+    if planes := _unbeaten(axes, most, row_bytes):
+        return [Share(axis, most if axis is planes else 1) for axis in axes]
     ways = list(_ways(axes, boxes, row_bytes, periods)) if most > 1 else []
     dense = next((way.at for way in ways if way.shares_sectors), None)
 
@@ -82,6 +84,15 @@ def cheapest_walk(
         *period, walked = chosen[at].parts if at in chosen else (axis,)
         walk += [*map(Share, period), Share(walked, chosen[at].steps if at in chosen else 1)]
     return walk
+
+
+def _unbeaten(axes: list[Axis], most: int, row_bytes: int) -> Axis | None:
+    """The usual case, which needs no search: planes that the steps divide, beyond long runs that share no sectors."""
+    for axis in () if any(axis.operand_stride == 1 for axis in axes) else axes:
+        if axis.is_planes:
+            return axis if axis.length % most == 0 and axis.cut is None and row_bytes >= LINE_BYTES else None
+        row_bytes *= axis.length
+    return None
 
 
 def aligning_walk(axes: list[Axis], most: int, element_bytes: int) -> list[Share] | None:
@@ -120,7 +131,7 @@ def _legs(way: _Way, most: int) -> Iterator[_Leg]:
             if planes and room >= _MANY_STEPS:
                 penalty *= 1 + _TESTS * min(next_power_of_2(-shortest % steps + 1) / steps, 1)
             if border:
-                ends = len(end_steps(axis, steps))  # and the tests of the last share cost as much as two more
-                penalty *= 1 + _BORDER * min(2 * steps / axis.length, (ends + 2) / steps if ends else 1)
+                ends = len(end_steps(axis, steps))  # and the tests of the last share cost as much as three more
+                penalty *= 1 + _BORDER * min(2 * steps / axis.length, (ends + 3) / steps if ends else 1)
             unusual = _HALVED**halvings * (1 if steps == room else _UNUSUAL)
             yield _Leg(way.at, way.parts, steps, penalty * unusual * way.penalty, map_cost * steps)
