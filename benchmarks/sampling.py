@@ -23,6 +23,7 @@ from tilebridge.running.tensors import to_array
 from tiling import Plan
 from tiling.arithmetic import round_up
 from tiling.gpu import launches
+from tiling.gpu.parameters import Divisor
 from triton_kernels import launch_cache
 
 _SAMPLED_PROGRAMS, _SAMPLED_ELEMENTS = 32, 2**19  # at most
@@ -68,7 +69,8 @@ def _random_storage(elements: int, dtype: torch.dtype) -> torch.Tensor:
 def _last_owner(plan: launches.Launch) -> int:
     """The program with the last element. Where the shares of the slowest axis interleave, it is not the last."""
     axis = plan.axes[-1]
-    apart = 1 << axis.apart_bits if isinstance(axis.apart_bits, int) else 1
+    assert isinstance(axis.shares, Divisor)
+    apart: int = 1 << (axis.apart_bits if isinstance(axis.apart_bits, int) else axis.apart_bits.value)
     later = (axis.shares.value - axis.stop) % apart * (plan.tile.total // axis.shares.value)
     return (plan.tile.total - later - 1) // plan.tile.POSITIONS
 

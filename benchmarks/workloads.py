@@ -18,7 +18,7 @@ from tiling.layouts import dense_strides
 from triton_kernels.operators.base import layout_of
 
 CHANNELS_LAST = "channels_last"
-GROUPS = ("large", "tiny", "cliff", "family", "neighbour", "weighted", "weighted_neighbour")
+GROUPS = ("large", "tiny", "cliff", "family", "neighbour", "weighted", "weighted_neighbour", "sweep")
 
 
 @dataclass(frozen=True)
@@ -216,8 +216,39 @@ def neighbours(dtypes: tuple[str, ...] = ("float32", "float16", "bfloat16")) -> 
             yield _dense(f"unfold_grad_{name}/{dtype}", "neighbour", "unfold_grad", dtype, signal, **window)
 
 
+def sweep(dtypes: tuple[str, ...] = ("float32", "bfloat16")) -> Iterator[Workload]:
+    """Factors 1 to 64, windows 2 to 512 and planes 4 to 64, in both layouts. Each has about 2^25 elements."""
+    gradient = "upsample_nearest2d_grad"
+    for dtype in dtypes:
+        for factor in (1, 1.3, 2, 2.5, 3, 4, 4.5, 5, 7, 8, 12, 16, 32, 64):
+            side = int(512 / factor)
+            for name, shape, layout in (
+                ("", (4, 64), None),
+                ("_cl", (4, 64), CHANNELS_LAST),
+                ("_rgb", (86, 3), CHANNELS_LAST),
+            ):
+                resize = {"output_size": (int(side * factor),) * 2, "layout": layout}
+                for way, op in ("", "upsample_nearest"), ("_grad", gradient):
+                    yield _dense(f"x{factor}{name}{way}/{dtype}", "sweep", op, dtype, (*shape, side, side), **resize)
+        for size in (2, 3, 5, 8, 12, 16, 25, 32, 64, 128, 512):
+            for step in sorted({1, size // 2, size}):
+                rows, window = 2**13 * step // size, {"dim": 1, "size": size, "step": step}
+                for name, signal in ("", (rows, 4096)), ("_inner", (max(rows // 64, 1), 4096, 64)):
+                    yield _dense(f"window{size}_{step}{name}/{dtype}", "sweep", "unfold_grad", dtype, signal, **window)
+        for side in (4, 5, 6, 7, 8, 12, 14, 16, 28, 32, 64):
+            planes = 2**17 // side**2, 256
+            for name, layout in ("", None), ("_cl", CHANNELS_LAST):
+                pool = {"output_size": (side, side), "layout": layout}
+                yield _dense(f"pool{side}{name}/{dtype}", "sweep", gradient, dtype, (*planes, 1, 1), **pool)
+                for amount in (1, 3):
+                    pad = {"pad": (amount,) * 4, "mode": "reflect", "layout": layout}
+                    yield _dense(
+                        f"pad{side}_{amount}{name}/{dtype}", "sweep", "pad_grad", dtype, (*planes, side, side), **pad
+                    )
+
+
 def group(name: str) -> list[Workload]:
-    every = *models(), *cliffs(), *family(), *weighted(), *neighbours()
+    every = *models(), *cliffs(), *family(), *weighted(), *neighbours(), *(sweep() if name == "sweep" else ())
     return [workload for workload in every if workload.group == name]
 
 

@@ -29,6 +29,7 @@ FLOATS = ("float32", "float16", "bfloat16", "float64")
 STYLES = {
     **{name: {"tile": name} for name in TILES},
     "tuned": {"tuned_from": 0, "few_programs": False},
+    "large": {"tuned_from": 0, "large_from": 0, "few_programs": False},
     "tuned, few programs": {"tuned_from": 0},
 }
 

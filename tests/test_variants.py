@@ -25,6 +25,7 @@ from tiling.families.pad_maps import MODES, PadGradMap
 from tiling.families.window_maps import WindowsMap
 from tiling.gpu.launches import Target, plan_dense_launch
 from tiling.gpu.parameters import Constant
+from tiling.gpu.patches import PatchMap
 from tiling.layouts import dense_strides
 
 
@@ -79,13 +80,14 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
     streams = [launch.tile.stream for launch in launches if launch.tile.STREAMS]
     assert {axis.FUNCTIONS.name for axis in axes + streams} == {kind.functions for kind in every_kind_of_map()}
     for records, switches in [
-        (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN"),
-        ([launch.tile for launch in launches], "SUMS TRANSPOSED BORDERS ROW RUNS STREAMS"),
+        (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN STORED"),
+        ([launch.tile for launch in launches], "SUMS MASKED TRANSPOSED BORDERS ROW RUNS STREAMS"),
         (streams, "UNEVEN SIDE_BY_SIDE"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == UnevenBandMap.functions], "SKEWED SKIPS RAGGED"),
         ([stream.map for stream in streams if stream.FUNCTIONS.name == WindowsMap.functions], "SKEWED RAGGED PAIRS"),
         ([launch.tile.run for launch in launches if launch.tile.RUNS], "SKEW SURE LOOP RAGGED PAIRS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PadGradMap.functions], "CROPS"),
+        ([axis.map for axis in axes if axis.FUNCTIONS.name == PatchMap.functions], "TRIP"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == NearestGradMap.functions], "GAPS"),
     ]:
         for switch in switches.split():
@@ -116,6 +118,27 @@ def test_only_the_end_steps_add_a_border_however_the_last_share_overlaps(mode, s
         with recorded_launches() as launches:
             assert_right(case, operand, run(case, operand, "tuned"))
         assert rows not in (32, 63) or any(axis.BORDER_SLOTS and not axis.FAST for axis in launches[0].axes)
+
+
+def check_small_planes(case):
+    operand = operand_of(case)
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, "large")
+    assert any(axis.apart_bits in (4, Constant(4)) for axis in launches[0].axes)
+    assert_right(case, operand, result)
+    return result
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case.of("pad_grad", dtype="float16", input_shape=(1, 1001, 3, 3), pad=(1,) * 4, mode="reflect"),
+        Case.of("pad_grad", dtype="float32", input_shape=(1, 317, 8), pad=(2, 1), mode="circular"),
+    ],
+    ids=["fitted", "rows"],
+)
+def test_shares_of_small_planes_interleave_up_to_the_last(case):
+    here_and_compiled(check_small_planes, case)
 
 
 def check_overlapping_rows():

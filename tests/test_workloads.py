@@ -97,6 +97,12 @@ def test_odd_channels_last(workload):
     checked_counts(workload)
 
 
+@each(workloads.group("sweep")[::3])
+def test_some_of_the_sweep(workload):
+    assert emulated(sampling.measure, workload)["faults"] == []
+    checked_counts(workload)
+
+
 @each(workloads.group("family")[21::5] + workloads.group("neighbour")[3::56])
 def test_some_of_the_family_and_the_neighbours(workload):
     checked_counts(workload)

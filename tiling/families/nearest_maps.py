@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiling.arithmetic import f32
-from tiling.gpu.maps import COPY, Map, Period, Usage, Vectors
+from tiling.gpu.maps import COPY, Listing, Map, Period, Usage, Vectors
 from tiling.gpu.parameters import Constant
 
 _SHARED_TERMS = 4  # up to so many terms on an axis with an uneven factor are unrolled
@@ -183,6 +183,9 @@ class RepeatGradMap(Map):
 
     def in_vectors(self, width: int) -> Vectors | None:
         return Vectors(COPY, width * self.factor) if self.factor.bit_count() == 1 else None
+
+    def listed(self, most: int) -> Listing | None:
+        return (tuple(range(self.factor)),) if self.factor <= most else None
 
     def parameters(self, usage: Usage) -> RepeatParameters:
         return RepeatParameters(self.factor if usage.loop else Constant(self.factor), usage.loop)

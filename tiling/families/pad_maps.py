@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from tiling.checks import RefusedValueError
-from tiling.gpu.maps import Map, Usage, Vectors
+from tiling.gpu.maps import Listing, Map, Usage, Vectors
 from tiling.splits import Span
 
 
@@ -93,6 +93,15 @@ class PadGradMap(PadMap):
     @property
     def border(self) -> tuple[Span, Span]:
         return self.left[:2], self.right[:2]
+
+    def listed(self, most: int) -> Listing | None:
+        pieces = (self.body, 1), (self.left, self.sign), (self.right, self.sign)
+        if max(self.length, sum(stop - start for (start, stop, _), _ in pieces)) > most:
+            return None
+        return tuple(
+            tuple(base + sign * index for (start, stop, base), sign in pieces if start <= index < stop)
+            for index in range(self.length)
+        )
 
 
 @dataclass(frozen=True)

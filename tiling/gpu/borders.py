@@ -13,7 +13,7 @@ FEW_CHANNELS = 8  # in a narrow pixel, in elements or in vectors
 _OFTEN = 0.6  # of the tiles: beyond it, a look at the border costs a round trip to memory and saves little
 _SELDOM = 256  # vectors of a row for each term of its border: then few tiles of whole rows wait
 _MANY_PLANES, _SLAB_GAIN = 256, 1.05
-_CUBE_SIDES, _LARGE = range(6, 17), 2**22
+_SMALL_SIDES = range(3, 17)
 _FEW_ENDS, _FEWEST_ENDS = 2, 8  # steps for each that can lie in the border; with the latter, a look saves nothing
 _TOUCHED = 0.85  # of the lines that a warp's accesses span
 
@@ -66,11 +66,11 @@ def slab_positions(fast: Share, others: list[Axis], element_bytes: int, threads:
     return few if terms(threads) > _SLAB_GAIN * terms(few) else threads
 
 
-def is_small_cube(job: Job) -> bool:
-    """Of a large 16-bit problem. It needs the most addresses for its bytes, and there are few such shapes."""
-    sides = [axis.length for axis in job.axes[:3] if axis.map.border]
-    cube = len(sides) == 3 and sides[0] == sides[1] == sides[2] in _CUBE_SIDES
-    return cube and job.size == 2 and job.elements >= _LARGE
+def is_small_and_regular(job: Job) -> bool:
+    """A square or cube of a large 16-bit problem. It needs the most addresses for its bytes, and few shapes are so."""
+    sides = [axis.length for axis in job.axes[: len(job.summed)] if axis.map.border]
+    regular = len(sides) == len(job.summed) > 1 and min(sides) == max(sides) in _SMALL_SIDES
+    return regular and job.size == 2 and job.large
 
 
 def slots(share: Share) -> list[int]:

@@ -9,7 +9,7 @@ from tiling.gpu.maps import COPY, Vectors
 from tiling.gpu.shares import Share
 from tiling.splits import Box
 
-_VECTOR_BYTES = 16
+VECTOR_BYTES = 16
 _LEAST_VECTOR_BYTES = 8  # narrower loads are not worth a narrower store
 GATHERED_WIDTH = 4  # in a wider vector of single loads, a warp's lanes would lie too far apart
 
@@ -23,10 +23,11 @@ class Job:
     operand_aligned: bool  # to 16 bytes
     result_aligned: bool
     operand_blocks: tuple[int, int]  # see `View.blocks`
+    large: bool  # whether it is worth a compile that is fitted to its shape
 
     def __post_init__(self) -> None:
         self.elements = math.prod([axis.length for axis in self.axes])
-        self.vector_elements = _VECTOR_BYTES // self.size
+        self.vector_elements = VECTOR_BYTES // self.size
         # The axes that have sums, the outermost first.
         self.summed = sorted([axis for axis in self.axes if axis.map is not COPY], key=lambda axis: axis.logical)
 

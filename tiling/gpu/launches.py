@@ -26,6 +26,7 @@ class Target:
 
     warp_size: int = 32
     tuned_from: int = 2**17  # elements read and written; a smaller call costs its launch, whatever the tile
+    large_from: int = 2**22  # elements of either tensor; see `Job.large`
     few_programs: bool = False  # for the interpreter, where a program costs about the same whatever its size
     tile: str | None = None  # forces one of `tiles.TILES`, for tests and timings
 
@@ -79,9 +80,9 @@ def plan_launch(
     owned = split.blocks if split else (((),),)
     boxes = [box for block in owned for box in block]
     memory = problem.element_bytes, operand.aligned, result.aligned, operand.blocks(operand_shape)
-    job = Job(axes, boxes, WARPS * target.warp_size, *memory)
-    small = job.elements + math.prod(operand_shape) < target.tuned_from
-    tile = tiles.choose(target.tile or ("plain" if small else None), job)
+    counts = math.prod(shape), math.prod(operand_shape)
+    job = Job(axes, boxes, WARPS * target.warp_size, *memory, large=max(counts) >= target.large_from)
+    tile = tiles.choose(target.tile or ("plain" if sum(counts) < target.tuned_from else None), job)
     most = max(tile.positions_of(box)[1] for box in boxes)
     if target.few_programs:
         tile = _enlarged(tile, most)

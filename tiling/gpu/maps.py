@@ -6,6 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from tiling.splits import Span
 
+Listing = tuple[tuple[int, ...], ...]  # for each of some neighbouring elements, the indices of its terms in order
+
 
 class Usage(NamedTuple):
     """What a map must know of the launch to state its parameters."""
@@ -75,7 +77,7 @@ class Map(ABC):
     consecutive: ClassVar[bool] = False  # whether terms are neighbours; then `first_term` finds their count first
     weighted: ClassVar[bool] = False  # see `MapFunctions.term`
     adds_itself: ClassVar[bool] = False  # see `MapFunctions.total`
-    in_pieces: ClassVar[bool] = False  # whether it does so in a loop; then `terms` are those of one trip
+    in_pieces: ClassVar[bool] = False  # whether it loads them in wide pieces; in a loop, `terms` are one trip's
     shares_terms: ClassVar[bool] = False  # see `MapFunctions.term`; then `terms` are those of all a share's steps
     most_unrolled: ClassVar[int] = 64  # terms; more make a loop
 
@@ -140,6 +142,10 @@ class Map(ABC):
 
     def in_windows(self, length: int, alignment: Alignment) -> "Map | None":
         """An equal map that is only streamed along, and loads the terms of a segment as vectors."""
+        return None
+
+    def listed(self, most: int) -> Listing | None:
+        """For all elements, or for the first few if the rest repeat them. Each of up to `most` indices is one term."""
         return None
 
     def segments(self) -> Segments | None:

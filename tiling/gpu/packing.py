@@ -1,5 +1,6 @@
 """Writes a tile down as the kernel's parameters, and decides which of them are compiled in."""
 
+import math
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2
@@ -10,6 +11,7 @@ from tiling.gpu.shares import Share, Stream, Tile
 from tiling.splits import Box
 
 _ZERO, _ONE = Constant(0), Constant(1)
+_ONLY = _ONE, _ONE, _ZERO  # the divisor for a patch's one share
 _WINDOW = 1024  # a stride this short is a window's size, which does not change with the input
 _BOX_COLUMNS, _RANGE_COLUMNS = 2, 5
 
@@ -50,23 +52,25 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     extents = [stop - start for start, stop in map(share.extent, boxes)] if share.steps > 1 else [1]
     overlaps, most_early = 1 < share.steps <= min(extents), share.steps - 1
     tests_weigh = tile.variant == "elements" or tile.stream  # one for each step is a real part of their cost
-    if tests_weigh and axis.is_planes and share.apart == 1:
-        most_early = next_power_of_2(max(-extent % share.steps for extent in extents) + 1) - 1
+    if tests_weigh and axis.is_planes:
+        spare = max(-extent % (share.steps * share.apart) for extent in extents)
+        most_early = next_power_of_2(ceil_div(spare, share.apart) + 1) - 1
     border, per_step = share.map.border or (), 1 if share.vectors else share.width
     slots = borders.places(share, tile)
     edges = [edge for start, stop in border for edge in (start // per_step, ceil_div(stop, per_step))]
     run = tile.run if share in roles.summed[-1:] else None
     step_dim = parameters.SLOW_VECTOR if share in roles.walked[1:] else parameters.SLOW_STEPS
     rows_first = tile.run and share.side_by_side and roles.summed[-1].axis.length == 1
+    apart_bits = share.apart.bit_length() - 1
     return AxisParameters(
         FUNCTIONS=Functions(share.map.functions),
         map=share.map.parameters(Usage(bits, roles.load_unit, bool(share.trip or (run and run.LOOP)))),
         stop=axis.length // share.width,
-        shares=Divisor.of(share.count(boxes[0]), bits),
+        shares=_ONLY if fast and share.fitted else Divisor.of(share.count(boxes[0]), bits),
         operand_stride=_operand_stride(tile, share, roles.load_unit),
         result_stride=_result_stride(tile, share),
         border=tuple(edges) if share in bordered else (),
-        apart_bits=share.apart.bit_length() - 1 if share.apart > 1 else _ZERO,
+        apart_bits=apart_bits if apart_bits and not share.fitted else Constant(apart_bits),
         STEPS=share.steps,
         STEP_SLOTS=next_power_of_2(share.steps),
         STEP_BITS=(share.steps - 1).bit_length(),
@@ -75,6 +79,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         MOST_EARLY=most_early,
         SPACING=share.map.spacing or 0 if overlaps and fast == tile.transposed else 0,
         WIDTH=share.width,
+        STORED=share.stored,
         LOAD_WIDTH=share.load_width,
         FAST=fast,
         TERMS=share.trip or (0 if run else share.map.terms),
@@ -97,7 +102,7 @@ def _tile_parameters(
 ) -> TileParameters:
     origin = sum(share.map.origin * (share.load_width or share.axis.operand_stride) for share in tile.shares)
     width, load_width = tile.fast.width, tile.fast.load_width or tile.fast.width
-    load_width = width if tile.fast.map.adds_itself else load_width
+    load_width = 1 if tile.fast.map.adds_itself else load_width
     return TileParameters(
         total=count,
         origin=Stride.of(origin, roles.load_unit),
@@ -107,6 +112,7 @@ def _tile_parameters(
         POSITIONS=tile.positions,
         SUM_ORDER=(*map(tile.shares.index, roles.summed), -1),
         SUMS=sums,
+        MASKED=tile.fast.fitted,
         TRANSPOSED=tile.transposed,
         REPEAT=max(width // load_width, 1),
         GROUP=max(load_width // width, 1),
@@ -133,9 +139,9 @@ def _cut(tile: Tile) -> list[Share]:
 
 
 def _result_stride(tile: Tile, share: Share) -> Stride:
-    if (share is tile.fast and share.width > 1) or (tile.fitted and share.steps > 1):
+    if (share is tile.fast and share.width > 1) or share.fitted:
         return Stride(_ONE, share.axis.result_stride)
-    return Stride.of(share.axis.result_stride, tile.fast.width)
+    return Stride.of(share.axis.result_stride, math.gcd(tile.fast.width, tile.fast.stored))
 
 
 def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
@@ -147,6 +153,6 @@ def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
     to_next_pixel = fast.map is COPY and share.map.terms > 1 and stride == fast.axis.length and few
     in_lockstep = "lockstep" in tile.variant and (stride == 1 or (share is fast and stride < _WINDOW))
     near = tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel)
-    if in_lockstep or near or (tile.fitted and share.steps > 1):
+    if in_lockstep or near or share.fitted:
         return Stride(_ONE, stride)
     return Stride.of(stride, unit)

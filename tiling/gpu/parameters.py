@@ -65,7 +65,7 @@ class AxisParameters(NamedTuple):
     FUNCTIONS: Functions
     map: Any  # its own parameters
     stop: int  # the axis's length in vectors,
-    shares: Divisor  # and in shares
+    shares: Divisor | tuple[Constant, ...]  # and in shares
     operand_stride: Stride
     result_stride: Stride
     border: tuple[int, ...]  # the starts and stops of the map's border, with a BORDER_BIT
@@ -78,6 +78,7 @@ class AxisParameters(NamedTuple):
     MOST_EARLY: int  # a bound on how early that is
     SPACING: int  # the map's, if loads go from step to step by it; else 0
     WIDTH: int  # result elements in one vector
+    STORED: int  # how many of those are stored; 0 for all
     LOAD_WIDTH: int  # operand elements that one access loads for a vector; 0 if each element finds its own
     FAST: bool  # whether neighbours on this axis are nearest in the result's memory
     TERMS: int  # that are unrolled: all of them, or with LOOP those of each trip
@@ -136,6 +137,7 @@ class TileParameters(NamedTuple):
     POSITIONS: int
     SUM_ORDER: tuple[int, ...]  # the axes that have sums, the outermost first, and then -1
     SUMS: bool  # if not, bits are copied
+    MASKED: bool  # whether positions past the end load nothing; then the compiler knows how far apart they all lie
     TRANSPOSED: bool
     REPEAT: int  # in registers, each loaded element is repeated this often,
     GROUP: int  # or each group of this many neighbours is added

@@ -25,6 +25,8 @@ class Share:
     trip: int = 0  # if its terms are added in a loop, how many in each trip
     side_by_side: bool = False  # whether a trip's terms go to different threads
     apart: int = 1  # vectors from step to step, a power of two: so many neighbouring shares interleave
+    stored: int = 0  # elements of the vector, if not all
+    fitted: bool = False  # whether its strides are compiled in, so that addresses along it cost nothing
 
     def __post_init__(self) -> None:
         self.map, self.load_width = self.vectors or (self.axis.map, 0)
@@ -65,7 +67,6 @@ class Tile:
     may_spill: bool = True  # registers, to fit more threads
     stream: Stream | None = None
     scale: int = 1  # times the usual threads
-    fitted: bool = False  # whether the strides of its walk are compiled in, so that their addresses cost nothing
 
     @property
     def transposed(self) -> bool:

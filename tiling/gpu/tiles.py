@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import borders, lockstep, long_sums, streams
+from tiling.gpu import borders, lockstep, long_sums, patches, streams
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Map
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES
-from tiling.gpu.walks import aligning_walk, cheapest_walk
+from tiling.gpu.walks import aligning_walk, cheapest_walk, interleaved
 
 _THREAD_BYTES = 64  # of the result
 _LOAD_REGISTERS = 64
@@ -33,11 +33,14 @@ def choose(name: str | None, job: Job) -> Tile:
     if name:
         return TILES[name](job)
     axes = job.axes
+    if patch := patches.pays(job):
+        return patches.patch_tile(job, patch)
     if streams.pays(job) and not _operand_axis(axes, _SIDE):
         return streams.stream_tile(job)
-    if axes[0].length >= _SIDE and streams.windows_pay(job) and not _transposes_vectors(job):
+    found = lockstep.find(job)
+    if _fills_windows(job, bool(found)) and streams.windows_pay(job) and not _transposes_vectors(job):
         return streams.windows_tile(job)
-    if found := lockstep.find(job):
+    if found:
         return lockstep.lockstep_tile(job, found)
     if _is_long(axes) or long_sums.has_wide_runs(job):
         return long_sums.looping_tile(job)
@@ -83,6 +86,12 @@ def _operand_axis(axes: list[Axis], least_length: int) -> Axis | None:
     return next((a for a in dense if a.length >= least_length and a.map.unbroken(a.length) >= _LEAST_RUN), None)
 
 
+def _fills_windows(job: Job, in_lockstep: bool) -> bool:
+    """Whether enough lanes lie side by side for a stream of windows. Fewer will do where its rivals are dear."""
+    dear = job.size == 2 and all(axis.map.unbroken(axis.length) >= _LEAST_RUN // 2 for axis in job.summed)
+    return job.axes[0].length >= (_SIDE // 4 if in_lockstep else _SIDE // 2 if dear else _SIDE)
+
+
 def _scatters(fast: Axis, size: int) -> bool:
     """Whether a warp's loads would touch many cache lines, with its lanes along `fast`."""
     span = fast.length * fast.operand_stride * size
@@ -106,6 +115,7 @@ def _walking_tile(job: Job) -> Tile:
     narrow = bool(others) and _is_bound_by_narrow_stores(job, fast)
     walk = aligning_walk(others, most, size) if narrow else None
     walk = walk or cheapest_walk(others, job.boxes, most * beside, fast.width, fast.axis.length * size)
+    walk = interleaved(fast, walk) if beside == 1 and job.large else walk
     slots = math.prod(next_power_of_2(share.steps) for share in walk)
     steps, fast = max(slots // beside, 1), replace(fast, steps=lanes) if lanes else fast
     positions = threads // (fast.steps * min(slots, beside))
@@ -113,12 +123,14 @@ def _walking_tile(job: Job) -> Tile:
         positions *= max(1, most // 4 // steps)  # with nothing to walk, this keeps enough loads in flight
 
     variant = "vectors" if fast.load_width > 1 else "gathered vectors" if fast.width > 1 else "elements"
-    shares = [fast, *map(_short, walk)]
     narrow_borders = size <= 2 and fast.width == 2 and not fast.vectors and fast.map.border is not None
-    fitted, slab = borders.is_small_cube(job), beside > 1 and not lanes
-    may_spill = registers * steps <= _LOAD_REGISTERS and not (narrow_borders or slab or fitted)
+    fitted, slab = borders.is_small_and_regular(job), beside > 1 and not lanes
+    shares = [fast, *(_short(replace(share, fitted=True) if fitted and share.steps > 1 else share) for share in walk)]
+    may_spill = registers * steps <= _LOAD_REGISTERS and not (
+        narrow_borders or slab or (fitted and len(job.summed) > 2)
+    )
     scale = _pixels_scale(job, fast) if narrow else 1
-    return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, fitted=fitted)
+    return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale)
 
 
 def _is_bound_by_narrow_stores(job: Job, fast: Share) -> bool:
@@ -176,6 +188,7 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "plain": _plain_tile,
     "long sums": long_sums.looping_tile,
     "lockstep": lockstep.lockstep_tile,
+    "patches": patches.patch_tile,
     "stream": streams.stream_tile,
     "stepping stream": streams.stepping_tile,
     "windows": streams.windows_tile,

@@ -6,6 +6,7 @@ otherwise image sizes would flip between many.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
@@ -27,6 +28,9 @@ _SHARED_SECTORS = 3  # more, over the steps along a slow axis on which the opera
 _BORDER = 2  # more, for the two end shares, which pay for a border's terms at every step
 _TESTS, _MANY_STEPS = 0.1, 32  # more, if each of so many steps tests whether the last share repeats it
 _FULL = 0.75  # of the steps of a walk that aligns stores, at the least, are stored
+_FEW_LANES = 256  # in a plane; in a larger one, few warps straddle two
+_APART = 16  # shares that interleave; so many 16-bit planes also end on a sector
+_MOST_SPARE = 1.07  # their steps, over those that are stored
 
 
 class _Way(NamedTuple):
@@ -105,6 +109,20 @@ def aligning_walk(axes: list[Axis], most: int, element_bytes: int) -> list[Share
     whole = outer.map is COPY and all(axis.cut is None for axis in axes)
     fits = outer.length >= max(most * apart, _FULL * round_up(outer.length, most * apart))
     return [*map(Share, inner), Share(outer, most, apart=apart)] if whole and fits and apart > 1 else None
+
+
+def interleaved(fast: Share, walk: list[Share]) -> list[Share]:
+    """Where a warp has several small planes, shares interleave, so that those planes are neighbours."""
+    lanes = fast.axis.length // fast.width
+    for at, share in enumerate(walk):
+        axis = share.axis
+        if share.steps > 1:
+            group = share.steps * _APART
+            full = axis.length >= max(group, round_up(axis.length, group) / _MOST_SPARE)
+            fits = lanes <= _FEW_LANES and axis.is_planes and axis.cut is None and share.apart == 1 and full
+            return [*walk[:at], replace(share, apart=_APART), *walk[at + 1 :]] if fits else walk
+        lanes *= axis.length
+    return walk
 
 
 def _ways(axes: list[Axis], boxes: list[Box], row_bytes: int, by_periods: bool) -> Iterator[_Way]:

@@ -26,7 +26,7 @@ Each step away from that saves instructions or traffic, and none changes the ord
    other (`transpose`).
 4. Where only a border has more than one term, a tile that does not touch it skips the rest (`touched_borders`).
 5. A long sum is a loop. Its rows may go to different threads (`terms.py`), and terms that are neighbours in memory
-   are loaded as vectors (`runs.py`).
+   are loaded as vectors (`runs.py`). So is a patch with all the terms of several results (`maps/patches.py`).
 6. A weighted map multiplies each term. Then neighbouring results share terms, so a thread streams along the outermost
    axis and adds up each row once (`streams.py`). By a whole factor, its steps along a second axis share their terms
    as well (`SHARES_TERMS`). Short windows on an inner axis stream too (`maps/windows.py`).
@@ -68,23 +68,27 @@ def gather_sum(operand: tl.tensor, result: tl.tensor, table: tl.tensor, axes: tl
         begin, count = tl.load(box), tl.load(box + 1)
     if tile.ROW == 0 or first < count:
         position = first + tl.arange(0, tile.POSITIONS)
-        # Threads past the end repeat the last position's loads, and store nothing.
-        starts, stops = shares(begin + tl.minimum(position, count - 1), box, axes, tile.AXES)
-        source = sources(operand, axes, tile, starts, stops)
+        inside = place(position < count, POSITIONS, False)
+        # Threads past the end store nothing. They repeat the last position's loads, unless those are MASKED.
+        position = position if tile.MASKED else tl.minimum(position, count - 1)
+        starts, stops = shares(begin + position, box, axes, tile.AXES)
+        source = sources(operand, inside if tile.MASKED else everywhere(), axes, tile, starts, stops)
         if tile.STREAMS:
-            target = targets(result, position < count, axes, tile, starts, stops)
+            target = targets(result, inside, axes, tile, starts, stops)
             part = place(starts[tile.stream.AXIS], POSITIONS, False)
             tile.stream.FUNCTIONS.stream(operand, source, target, part, axes, tile)
         else:
             values = gather(operand, source, axes, tile, starts)
-            pointer, owned = targets(result, position < count, axes, tile, starts, stops)
+            pointer, owned = targets(result, inside, axes, tile, starts, stops)
             tl.store(pointer, values, owned)
 
 
 @device_function
-def sources(operand: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple) -> tl.tuple:
+def sources(
+    operand: tl.tensor, used: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple
+) -> tl.tuple:
     """The `source` of `add_terms`."""
-    offsets, firsts, walk, used = (), (), (), everywhere()
+    offsets, firsts, walk = (), (), ()
     for a in tl.static_range(tile.AXES):
         first, index, _ = steps(axes[a], starts[a], stops[a], tile.TRANSPOSED)
         offset, present, found = locate(operand, axes[a], first if axes[a].SHARES_TERMS else index, tile.TRANSPOSED)
@@ -145,10 +149,10 @@ def touched_borders(axes: tl.tuple, tile: tl.tuple, starts: tl.tuple) -> tl.tens
 
 @device_function
 def targets(
-    result: tl.tensor, inside: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple
+    result: tl.tensor, owned: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple
 ) -> tl.tuple:
     """Where the tile is stored, and which of those elements it owns."""
-    offsets, walk, owned, walked = (), (), place(inside, POSITIONS, False), everywhere()
+    offsets, walk, walked = (), (), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, owned_steps = steps(axes[a], starts[a], stops[a], False)
         stride = elements(axes[a].result_stride, index)
@@ -157,6 +161,8 @@ def targets(
         offsets = offsets + (vector_elements(axes[a], index, False) * stride,)
         if axes[a].FAST:
             owned &= owned_steps
+            if axes[a].STORED:
+                owned &= spread(axes[a].WIDTH, FAST_VECTOR, False) < axes[a].STORED
         else:
             walked &= owned_steps
     pointer = advance(address(result, 0, offsets, axes, tile.AXES), walk)

@@ -12,23 +12,24 @@ def add_run(pointer: tl.tensor, mask: tl.tensor, count: tl.tensor, end: tl.tenso
     DTYPE: tl.constexpr = pointer.dtype.element_ty
     BYTES: tl.constexpr = DTYPE.primitive_bitwidth // 8
     address, wide, total = pointer.to(tl.int64), count, zeros(pointer)
-    base = (address & -(run.WIDTH * BYTES)).to(tl.pointer_type(tl.uint32 if run.PAIRS else DTYPE))
-    base = tl.multiple_of(base, (1, 1, 1, 1, run.WIDTH * BYTES))
-    early = (address.to(tl.int32) & (run.WIDTH * BYTES - 1)).to(count.dtype) if run.SKEW else 0  # bytes
+    base, early = aligned_down(pointer, run)
     if end is not None:
         wide = tl.minimum(tl.maximum((end.to(tl.int64) - address) // BYTES, 0), count.to(tl.int64)).to(count.dtype)
     skew, present = early // BYTES, mask & (wide > 0)
     stop = tl.where(present, skew + wide, 0)
 
     if run.PAIRS:
-        total = add_pairs(load_slots(base, present, early, wide, run), early, wide, DTYPE, run)
+        slots = slots_of_pairs(slots_of_pieces(load_pieces(base, present, early, wide, run)), early, wide, DTYPE, run)
+        total = slots[0]
+        for k in tl.static_range(1, run.TERMS):
+            total += slots[k]
     elif run.LOOP:
         done = tl.cast(0, count.dtype)
         while done < run.slots:
-            slots = load_slots(base + tl.multiple_of(done, run.WIDTH), present, early, wide - done, run)
-            total, done = add_slots(total, slots, skew - done, stop - done, run), done + run.TERMS
+            pieces = load_pieces(base + tl.multiple_of(done, run.WIDTH), present, early, wide - done, run)
+            total, done = add_slots(total, pieces, skew - done, stop - done, run), done + run.TERMS
     else:
-        total = add_slots(total, load_slots(base, present, early, wide, run), skew, stop, run)
+        total = add_slots(total, load_pieces(base, present, early, wide, run), skew, stop, run)
 
     if end is not None:
         done = tl.cast(0, count.dtype)
@@ -39,6 +40,16 @@ def add_run(pointer: tl.tensor, mask: tl.tensor, count: tl.tensor, end: tl.tenso
 
 
 @device_function
+def aligned_down(pointer: tl.tensor, run: tl.tuple) -> tl.tuple:
+    """The vector that `pointer` lies in, and how many bytes early that starts."""
+    DTYPE: tl.constexpr = pointer.dtype.element_ty
+    BYTES: tl.constexpr = run.WIDTH * DTYPE.primitive_bitwidth // 8
+    address = pointer.to(tl.int64)
+    base = (address & -BYTES).to(tl.pointer_type(tl.uint32 if run.PAIRS else DTYPE))
+    return tl.multiple_of(base, (1, 1, 1, 1, BYTES)), address.to(tl.int32) & (BYTES - 1) if run.SKEW else 0
+
+
+@device_function
 def may_reach_the_end(pointer: tl.tensor, operand: tl.tensor, run: tl.tuple) -> tl.tensor:
     """Whether a tile with these first terms may need the operand's last elements, which fill no whole vector."""
     BYTES: tl.constexpr = operand.dtype.element_ty.primitive_bitwidth // 8
@@ -46,24 +57,32 @@ def may_reach_the_end(pointer: tl.tensor, operand: tl.tensor, run: tl.tuple) -> 
 
 
 @device_function
-def load_slots(base: tl.tensor, present: tl.tensor, early: tl.tensor, count: tl.tensor, run: tl.tuple) -> tl.tuple:
-    """A tensor for each slot or pair. All loads come before any is taken apart, so that they are under way together."""
+def load_pieces(base: tl.tensor, present: tl.tensor, early: tl.tensor, count: tl.tensor, run: tl.tuple) -> tl.tuple:
+    """All loads come before any is taken apart, so that they are under way together."""
     EACH: tl.constexpr = 2 if run.PAIRS else 1
     BYTES: tl.constexpr = base.dtype.element_ty.primitive_bitwidth // 8 // EACH
-    loaded, slots, first = (), (), 0
+    loaded, first = (), 0
     for piece in tl.static_range(len(run.PIECES)):
         at = first + spread(run.PIECES[piece] // EACH, FAST_VECTOR, False)
         slot = at // (run.WIDTH // EACH) * run.WIDTH
         needed = slot - count < early // BYTES if run.LOOP else ((slot - count) * BYTES < early) | (slot == 0)
         loaded = loaded + (tl.load(base + at, present & needed, other=0),)
         first += run.PIECES[piece] // EACH
-    for piece in tl.static_range(len(run.PIECES)):
-        slots = slots + columns(loaded[piece], run.PIECES[piece] // EACH)
+    return loaded
+
+
+@device_function
+def slots_of_pieces(pieces: tl.tuple) -> tl.tuple:
+    """A tensor for each slot or pair."""
+    slots = ()
+    for piece in tl.static_range(len(pieces)):
+        slots = slots + columns(pieces[piece], pieces[piece].shape[4])
     return slots
 
 
 @device_function
-def add_slots(total: tl.tensor, slots: tl.tuple, start: tl.tensor, stop: tl.tensor, run: tl.tuple) -> tl.tensor:
+def add_slots(total: tl.tensor, pieces: tl.tuple, start: tl.tensor, stop: tl.tensor, run: tl.tuple) -> tl.tensor:
+    slots = slots_of_pieces(pieces)
     for k in tl.static_range(run.TERMS if run.LOOP else run.TERMS + run.SKEW):
         if k < run.SKEW and k >= run.SURE:
             total = tl.where((k >= start) & (k < stop), total + widen(slots[k]), total)
@@ -75,28 +94,25 @@ def add_slots(total: tl.tensor, slots: tl.tuple, start: tl.tensor, stop: tl.tens
 
 
 @device_function
-def add_pairs(pairs: tl.tuple, early: tl.tensor, count: tl.tensor, DTYPE: tl.constexpr, run: tl.tuple) -> tl.tensor:
+def slots_of_pairs(pairs: tl.tuple, early: tl.tensor, count: tl.tensor, DTYPE: tl.constexpr, run: tl.tuple) -> tl.tuple:
     """Shifts the run down to slot 0 and clears what follows it, two 16-bit slots at a time."""
-    for _ in tl.static_range(4):
-        pairs = pairs + (tl.full(pairs[0].shape, 0, tl.uint32),)
     pairs, slots = shifted_down(pairs, early, 2 * run.SKEW), ()
-    for k in tl.static_range(run.TERMS // 2):
+    for k in tl.static_range((run.TERMS + 1) // 2):
         pair = pairs[k]
         if run.SKEW & 1:
             pair = tl.where(early & 2 != 0, pair >> 16 | pairs[k + 1] << 16, pair)
         if 2 * k + 2 > run.SURE:
             pair &= tl.where(count > 2 * k + 1, -1, tl.where(count > 2 * k, 0xFFFF, 0)).to(tl.uint32, bitcast=True)
         slots = slots + halves(pair, DTYPE)
-    total = slots[0]
-    for k in tl.static_range(1, run.TERMS):
-        total += slots[k]
-    return total
+    return slots
 
 
 @device_function
 def shifted_down(words: tl.tuple, skew: tl.tensor, BITS: tl.constexpr) -> tl.tuple:
-    """By the whole words in `skew` bytes, which has no bits but BITS. There are fewer words afterwards."""
+    """By the whole words in `skew` bytes, which has no bits but BITS. Zeros follow them."""
     BYTES: tl.constexpr = words[0].dtype.primitive_bitwidth // 8
+    for _ in tl.static_range(4):
+        words = words + (tl.full(words[0].shape, 0, words[0].dtype),)
     for by in tl.static_range(2, 0, -1):
         if BITS & by * BYTES:
             moved = ()

@@ -35,7 +35,7 @@ def add_terms(source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple,
             total = tl.where(adds, weigh(total, weight, value), total)
     elif axes[A].LOOP and not axes[A].HAS_BORDER:
         pointer = advance(pointer, walk)
-        total = add_groups(zeros(pointer), tile.GROUP)
+        total = repeat(add_groups(zeros(pointer), tile.GROUP), tile.REPEAT)
         total = add_in_a_loop(total, (pointer, mask, (), firsts), edge, axes, tile, D)
     else:
         present, found = firsts[A]

@@ -135,7 +135,7 @@ def address(pointer: tl.tensor, origin: tl.tensor, offsets: tl.tuple, axes: tl.t
     for VECTORS in tl.static_range(2):
         offset = 0 if VECTORS else origin
         for a in tl.static_range(COUNT):
-            if (axes[a].WIDTH > 1) == VECTORS:
+            if (axes[a].WIDTH > 1 and axes[a].STORED == 0) == VECTORS:
                 offset += offsets[a]
         pointer += offset
     return pointer

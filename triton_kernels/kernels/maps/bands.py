@@ -148,7 +148,7 @@ def load_words(map: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tupl
         loaded = loaded + (tl.load(base + (start // EACH + spread(WORDS, FAST_VECTOR, False)), needed, other=other),)
     for vector in tl.static_range(len(loaded)):
         words = words + columns(loaded[vector], WORDS)
-    words = shifted_down(words + (words[len(words) - 1],), skew, SKEW * BYTES)  # the added word holds no term
+    words = shifted_down(words, skew, SKEW * BYTES)
     if map.SKEWED and map.PAIRS:
         moved, bits = (), ((skew & 2) * 8).to(tl.uint64)
         for k in tl.static_range(len(words) - 1):
