@@ -22,6 +22,7 @@ from tiling.gpu.maps import Alignment, CopyMap, Map
 from tiling.gpu.parameters import Stride
 from tiling.gpu.patches import PatchMap
 from tiling.gpu.shares import DoesNotFit
+from tiling.gpu.sliding import SlidingMap
 from tiling.gpu.tiles import TILES
 
 LENGTH = 40
@@ -87,9 +88,10 @@ def test_the_samples_reach_every_kind_of_map():
     bands = [band.vectors.map for axis in axes if (band := axis.map.in_a_band(4, Alignment(8, 8, 64, 8, 2)))]
     windows = [found for axis in axes if (found := axis.map.in_windows(LENGTH, Alignment(8, 8, 64, 8, 2)))]
     shared = [found for axis in axes if (found := axis.map.for_steps(4))]
-    patches = [PatchMap] * any(axis.map.listed(LENGTH) for axis in axes)
+    of_tiles = [PatchMap] * any(axis.map.listed(LENGTH) for axis in axes)
+    of_tiles += [SlidingMap] * any(axis.map.end_to_end() for axis in axes)
     kinds = {type(map) for map in (*(axis.map for axis in axes), *bands, *windows, *shared)}
-    assert kinds.union(patches) == every_kind_of_map()
+    assert kinds.union(of_tiles) == every_kind_of_map()
 
 
 def transposed(tensor):

@@ -23,7 +23,7 @@ class Variant(NamedTuple):
     @property
     def forced(self):
         """Its tile, if the planner would not choose that for so small a case."""
-        return self.tile if self.tile in ("plain", "stepping stream", "patches") else None
+        return self.tile if self.tile in ("plain", "stepping stream", "patches", "sliding") else None
 
     def run(self, operand, **options):
         options |= {"platform": self.platform} if self.platform else {}
@@ -86,6 +86,8 @@ VARIANTS = [
     _unfold("transposed, few channels", "transposed", "float32", (2, 72, 7), 24, 12),
     _unfold("aligned windows with gaps", "windows", "float32", (3, 37, 45), 6, 7, platform=TWO_CORES),
     _unfold("windows to a ragged end", "windows", "bfloat16", (1, 146, 33), 15, 7),
+    _unfold("sliding", "sliding", "bfloat16", (8, 203), 11, 1),
+    _unfold("sliding by 3", "sliding", "float32", (6, 90), 10, 3, platform=TWO_CORES),
     _unfold("loop over windows", "long sums", "float32", (1, 4400), 2200, 33),
     _unfold("lockstep", "lockstep", "float32", (2, 170), 80, 1),
     _unfold("lockstep of vectors", "lockstep", "float16", (2, 400), 128, 8, platform=TWO_CORES),

@@ -124,6 +124,9 @@ class UnfoldGradMap(Map):
     def in_windows(self, length: int, alignment: Alignment) -> Map | None:
         return whole_windows(self, length, alignment)
 
+    def end_to_end(self) -> tuple[int, int, int] | None:
+        return (self.size, self.step, self.windows) if self.window_stride == self.size else None
+
     def parameters(self, usage: Usage) -> UnfoldParameters:
         step, stride = Divisor.of(self.step, usage.bits), Stride.of(self.window_stride, usage.unit)
         compiled_in = self.lanes > 1 and self.window_stride == self.size * usage.unit  # then addresses cost nothing

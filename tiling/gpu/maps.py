@@ -148,6 +148,10 @@ class Map(ABC):
         """For all elements, or for the first few if the rest repeat them. Each of up to `most` indices is one term."""
         return None
 
+    def end_to_end(self) -> tuple[int, int, int] | None:
+        """The size, step and number of its windows, if it adds up windows that follow each other in memory."""
+        return None
+
     def segments(self) -> Segments | None:
         """If a thread can stream along this axis."""
         return None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import borders, lockstep, long_sums, patches, streams
+from tiling.gpu import borders, lockstep, long_sums, patches, sliding, streams
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Map
@@ -38,6 +38,8 @@ def choose(name: str | None, job: Job) -> Tile:
     if streams.pays(job) and not _operand_axis(axes, _SIDE):
         return streams.stream_tile(job)
     found = lockstep.find(job)
+    if stream := sliding.pays(job, bool(found)):
+        return sliding.sliding_tile(job, stream)
     if _fills_windows(job, bool(found)) and streams.windows_pay(job) and not _transposes_vectors(job):
         return streams.windows_tile(job)
     if found:
@@ -189,6 +191,7 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "long sums": long_sums.looping_tile,
     "lockstep": lockstep.lockstep_tile,
     "patches": patches.patch_tile,
+    "sliding": sliding.sliding_tile,
     "stream": streams.stream_tile,
     "stepping stream": streams.stepping_tile,
     "windows": streams.windows_tile,

@@ -29,7 +29,7 @@ Each step away from that saves instructions or traffic, and none changes the ord
    are loaded as vectors (`runs.py`). So is a patch with all the terms of several results (`maps/patches.py`).
 6. A weighted map multiplies each term. Then neighbouring results share terms, so a thread streams along the outermost
    axis and adds up each row once (`streams.py`). By a whole factor, its steps along a second axis share their terms
-   as well (`SHARES_TERMS`). Short windows on an inner axis stream too (`maps/windows.py`).
+   as well (`SHARES_TERMS`). Short windows stream too (`maps/windows.py`, `maps/sliding.py`).
 7. With a platform, program ids 1 and 2 choose a box of a block from `table`, and positions count within it.
 
 `axes` and `tile` are the tuples of `tiling.gpu.parameters`. Triton turns constants into run-time values when a tuple

@@ -153,3 +153,11 @@ def joined(parts: tl.tuple) -> tl.tensor:
         pairs = tl.join(joined(evens), joined(odds))
         values = tl.reshape(pairs, pairs.shape[:4] + (2 * pairs.shape[4],))
     return values
+
+
+@device_function
+def padded(parts: tl.tuple, COUNT: tl.constexpr) -> tl.tuple:
+    """Filled up for `joined`, with copies that are not to be stored."""
+    for _ in tl.static_range(COUNT - len(parts)):
+        parts = parts + (parts[0],)
+    return parts

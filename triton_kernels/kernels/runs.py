@@ -81,6 +81,16 @@ def slots_of_pieces(pieces: tl.tuple) -> tl.tuple:
 
 
 @device_function
+def slots_in_place(pieces: tl.tuple, early: tl.tensor, DTYPE: tl.constexpr, run: tl.tuple) -> tl.tuple:
+    """The terms of a run whose length is compiled in."""
+    if run.PAIRS:
+        slots = slots_of_pairs(slots_of_pieces(pieces), early, run.TERMS, DTYPE, run)
+    else:
+        slots = shifted_down(slots_of_pieces(pieces), early, run.SKEW * (DTYPE.primitive_bitwidth // 8))
+    return slots[: run.TERMS]
+
+
+@device_function
 def add_slots(total: tl.tensor, pieces: tl.tuple, start: tl.tensor, stop: tl.tensor, run: tl.tuple) -> tl.tensor:
     slots = slots_of_pieces(pieces)
     for k in tl.static_range(run.TERMS if run.LOOP else run.TERMS + run.SKEW):

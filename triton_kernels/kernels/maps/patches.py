@@ -2,9 +2,9 @@
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, elements, everywhere, joined, widen, zeros
+from triton_kernels.kernels.language import device_function, elements, everywhere, joined, padded, widen, zeros
 from triton_kernels.kernels.maps import MapFunctions
-from triton_kernels.kernels.runs import aligned_down, load_pieces, shifted_down, slots_of_pairs, slots_of_pieces
+from triton_kernels.kernels.runs import aligned_down, load_pieces, slots_in_place
 
 
 @device_function
@@ -31,9 +31,7 @@ def add_patch(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tenso
             done += map.TRIP
     else:
         sums = sums_of_row(map, load_row(map, pointer, mask), pointer.dtype.element_ty)
-    for _ in tl.static_range(map.WIDTH - map.RESULTS):
-        sums = sums + (sums[0],)  # which is not stored
-    return joined(sums)
+    return joined(padded(sums, map.WIDTH))
 
 
 @device_function
@@ -44,12 +42,7 @@ def load_row(map: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tuple:
 
 @device_function
 def sums_of_row(map: tl.tuple, row: tl.tuple, DTYPE: tl.constexpr) -> tl.tuple:
-    words, early = slots_of_pieces(row[0]), row[1]
-    if map.run.PAIRS:
-        slots = slots_of_pairs(words, early, map.run.TERMS, DTYPE, map.run)
-    else:
-        slots = shifted_down(words, early, map.run.SKEW * (DTYPE.primitive_bitwidth // 8))
-    slots = slots[: map.run.TERMS]
+    slots = slots_in_place(row[0], row[1], DTYPE, map.run)
     for axis in tl.static_range(len(map.SUMS)):
         slots = add_along(slots, map.SUMS[axis])
     return slots

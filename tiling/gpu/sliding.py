@@ -1,0 +1,82 @@
+"""The tile for short, much overlapping windows along the fastest axis, as in a moving average.
+
+A thread streams along a part of a row. In each trip it loads a few whole windows as one run, adds them to the sums
+that they overlap, and stores those that are finished. Its first trips only catch up with the windows before its part.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tiling.arithmetic import ceil_div, next_power_of_2, round_up
+from tiling.gpu import runs
+from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import Job
+from tiling.gpu.maps import COPY, Map, Segments, Usage
+from tiling.gpu.parameters import Run
+from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
+
+_TRIP_BYTES, _STEPPING_BYTES = 400, 256  # at step 1 and at others, whose stores need more registers
+_TRIP_RESULTS, _LEAST_WINDOWS = 16, 4  # in a trip
+_THREADS, _FEWEST_THREADS = 2**15, 12_000
+_LEAST_PART = 3  # times the windows that are caught up with
+_SCATTERED = 7  # terms; a warp's single loads would touch about as many times the cache lines that it needs
+_SHORT = 14  # elements of a window; in lockstep, most terms would be absent
+
+
+class SlidingParameters(NamedTuple):
+    run: Run
+    windows: int
+    SIZE: int
+    STEP: int
+    EARLY: int  # windows before a part that are loaded
+    WIDTH: int  # the results of a trip, rounded up
+
+
+@dataclass(frozen=True)
+class SlidingMap(Map):
+    functions = "sliding.SLIDING"
+    whole: SlidingParameters
+
+    @property
+    def terms(self) -> int:
+        return ceil_div(self.whole.SIZE, self.whole.STEP)
+
+    def parameters(self, usage: Usage) -> SlidingParameters:
+        return self.whole
+
+
+def find(job: Job) -> Stream | None:
+    axis, *others = job.axes
+    dense = axis.operand_stride == axis.result_stride == 1 and axis.cut is None
+    if not dense or job.summed != [axis] or not (found := axis.map.end_to_end()):
+        return None
+    size, step, windows = found
+    fitting = min((_TRIP_BYTES if step == 1 else _STEPPING_BYTES) // (size * job.size), _TRIP_RESULTS // step)
+    if fitting < _LEAST_WINDOWS or step >= size:
+        return None
+    trip, taps, count = 1 << (fitting.bit_length() - 1), ceil_div(size, step), ceil_div(axis.length, step)
+    early = round_up(taps - 1, trip)
+    parts = max(min(ceil_div(_THREADS * axis.length, job.elements), count // (_LEAST_PART * early)), 1)
+    length = round_up(ceil_div(count, parts), trip)
+    run = runs.whole(job, trip * size, [*others, axis._replace(operand_stride=trip * size)])
+    map = SlidingMap(SlidingParameters(run, windows, size, step, early, next_power_of_2(trip * step)))
+    numbered = Share(Axis(COPY, ceil_div(count, length), 0, 0, axis.logical))
+    return Stream(axis._replace(map=map), numbered, Segments(count, trip, trip, taps, True), length, trip)
+
+
+def pays(job: Job, in_lockstep: bool) -> Stream | None:
+    """In 16 bits, lockstep is dear for any window that fits here. In 32, it is so only for short ones."""
+    in_vectors = job.operand_blocks[0] % job.block_vector == 0 and job.block_vector == job.vector_elements
+    windows = job.large and in_vectors and job.size <= 4 and job.axes[0].map.end_to_end()
+    if not windows or not (stream := find(job)):
+        return None
+    terms, threads = stream.segments.taps, job.elements // stream.axis.length * stream.parts.axis.length
+    found = terms > _SCATTERED if job.size == 2 else (in_lockstep or terms >= _SCATTERED) and windows[0] <= _SHORT
+    return stream if found and threads >= _FEWEST_THREADS else None
+
+
+def sliding_tile(job: Job, stream: Stream | None = None) -> Tile:
+    if not (stream := stream or find(job)):
+        raise DoesNotFit("its fastest axis has no short windows that lie end to end")
+    shares = [stream.parts, *map(Share, job.axes[1:])]
+    return Tile("sliding", shares, stream.parts, job.threads, may_spill=False, stream=stream)
