@@ -93,7 +93,7 @@ def check_the_last_sample(op, sample, keywords):
     operand = untouched(case.problem.operand_shape, case.problem.layout)
     operand[-1:] = operand_of(tail)
     options = {"platform": tiling.Platform(2, 2, 196352, 0)} if op == "circular_pad_grad" else {}
-    with only_the_last_programs(4):
+    with only_the_last_programs(12):  # shares of small planes interleave over several
         result = run(case, operand, "tuned", **options)
     assert_right(tail, operand[-1:], result[-1:])
     return result[-1:].clone()

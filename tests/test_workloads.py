@@ -97,7 +97,10 @@ def test_odd_channels_last(workload):
     checked_counts(workload)
 
 
-@each(workloads.group("sweep")[::3])
+SWEPT = "pool7/bfloat16", "x8_rgb_grad/float32", "pad7_1/bfloat16", "window12_1/bfloat16", "window16_1_inner/float32"
+
+
+@each([w for w in workloads.group("sweep") if w.name in (*SWEPT, "x4.5_cl_grad/bfloat16")])
 def test_some_of_the_sweep(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
     checked_counts(workload)

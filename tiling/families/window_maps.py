@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tiling.families.unfold import UnfoldGradMap
 
 _MOST_BYTES = 80  # of a window: each of its loads touches all the cache lines of the warp's windows
-_TRIP_BYTES = 112  # of windows that a thread has under way,
+_TRIP_BYTES = 256  # of windows that a thread has under way,
 _TRIP_WINDOWS, _TRIP_STORES = 8, 40  # within these
 
 

@@ -170,7 +170,7 @@ def windows_pay(job: Job) -> bool:
     """Unless the streams would be few and long."""
     stream = _of_windows(job)
     threads = job.elements // stream.axis.length * stream.parts.axis.length if stream else 0
-    return stream is not None and (stream.length <= _SHORT_STREAM or threads >= _FEWEST_THREADS // 2)
+    return stream is not None and (stream.length <= _SHORT_STREAM or threads >= _FEWEST_THREADS // 3)
 
 
 def _of_windows(job: Job) -> Stream | None:

@@ -21,6 +21,7 @@ _FEW_LINES = 4  # that a warp may touch with each load, untransposed
 _LEAST_RUN = 8  # neighbours in the operand that make a transposition pay, and the fewest elements a thread gets in one
 _LONG_SIDE = 32  # times the other side
 _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
+_LEAST_UNEVEN = 5  # terms that would make a loop
 _PLAIN_ROWS = 16
 _LONG_ROW = 512  # beyond it, most tiles skip a loop over the border
 _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this small, part-filled sectors weigh most
@@ -44,7 +45,7 @@ def choose(name: str | None, job: Job) -> Tile:
         return streams.windows_tile(job)
     if found:
         return lockstep.lockstep_tile(job, found)
-    if _is_long(axes) or long_sums.has_wide_runs(job):
+    if (_is_long(axes) or long_sums.has_wide_runs(job)) and not _is_worth_unrolling(job):
         return long_sums.looping_tile(job)
     if _operand_axis(axes, _SIDE) and _scatters(axes[0], job.size) and _terms(axes) * _LEAST_RUN <= _UNROLLED_LOADS:
         return _transposed_tile(job)
@@ -80,6 +81,16 @@ def _terms(axes: list[Axis]) -> int:
 def _is_long(axes: list[Axis]) -> bool:
     maps = [axis.map for axis in axes if not axis.map.border]
     return math.prod(map.terms for map in maps) > Map.most_unrolled or any(m.terms > m.most_unrolled for m in maps)
+
+
+def _is_worth_unrolling(job: Job) -> bool:
+    """An uneven factor a little above 4, in a large problem. Most of a loop's last trip would be absent terms."""
+    maps = [axis.map for axis in job.summed]
+    if not job.large or len(maps) != 2 or any(not map.consecutive or map.spacing for map in maps):
+        return False
+    in_runs = long_sums.has_wide_runs(job)
+    most = (_LEAST_UNEVEN if job.size == 2 else 0) if in_runs else _LEAST_UNEVEN + 1 if job.fast.vectors else _LEAST_RUN
+    return maps[0].terms == maps[1].terms <= most  # or each pair would be a compile
 
 
 def _operand_axis(axes: list[Axis], least_length: int) -> Axis | None:
