@@ -75,7 +75,7 @@ VARIANTS = [
     _up_grad("rows side by side", "runs", "bfloat16", (1, 8, 1, 1), (65, 65)),
     _up_grad("loop over a run", "runs", "float32", (1, 3, 3), (601,)),
     _up_grad("runs of a volume", "runs", "float64", (1, 2, 2, 2, 2), (5, 7, 19)),
-    _up_grad("patches of planes", "patches", "float16", (2, 6, 1, 1), (5, 5), platform=TWO_CORES),
+    _up_grad("patches of planes", "patches", "float16", (2, 6, 2, 3), (5, 7), platform=TWO_CORES),
     _up_grad("rows of patches", "patches", "float32", (1, 3, 2, 5), (26, 35), layout=LAST),
     _unfold("plain windows", "plain", "float64", (3, 20), 5, 2),
     _unfold("windows of vectors", "vectors", "float16", (5, 400), 40, 16, platform=TWO_CORES),
@@ -99,6 +99,9 @@ VARIANTS = [
     _variant("border steps", "elements", "pad_grad", "float32", (1, 1, 17, 33), pad=(1, 1, 1, 1), mode="reflect"),
     _variant("slab", "gathered vectors", "pad_grad", "bfloat16", (1, 257, 8, 8, 8), pad=(1,) * 6, mode="reflect"),
     _variant("patches with borders", "patches", "pad_grad", "bfloat16", (3, 4, 3), pad=(2, 1, -1, 3), mode="reflect"),
+    _variant(
+        "patches of many planes", "patches", "pad_grad", "float32", (131, 19, 7), pad=(3, 4) * 2, mode="replicate"
+    ),
     _variant("border vectors", "vectors", "circular_pad_grad", "float32", (3, 9, 32), pad=(4, -8, 0, 0)),
     _variant("channels", "vectors", "circular_pad_grad", "float32", (2, 32, 9, 40), pad=(1,) * 4, layout=LAST),
     _variant("boxes", "elements", "circular_pad_grad", "float32", (3, 3, 9, 7), TWO_CORES, pad=(1,) * 4, layout=LAST),

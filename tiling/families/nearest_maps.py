@@ -13,7 +13,7 @@ from tiling.gpu.maps import COPY, Listing, Map, Period, Usage, Vectors
 from tiling.gpu.parameters import Constant
 
 _SHARED_TERMS = 4  # up to so many terms on an axis with an uneven factor are unrolled
-_LONGEST_PERIOD = 8
+_LONGEST_PERIOD = _LISTED_INPUTS = 8
 _EXACT_OUTPUTS = 2**23  # below this, an index plus a half is exact in single precision
 _POWERS, _AROUND = 2 ** np.arange(32), np.arange(-2, 3).reshape(-1, 1)
 _SHORT_OUTPUTS = 2**20  # below this, inverting the map in single precision misses by less than a half
@@ -148,6 +148,12 @@ class NearestGradMap(NearestMap):
     def period(self) -> Period | None:
         period = super().period()
         return period and Period(period.map, period.operand_length, period.length)
+
+    def listed(self, most: int) -> Listing | None:
+        if max(self.inputs, self.outputs) > most or self.inputs > _LISTED_INPUTS:
+            return None
+        sources = list(map(self.source, range(self.outputs)))
+        return tuple(tuple(o for o, source in enumerate(sources) if source == index) for index in range(self.inputs))
 
     def parameters(self, usage: Usage) -> NearestGradParameters:
         gaps = usage.loop or self.terms != 2 or not self._reaches_every_input()

@@ -150,6 +150,15 @@ class ReplicateGradMap(Map):
     def border(self) -> tuple[Span, Span]:
         return (0, min(self.left, 1)), (self.length - min(self.right, 1), self.length)
 
+    def listed(self, most: int) -> Listing | None:
+        (start, stop, base), outputs = self.body, self.right_start + self.right
+        if max(self.length, outputs) > most:
+            return None
+        terms = [(base + index,) * (start <= index < stop) for index in range(self.length)]
+        terms[0] += tuple(range(self.left))
+        terms[-1] += tuple(range(self.right_start, outputs))
+        return tuple(terms)
+
     def parameters(self, usage: Usage) -> ReplicateParameters:
         crops = self.body.stop - self.body.start < self.length
         pads = self.left, self.right, self.right_start

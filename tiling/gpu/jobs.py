@@ -9,7 +9,7 @@ from tiling.gpu.maps import COPY, Vectors
 from tiling.gpu.shares import Share
 from tiling.splits import Box
 
-VECTOR_BYTES = 16
+_VECTOR_BYTES = 16
 _LEAST_VECTOR_BYTES = 8  # narrower loads are not worth a narrower store
 GATHERED_WIDTH = 4  # in a wider vector of single loads, a warp's lanes would lie too far apart
 
@@ -27,7 +27,7 @@ class Job:
 
     def __post_init__(self) -> None:
         self.elements = math.prod([axis.length for axis in self.axes])
-        self.vector_elements = VECTOR_BYTES // self.size
+        self.vector_elements = _VECTOR_BYTES // self.size
         # The axes that have sums, the outermost first.
         self.summed = sorted([axis for axis in self.axes if axis.map is not COPY], key=lambda axis: axis.logical)
 

@@ -81,7 +81,8 @@ def plan_launch(
     boxes = [box for block in owned for box in block]
     memory = problem.element_bytes, operand.aligned, result.aligned, operand.blocks(operand_shape)
     counts = math.prod(shape), math.prod(operand_shape)
-    job = Job(axes, boxes, WARPS * target.warp_size, *memory, large=max(counts) >= target.large_from)
+    large = max(counts) >= target.large_from and not target.few_programs
+    job = Job(axes, boxes, WARPS * target.warp_size, *memory, large)
     tile = tiles.choose(target.tile or ("plain" if sum(counts) < target.tuned_from else None), job)
     most = max(tile.positions_of(box)[1] for box in boxes)
     if target.few_programs:

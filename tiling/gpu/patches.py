@@ -4,24 +4,27 @@ It may be a few tiny planes, or a row of some pixels. Single loads from it would
 thread loads it whole, as a run. Which slots it adds is compiled in.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tiling.arithmetic import next_power_of_2
 from tiling.gpu import long_sums, runs
 from tiling.gpu.axes import Axis
-from tiling.gpu.jobs import VECTOR_BYTES, Job
+from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Listing, Map, Usage, Vectors
 from tiling.gpu.parameters import Run, Stride
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES
 
 _MOST_BYTES, _MOST_SLOTS, _MOST_RESULTS = 512, 256, 64
+_MOST_REPEATED = 144  # slots, if an outer sum repeats the code that adds them
 _JOINED_BYTES = 160  # smaller patches are joined up to this
 _TRIP_BYTES = 256
+_FEW_COPIES = 8  # of a listing, that are taken into one patch
 _LEAST_TERMS = 5  # single loads of fewer waste little
 _LEAST_ROW = 56  # bytes, where a loop takes the rows of a plane: shorter ones of a warp lie in too many cache lines
 _FEWEST_THREADS = 2**14
+_REGISTER_BYTES = 976  # that a thread has for slots and sums
 
 
 class Sums(NamedTuple):
@@ -67,17 +70,21 @@ class Patch(NamedTuple):
 
 def find(job: Job) -> Patch | None:
     """The largest patch, of axes along which both tensors are dense."""
-    fast, most = job.axes[0], min(_MOST_BYTES // job.size, _MOST_SLOTS)
+    fast = job.axes[0]
     channels = fast.map is COPY and fast.operand_stride == fast.result_stride == 1 and fast.cut is None
     results = slots = fast.length if channels else 1
     sums: list[Sums] = []
     others = job.axes[channels:]
     for axis in reversed(job.summed):
         dense = axis.operand_stride == slots and (axis.result_stride == results or axis.length == 1)
+        most = min(_MOST_SLOTS if axis is job.summed[0] else _MOST_REPEATED, _MOST_BYTES // job.size)
         listing = axis.map.listed(most // slots) if dense and axis.cut is None else None
         if not listing or results * len(listing) > _MOST_RESULTS:
             break
         inputs, copies = sum(map(len, listing)), axis.length // len(listing)
+        if copies <= _FEW_COPIES and slots * inputs * copies <= most and results * axis.length <= _MOST_RESULTS:
+            listing = tuple(tuple(copy * inputs + at for at in terms) for copy in range(copies) for terms in listing)
+            inputs, copies = inputs * copies, 1
         sums.append(Sums(inputs, results, listing))
         slots, results = slots * inputs, results * len(listing)
         plain = Axis(COPY, copies, slots, results, axis.logical)
@@ -95,28 +102,45 @@ def pays(job: Job) -> Patch | None:
     """Where the other tiles would touch too many cache lines, or spend too many instructions on a term."""
     if not job.large or not (patch := find(job)) or job.elements < _FEWEST_THREADS * patch.results:
         return None
-    (inner, *outer), slots, results, _ = patch
-    row_bytes, narrow = slots * job.size, job.size == 2
-    if job.summed[-1].map.border:  # a tiny plane that is mostly border, and that Triton moves in whole vectors
-        in_vectors = results.bit_count() == 1 or row_bytes % VECTOR_BYTES == results % 4 == 0
-        found = in_vectors and slots >= (2 if len(job.summed) == len(patch.sums) > 1 else 4) * results
-    elif inner.STRIDE > 1:  # a few channels of each pixel
-        _, slots, _, others = _joined(patch, job.size)
-        shifted = slots * job.size < LINE_BYTES and runs.whole(job, slots, others).SKEW
-        least = 2 * _LEAST_TERMS if shifted else _LEAST_TERMS + (not narrow)
-        found = inner.STRIDE * job.size < SECTOR_BYTES and least <= inner.INPUTS
-    elif job.summed[-1].length == 1:  # all of a plane
-        found = bool(outer) or (narrow and row_bytes >= _LEAST_ROW)
-    else:  # odd runs in several rows, each of which would be shifted into place
-        found = narrow and len(job.summed) > 1 and inner.INPUTS % 2 == 1 and inner.INPUTS > _LEAST_TERMS
-    return patch if found else None
+    inner, outer = job.summed[-1], len(job.summed) - len(patch.sums)
+    sums_bytes = (1 + outer) * next_power_of_2(patch.results) * max(job.size, 4)
+    if sums_bytes + patch.slots * job.size > _REGISTER_BYTES:
+        return None
+    if _has_whole_planes(job, patch) and len(patch.sums) > 1:
+        in_vectors = inner is job.axes[0] and job.fast.vectors and not inner.map.border
+        return None if in_vectors else patch
+    return patch if (_pays_at_a_border if inner.map.border else _pays_for_runs)(job, patch) else None
+
+
+def _has_whole_planes(job: Job, patch: Patch) -> bool:
+    return not {axis.logical for axis in job.summed} & {axis.logical for axis in patch.others}
+
+
+def _pays_at_a_border(job: Job, patch: Patch) -> bool:
+    """If it is much of the patch, or so long that most lanes would wait for it."""
+    map, narrow = job.summed[-1].map, job.size == 2
+    long = map.loops and map.terms >= _LEAST_TERMS - narrow * (len(job.summed) - 1)
+    much = patch.slots >= (1.5 if _has_whole_planes(job, patch) else 4) * patch.results
+    return patch.sums[0].STRIDE == 1 and (long or much)
+
+
+def _pays_for_runs(job: Job, patch: Patch) -> bool:
+    inner, narrow, channels = job.summed[-1], job.size == 2, patch.sums[0].STRIDE
+    terms = inner.map.terms if inner.map.spacing else 0
+    if channels > 1:  # a warp's single loads would lie a whole run of pixels apart
+        _, slots, results, others = _joined(patch, job.size)
+        shifted = slots * job.size < LINE_BYTES and runs.whole(job, slots, results, others).SKEW
+        return channels * job.size < SECTOR_BYTES and terms >= _LEAST_TERMS * (2 if shifted else 1) + (not narrow)
+    if inner.length <= 2:  # the rows of a small plane
+        return narrow and terms * inner.length * job.size >= _LEAST_ROW
+    return narrow and len(job.summed) > 1 and terms % 2 == 1 and terms > _LEAST_TERMS  # each row would be shifted
 
 
 def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     if not (patch := patch or find(job)):
         raise DoesNotFit("its terms lie in no patch")
     sums, slots, results, others = _joined(patch, job.size)
-    run, width = runs.whole(job, slots, others), next_power_of_2(results)
+    run, width = runs.whole(job, slots, results, others), next_power_of_2(results)
     rows, stride, trip = 1, 0, 0
     outer = job.summed[: -len(sums)]
     if outer and (axis := outer[-1]).map.consecutive and axis.map.spacing:
@@ -128,6 +152,11 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     whole = Axis(map, width, 1, 1, job.summed[-1].logical)
     fast = Share(whole, width=width, vectors=Vectors(map, 1), stored=results % width, fitted=True)
     shares = [Share(axis, trip=int(axis.map.loops), fitted=_follows(axis, slots, results)) for axis in others]
+    planes = next((share for share in shares if share.axis.is_planes and share.axis.cut is None), None)
+    if planes and planes.axis.length >= job.threads and any(share.trip and share.map.border for share in shares):
+        # A tile has the same row of many planes, so that all its threads add a border or none does.
+        shares[shares.index(planes)] = replace(planes, steps=job.threads)
+        return Tile("patches", [fast, *shares], fast, 1, may_spill=False)
     return Tile("patches", [fast, *shares], fast, job.threads, may_spill=False)
 
 

@@ -18,6 +18,7 @@ from tiling.gpu.strain import LINE_BYTES, WARP, lines_touched, strain
 _UNROLLED_BYTES = 2 * LINE_BYTES + 32  # a longer run is a loop
 _MOST_PIECE, _MOST_VECTORS = 64, 18
 _OWN_VECTORS = 3  # that are left over from whole pieces, and a thread loads itself
+_FEW_RESULTS = 8
 _LOAD_COST, _RUN_COST, _POSITION_COST = 3, 10, 30  # instructions
 _RAGGED = 1.2  # for compiling the sum twice
 
@@ -46,13 +47,20 @@ def plan(job: Job, runs_each: float, small: bool, large: bool) -> Run:
     return run._replace(end=block - block % run.WIDTH if run.RAGGED else 0, reach=reach)
 
 
-def whole(job: Job, slots: int, others: list[Axis]) -> Run:
-    """For so many slots that are all added, with no loop. Its vectors fill the operand, so none is left over."""
+def whole(job: Job, slots: int, results: int, others: list[Axis]) -> Run:
+    """For so many slots that are all added, with no loop. Its vectors fill the operand, so none is left over.
+
+    A thread with many results loads at least one vector itself. Or Triton would not keep all its sums in that thread,
+    and would move each through shared memory.
+    """
     width = math.gcd(job.block_vector, job.operand_blocks[0])
     skew = width - math.gcd(width, *(other.operand_stride for other in others))
     vectors, piece = ceil_div(slots + skew, width), min(LINE_BYTES // job.size, 16 * width)
     full, rest = divmod(vectors * width, piece)
     pieces = (piece,) * full + ((next_power_of_2(rest),) if rest > _OWN_VECTORS * width else (width,) * (rest // width))
+    if pieces[-1] > width and results > _FEW_RESULTS:
+        full, rest = divmod((vectors - 1) * width, piece)
+        pieces = (width,) + (piece,) * full + (next_power_of_2(rest),) * (rest > 0)
     return Run(0, 0, 0, pieces, slots, width, skew, slots + 1, False, False, job.size == 2 and width > 1)
 
 

@@ -4,6 +4,7 @@ A thread streams along a part of a row. In each trip it loads a few whole window
 that they overlap, and stores those that are finished. Its first trips only catch up with the windows before its part.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -58,7 +59,7 @@ def find(job: Job) -> Stream | None:
     early = round_up(taps - 1, trip)
     parts = max(min(ceil_div(_THREADS * axis.length, job.elements), count // (_LEAST_PART * early)), 1)
     length = round_up(ceil_div(count, parts), trip)
-    run = runs.whole(job, trip * size, [*others, axis._replace(operand_stride=trip * size)])
+    run = runs.whole(job, trip * size, trip * step, [*others, axis._replace(operand_stride=trip * size)])
     map = SlidingMap(SlidingParameters(run, windows, size, step, early, next_power_of_2(trip * step)))
     numbered = Share(Axis(COPY, ceil_div(count, length), 0, 0, axis.logical))
     return Stream(axis._replace(map=map), numbered, Segments(count, trip, trip, taps, True), length, trip)
@@ -66,7 +67,7 @@ def find(job: Job) -> Stream | None:
 
 def pays(job: Job, in_lockstep: bool) -> Stream | None:
     """In 16 bits, lockstep is dear for any window that fits here. In 32, it is so only for short ones."""
-    in_vectors = job.operand_blocks[0] % job.block_vector == 0 and job.block_vector == job.vector_elements
+    in_vectors = 2 * math.gcd(job.block_vector, job.operand_blocks[0]) >= job.vector_elements
     windows = job.large and in_vectors and job.size <= 4 and job.axes[0].map.end_to_end()
     if not windows or not (stream := find(job)):
         return None

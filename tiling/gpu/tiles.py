@@ -17,6 +17,7 @@ _THREAD_BYTES = 64  # of the result
 _LOAD_REGISTERS = 64
 _DEAR_MAP = 20  # instructions; narrow 16-bit loads need twice the steps to pay for such a map
 _SIDE = 32  # of the smallest rectangle that is transposed
+_WINDOW_BYTES = 12  # the fewest that a stream of windows stores side by side
 _FEW_LINES = 4  # that a warp may touch with each load, untransposed
 _LEAST_RUN = 8  # neighbours in the operand that make a transposition pay, and the fewest elements a thread gets in one
 _LONG_SIDE = 32  # times the other side
@@ -89,6 +90,8 @@ def _is_worth_unrolling(job: Job) -> bool:
     if not job.large or len(maps) != 2 or any(not map.consecutive or map.spacing for map in maps):
         return False
     in_runs = long_sums.has_wide_runs(job)
+    if in_runs and job.axes[0].length < _SIDE:
+        return False
     most = (_LEAST_UNEVEN if job.size == 2 else 0) if in_runs else _LEAST_UNEVEN + 1 if job.fast.vectors else _LEAST_RUN
     return maps[0].terms == maps[1].terms <= most  # or each pair would be a compile
 
@@ -102,7 +105,7 @@ def _operand_axis(axes: list[Axis], least_length: int) -> Axis | None:
 def _fills_windows(job: Job, in_lockstep: bool) -> bool:
     """Whether enough lanes lie side by side for a stream of windows. Fewer will do where its rivals are dear."""
     dear = job.size == 2 and all(axis.map.unbroken(axis.length) >= _LEAST_RUN // 2 for axis in job.summed)
-    return job.axes[0].length >= (_SIDE // 4 if in_lockstep else _SIDE // 2 if dear else _SIDE)
+    return job.axes[0].length >= (_WINDOW_BYTES // job.size if in_lockstep else _SIDE // 2 if dear else _SIDE)
 
 
 def _scatters(fast: Axis, size: int) -> bool:
