@@ -13,6 +13,7 @@ from tiling.gpu.strain import WARP, lines_touched, strain
 from tiling.layouts import LAYOUTS
 from tiling.problems import Problem, Shape, Stated
 
+_MOST_TRANSPOSED = 32  # terms; without lockstep, more would be loaded with lanes across the windows
 _LOCKSTEP_GAIN = 1.1  # at the least
 
 
@@ -118,7 +119,7 @@ class UnfoldGradMap(Map):
             )
 
         lanes = min((4, 8, 16, WARP), key=forecast)
-        pays = forecast(1) > max(forecast(lanes), 1) * _LOCKSTEP_GAIN
+        pays = forecast(1) > max(forecast(lanes), 1) * _LOCKSTEP_GAIN or (load.beside and self.terms > _MOST_TRANSPOSED)
         return Lockstep(replace(self, lanes=lanes), lanes) if pays else None
 
     def in_windows(self, length: int, alignment: Alignment) -> Map | None:

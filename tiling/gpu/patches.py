@@ -4,6 +4,7 @@ It may be a few tiny planes, or a row of some pixels. Single loads from it would
 thread loads it whole, as a run. Which slots it adds is compiled in.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -102,9 +103,10 @@ def pays(job: Job) -> Patch | None:
     """Where the other tiles would touch too many cache lines, or spend too many instructions on a term."""
     if not job.large or not (patch := find(job)) or job.elements < _FEWEST_THREADS * patch.results:
         return None
-    inner, outer = job.summed[-1], len(job.summed) - len(patch.sums)
-    sums_bytes = (1 + outer) * next_power_of_2(patch.results) * max(job.size, 4)
-    if sums_bytes + patch.slots * job.size > _REGISTER_BYTES:
+    inner, outer = job.summed[-1], job.summed[: -len(patch.sums)]
+    sums_bytes = (1 + len(outer)) * next_power_of_2(patch.results) * max(job.size, 4)
+    unrolled = math.prod(axis.map.terms for axis in outer if not axis.map.loops)
+    if sums_bytes + unrolled * patch.slots * job.size > _REGISTER_BYTES:
         return None
     if _has_whole_planes(job, patch) and len(patch.sums) > 1:
         in_vectors = inner is job.axes[0] and job.fast.vectors and not inner.map.border
