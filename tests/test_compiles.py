@@ -34,6 +34,12 @@ def test_ascends_split_keeps_the_tile_of_channels_first_operands():
     assert checked > 20
 
 
+@pytest.mark.parametrize(("length", "size", "step"), [(1360, 1024, 4), (4096, 1024, 16), (8192, 4096, 32)])
+def test_long_windows_on_an_inner_axis_are_loaded_along_memory(length, size, step):
+    case = Case.of("unfold_grad", dtype="bfloat16", input_shape=(4, length, 64), dim=1, size=size, step=step)
+    assert planned(case).variant == "transposed lockstep"
+
+
 def constants(launch):
     """All that a compile depends on."""
     unpacked((launch.axes, launch.tile), found := [])

@@ -49,6 +49,9 @@ SMALL = [
     ("pad", (2, 9, 8), {"pad": (1, 1, 1, 1), "mode": "reflect"}),
     ("resize", (2, 5, 8), {"output_size": (9, 16), "mode": "bilinear"}),
     ("resize_grad", (2, 5, 7), {"output_size": (9, 20), "mode": "bilinear"}),
+    ("upsample_nearest2d_grad", (8, 1, 1), {"output_size": (7, 7)}),
+    ("pad_grad", (8, 9, 12), {"pad": (4, 4, 4, 4), "mode": "replicate"}),
+    ("unfold_grad", (8, 60), {"dim": 2, "size": 14, "step": 1}),
 ]
 
 

@@ -97,10 +97,10 @@ def test_odd_channels_last(workload):
     checked_counts(workload)
 
 
-SWEPT = "pool7/bfloat16", "x8_rgb_grad/float32", "pad7_1/bfloat16", "window12_1/bfloat16", "window16_1_inner/float32"
+SWEPT = "pool7", "x8_rgb_grad", "x4.5_cl_grad", "pad7_1", "pad14_1", "window12_1", "window16_1_inner"
 
 
-@each([w for w in workloads.group("sweep") if w.name in (*SWEPT, "x4.5_cl_grad/bfloat16")])
+@each([w for w in workloads.sweep(("bfloat16",)) if w.name.partition("/")[0] in SWEPT])
 def test_some_of_the_sweep(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
     checked_counts(workload)

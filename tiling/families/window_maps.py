@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from tiling.families.unfold import UnfoldGradMap
 
 _MOST_BYTES = 80  # of a window: each of its loads touches all the cache lines of the warp's windows
-_TRIP_BYTES = 256  # of windows that a thread has under way,
+_TRIP_BYTES = 112  # of windows that a thread has under way,
 _TRIP_WINDOWS, _TRIP_STORES = 8, 40  # within these
+_MANY_TAPS, _LONG_TRIP_BYTES = 4, 256  # so many windows overlap that streams are long, and threads few
 
 
 class WindowsParameters(NamedTuple):
@@ -45,8 +46,10 @@ class WindowsMap(Map):
 
     def segments(self) -> Segments:
         size, step = self.whole.size, self.whole.step
-        trip = min(_TRIP_BYTES // (size * self.alignment.element_bytes), _TRIP_WINDOWS, _TRIP_STORES // step)
-        return Segments(ceil_div(self.length, step), trip, trip, ceil_div(size, step), True)
+        taps = ceil_div(size, step)
+        trip_bytes = _LONG_TRIP_BYTES if taps >= _MANY_TAPS else _TRIP_BYTES
+        trip = min(trip_bytes // (size * self.alignment.element_bytes), _TRIP_WINDOWS, _TRIP_STORES // step)
+        return Segments(ceil_div(self.length, step), trip, trip, taps, True)
 
     def parameters(self, usage: Usage) -> WindowsParameters:
         whole, end, width = self.whole, self.alignment.end, self.load_width

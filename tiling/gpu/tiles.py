@@ -22,7 +22,7 @@ _FEW_LINES = 4  # that a warp may touch with each load, untransposed
 _LEAST_RUN = 8  # neighbours in the operand that make a transposition pay, and the fewest elements a thread gets in one
 _LONG_SIDE = 32  # times the other side
 _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
-_LEAST_UNEVEN = 5  # terms that would make a loop
+_UNEVEN_RUN, _UNEVEN_VECTORS, _UNEVEN_ELEMENTS = 5, 6, 8  # the most terms on an axis that are worth unrolling
 _PLAIN_ROWS = 16
 _LONG_ROW = 512  # beyond it, most tiles skip a loop over the border
 _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this small, part-filled sectors weigh most
@@ -89,10 +89,10 @@ def _is_worth_unrolling(job: Job) -> bool:
     maps = [axis.map for axis in job.summed]
     if not job.large or len(maps) != 2 or any(not map.consecutive or map.spacing for map in maps):
         return False
-    in_runs = long_sums.has_wide_runs(job)
-    if in_runs and job.axes[0].length < _SIDE:
-        return False
-    most = (_LEAST_UNEVEN if job.size == 2 else 0) if in_runs else _LEAST_UNEVEN + 1 if job.fast.vectors else _LEAST_RUN
+    if long_sums.has_wide_runs(job):
+        most = _UNEVEN_RUN if job.size == 2 and job.axes[0].length >= _SIDE else 0
+    else:
+        most = _UNEVEN_VECTORS if job.fast.vectors else _UNEVEN_ELEMENTS
     return maps[0].terms == maps[1].terms <= most  # or each pair would be a compile
 
 
@@ -142,9 +142,8 @@ def _walking_tile(job: Job) -> Tile:
     narrow_borders = size <= 2 and fast.width == 2 and not fast.vectors and fast.map.border is not None
     fitted, slab = borders.is_small_and_regular(job), beside > 1 and not lanes
     shares = [fast, *(_short(replace(share, fitted=True) if fitted and share.steps > 1 else share) for share in walk)]
-    may_spill = registers * steps <= _LOAD_REGISTERS and not (
-        narrow_borders or slab or (fitted and len(job.summed) > 2)
-    )
+    cube = fitted and len(job.summed) > 2
+    may_spill = registers * steps <= _LOAD_REGISTERS and not (narrow_borders or slab or cube)
     scale = _pixels_scale(job, fast) if narrow else 1
     return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale)
 
