@@ -77,6 +77,7 @@ def test_lanes_run_along_the_channels_of_a_block(workload):
             "patchtst_traffic",
             "aspp_pool_grad",
             "moving_avg_25",
+            "volume_15",
         )
     ]
 )

@@ -112,6 +112,7 @@ def _tile_parameters(
         POSITIONS=tile.positions,
         SUM_ORDER=(*map(tile.shares.index, roles.summed), -1),
         SUMS=sums,
+        GUARDED=sums and tile.guarded,
         MASKED=tile.fast.fitted,
         TRANSPOSED=tile.transposed,
         REPEAT=max(width // load_width, 1),

@@ -137,6 +137,7 @@ class TileParameters(NamedTuple):
     POSITIONS: int
     SUM_ORDER: tuple[int, ...]  # the axes that have sums, the outermost first, and then -1
     SUMS: bool  # if not, bits are copied
+    GUARDED: bool  # whether an absent term is not added, which spares the instruction that would make it zero
     MASKED: bool  # whether positions past the end load nothing; then the compiler knows how far apart they all lie
     TRANSPOSED: bool
     REPEAT: int  # in registers, each loaded element is repeated this often,

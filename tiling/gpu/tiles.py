@@ -145,7 +145,8 @@ def _walking_tile(job: Job) -> Tile:
     cube = fitted and len(job.summed) > 2
     may_spill = registers * steps <= _LOAD_REGISTERS and not (narrow_borders or slab or cube)
     scale = _pixels_scale(job, fast) if narrow else 1
-    return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale)
+    guarded = size == 2 and variant == "elements" and sum(bool(s.map.border) and not s.trip for s in shares) == 3
+    return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, guarded=guarded)
 
 
 def _is_bound_by_narrow_stores(job: Job, fast: Share) -> bool:

@@ -65,6 +65,21 @@ def halves(pair: tl.tensor, DTYPE: tl.constexpr) -> tl.tuple:
 
 
 @device_function
+def load_or_anything(pointer: tl.tensor, mask: tl.tensor, MODIFIER: tl.constexpr) -> tl.tensor:
+    """A 16-bit load that leaves a masked-off value undefined. Triton's own spends an instruction on clearing it.
+
+    It takes the lanes of the store that it feeds. Through a loop, Triton 3.6 would lay them out anew, and badly.
+    """
+    if not INTERPRETED and is_cuda():
+        CODE: tl.constexpr = "@$2 ld.global" + MODIFIER + ".b16 { $0 }, [ $1 + 0 ];"
+        bits = tl.inline_asm_elementwise(CODE, "=h,l,b", [pointer.to(tl.int64), mask], tl.uint16, True, 1)
+        values = bits.to(pointer.dtype.element_ty, bitcast=True)
+    else:
+        values = tl.load(pointer, mask, cache_modifier=MODIFIER)
+    return values
+
+
+@device_function
 def pair_mask(low: tl.tensor, high: tl.tensor, DTYPE: tl.constexpr) -> tl.tuple:
     """For `masked_halves`, from whether each half is kept."""
     upper = tl.where(high, -0x10000, 0).to(tl.uint32, bitcast=True)

@@ -1,12 +1,13 @@
 """Loads and adds the terms of a tile, axis by axis.
 
 The order of additions is fixed here for every launch: sums nest with the last logical axis innermost, and each
-runs through its terms in order. An absent term is loaded as zero, which changes nothing but the sign of a zero.
+runs through its terms in order. An absent term is loaded as zero, which changes nothing but the sign of a zero. In a
+GUARDED tile it is undefined, and its addition is masked.
 """
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import columns, device_function, elements, weigh, widen, zeros
+from triton_kernels.kernels.language import columns, device_function, elements, load_or_anything, weigh, widen, zeros
 from triton_kernels.kernels.runs import add_run
 from triton_kernels.kernels.tile import FAST_VECTOR, advance, spread, step_numbers, swap_with_last
 
@@ -42,6 +43,8 @@ def add_terms(source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple,
         if axes[A].HAS_BORDER and tile.SUM_ORDER[D + 1] < 0 and axes[A].WIDTH == 1:
             pointer, walk = advance(pointer, walk), ()  # then each later term's address is one instruction away
         total = add_terms((pointer, mask & present, walk, firsts), edge, axes, tile, D + 1)
+        if tile.GUARDED:
+            total = tl.where(present, total, 0.0)
         if axes[A].WEIGHTED:
             total *= axes[A].FUNCTIONS.term(axes[A].map, found, 0)[2]
         if axes[A].BORDER_BIT == 0 or edge & axes[A].BORDER_BIT != 0:
@@ -118,9 +121,11 @@ def add_term(
         for k in tl.static_range(axes[A].TERMS):
             total = weigh(total, weights[k], parts[k]) if axes[A].WEIGHTED else total + parts[k]
     elif axes[A].BORDER_SLOTS:
-        total = tl.where(adds, total + value, total)
+        total = tl.where(adds & term[1] if tile.GUARDED else adds, total + value, total)
     elif axes[A].WEIGHTED:
         total = weigh(total, term[2], value)
+    elif tile.GUARDED:
+        total = tl.where(present, total + value, total)
     else:
         total += value
     return total
@@ -149,7 +154,11 @@ def in_one_slot(distance: tl.tensor, present: tl.tensor, axis: tl.tuple) -> tl.t
 def load(pointer: tl.tensor, mask: tl.tensor, tile: tl.tuple, AT_BORDER: tl.constexpr) -> tl.tensor:
     """The modifier is the default. Spelt out in one branch, it keeps the compiler from lifting the loads that both have
     above the branch, where they would be a round trip of their own."""
-    values = tl.load(pointer, mask, other=0, cache_modifier=".ca" if AT_BORDER else "")
+    MODIFIER: tl.constexpr = ".ca" if AT_BORDER else ""
+    if tile.GUARDED and mask.numel > 1:
+        values = load_or_anything(pointer, mask, MODIFIER)
+    else:
+        values = tl.load(pointer, mask, other=0, cache_modifier=MODIFIER)
     return repeat(add_groups(widen(values), tile.GROUP) if tile.SUMS else values, tile.REPEAT)
 
 
