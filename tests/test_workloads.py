@@ -98,7 +98,7 @@ def test_odd_channels_last(workload):
     checked_counts(workload)
 
 
-SWEPT = "pool7", "x8_rgb_grad", "x4.5_cl_grad", "pad7_1", "pad14_1", "window12_1", "window16_1_inner"
+SWEPT = "pool7", "x8_rgb_grad", "x64_rgb_grad", "x4.5_cl_grad", "pad7_1", "pad14_1", "window12_1", "window16_1_inner"
 
 
 @each([w for w in workloads.sweep(("bfloat16",)) if w.name.partition("/")[0] in SWEPT])

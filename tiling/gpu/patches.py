@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from tiling.arithmetic import next_power_of_2
+from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import long_sums, runs
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
@@ -17,14 +17,16 @@ from tiling.gpu.parameters import Run, Stride
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES
 
-_MOST_BYTES, _MOST_SLOTS, _MOST_RESULTS = 512, 256, 64
-_MOST_REPEATED = 144  # slots, if an outer sum repeats the code that adds them
+# The most slots and bytes. An outer sum repeats the code that adds a row, and a run of pixels has few results.
+_OF_PLANES, _OF_ROWS, _OF_PIXELS = (256, 512), (144, 512), (192, 768)
+_MOST_RESULTS = 64
 _JOINED_BYTES = 160  # smaller patches are joined up to this
 _TRIP_BYTES = 256
 _FEW_COPIES = 8  # of a listing, that are taken into one patch
 _LEAST_TERMS = 5  # single loads of fewer waste little
 _LEAST_ROW = 56  # bytes, where a loop takes the rows of a plane: shorter ones of a warp lie in too many cache lines
-_FEWEST_THREADS = 2**14
+_ENOUGH_THREADS, _FEWEST_THREADS = 2**15, 2**14
+_BUSY_BYTES, _MOST_APART = 2**23, 8  # that all threads should have under way, with so many at the most to a result
 _REGISTER_BYTES = 976  # that a thread has for slots and sums
 
 
@@ -78,7 +80,8 @@ def find(job: Job) -> Patch | None:
     others = job.axes[channels:]
     for axis in reversed(job.summed):
         dense = axis.operand_stride == slots and (axis.result_stride == results or axis.length == 1)
-        most = min(_MOST_SLOTS if axis is job.summed[0] else _MOST_REPEATED, _MOST_BYTES // job.size)
+        limits = _OF_PIXELS if channels and not sums else _OF_PLANES if axis is job.summed[0] else _OF_ROWS
+        most = min(limits[0], limits[1] // job.size)
         listing = axis.map.listed(most // slots) if dense and axis.cut is None else None
         if not listing or results * len(listing) > _MOST_RESULTS:
             break
@@ -101,7 +104,7 @@ def _stores_align(results: int, others: list[Axis]) -> bool:
 
 def pays(job: Job) -> Patch | None:
     """Where the other tiles would touch too many cache lines, or spend too many instructions on a term."""
-    if not job.large or not (patch := find(job)) or job.elements < _FEWEST_THREADS * patch.results:
+    if not job.large or not (patch := find(job)) or job.elements * _apart(job, patch) < _FEWEST_THREADS * patch.results:
         return None
     inner, outer = job.summed[-1], job.summed[: -len(patch.sums)]
     sums_bytes = (1 + len(outer)) * next_power_of_2(patch.results) * max(job.size, 4)
@@ -134,7 +137,8 @@ def _pays_for_runs(job: Job, patch: Patch) -> bool:
         shifted = slots * job.size < LINE_BYTES and runs.whole(job, slots, results, others).SKEW
         return channels * job.size < SECTOR_BYTES and terms >= _LEAST_TERMS * (2 if shifted else 1) + (not narrow)
     if inner.length <= 2:  # the rows of a small plane
-        return narrow and terms * inner.length * job.size >= _LEAST_ROW
+        row_bytes = terms * inner.length * job.size
+        return narrow and row_bytes >= _LEAST_ROW and (row_bytes % SECTOR_BYTES == 0 or _apart(job, patch) == 1)
     return narrow and len(job.summed) > 1 and terms % 2 == 1 and terms > _LEAST_TERMS  # each row would be shifted
 
 
@@ -145,7 +149,8 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     run, width = runs.whole(job, slots, results, others), next_power_of_2(results)
     rows, stride, trip = 1, 0, 0
     outer = job.summed[: -len(sums)]
-    if outer and (axis := outer[-1]).map.consecutive and axis.map.spacing:
+    apart = _apart(job, patch)
+    if apart == 1 and outer and (axis := outer[-1]).map.consecutive and axis.map.spacing:
         rows, stride = axis.map.terms, axis.operand_stride
         trip = long_sums.trip_of(rows, max(_TRIP_BYTES // (slots * job.size), 1), exact=True) or rows
         others[others.index(axis)] = axis._replace(map=COPY, operand_stride=rows * stride)
@@ -154,12 +159,25 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     whole = Axis(map, width, 1, 1, job.summed[-1].logical)
     fast = Share(whole, width=width, vectors=Vectors(map, 1), stored=results % width, fitted=True)
     shares = [Share(axis, trip=int(axis.map.loops), fitted=_follows(axis, slots, results)) for axis in others]
+    if apart > 1:
+        shares = [replace(s, trip=apart, side_by_side=True) if s.axis is outer[-1] else s for s in shares]
+        return Tile("patches", [fast, *shares], fast, job.threads // apart, may_spill=False)
     planes = next((share for share in shares if share.axis.is_planes and share.axis.cut is None), None)
     if planes and planes.axis.length >= job.threads and any(share.trip and share.map.border for share in shares):
         # A tile has the same row of many planes, so that all its threads add a border or none does.
         shares[shares.index(planes)] = replace(planes, steps=job.threads)
         return Tile("patches", [fast, *shares], fast, 1, may_spill=False)
     return Tile("patches", [fast, *shares], fast, job.threads, may_spill=False)
+
+
+def _apart(job: Job, patch: Patch) -> int:
+    """How many threads share the rows of a patch's results, where those are too few to go round."""
+    outer = job.summed[: -len(patch.sums)]
+    threads = job.elements // patch.results
+    if not outer or not outer[-1].map.consecutive or not outer[-1].map.spacing or threads >= _ENOUGH_THREADS:
+        return 1
+    wanted = next_power_of_2(ceil_div(max(_BUSY_BYTES // (patch.slots * job.size), _FEWEST_THREADS), threads))
+    return long_sums.rows_at_once(outer[-1].map.terms, min(wanted, _MOST_APART))
 
 
 def _follows(axis: Axis, slots: int, results: int) -> bool:
