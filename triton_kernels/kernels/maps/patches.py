@@ -22,7 +22,8 @@ def add_patch(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tenso
         while done < map.rows:
             rows = ()
             for row in tl.static_range(map.TRIP):
-                rows = rows + (load_row(map, pointer + (done + row) * stride, mask & (done + row < map.rows)),)
+                present = mask & (tl.broadcast_to(done + row, mask.shape) < map.rows)  # see `stream_gradient`
+                rows = rows + (load_row(map, pointer + (done + row) * stride, present),)
             for row in tl.static_range(map.TRIP):
                 terms, added = sums_of_row(map, rows[row], pointer.dtype.element_ty), ()
                 for k in tl.static_range(map.RESULTS):
