@@ -148,9 +148,8 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     sums, slots, results, others = _joined(patch, job.size)
     run, width = runs.whole(job, slots, results, others), next_power_of_2(results)
     rows, stride, trip = 1, 0, 0
-    outer = job.summed[: -len(sums)]
-    apart = _apart(job, patch)
-    if apart == 1 and outer and (axis := outer[-1]).map.consecutive and axis.map.spacing:
+    axis, apart = _whole_rows(job, patch), _apart(job, patch)
+    if axis and apart == 1:
         rows, stride = axis.map.terms, axis.operand_stride
         trip = long_sums.trip_of(rows, max(_TRIP_BYTES // (slots * job.size), 1), exact=True) or rows
         others[others.index(axis)] = axis._replace(map=COPY, operand_stride=rows * stride)
@@ -160,7 +159,7 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     fast = Share(whole, width=width, vectors=Vectors(map, 1), stored=results % width, fitted=True)
     shares = [Share(axis, trip=int(axis.map.loops), fitted=_follows(axis, slots, results)) for axis in others]
     if apart > 1:
-        shares = [replace(s, trip=apart, side_by_side=True) if s.axis is outer[-1] else s for s in shares]
+        shares = [replace(s, trip=apart, side_by_side=True) if s.axis is axis else s for s in shares]
         return Tile("patches", [fast, *shares], fast, job.threads // apart, may_spill=False)
     planes = next((share for share in shares if share.axis.is_planes and share.axis.cut is None), None)
     if planes and planes.axis.length >= job.threads and any(share.trip and share.map.border for share in shares):
@@ -170,14 +169,19 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     return Tile("patches", [fast, *shares], fast, job.threads, may_spill=False)
 
 
+def _whole_rows(job: Job, patch: Patch) -> Axis | None:
+    """The sum just outside the patch, if every result has the same number of neighbouring rows."""
+    outer = job.summed[: -len(patch.sums)]
+    return outer[-1] if outer and outer[-1].map.consecutive and outer[-1].map.spacing else None
+
+
 def _apart(job: Job, patch: Patch) -> int:
     """How many threads share the rows of a patch's results, where those are too few to go round."""
-    outer = job.summed[: -len(patch.sums)]
-    threads = job.elements // patch.results
-    if not outer or not outer[-1].map.consecutive or not outer[-1].map.spacing or threads >= _ENOUGH_THREADS:
+    rows, threads = _whole_rows(job, patch), job.elements // patch.results
+    if not rows or threads >= _ENOUGH_THREADS:
         return 1
     wanted = next_power_of_2(ceil_div(max(_BUSY_BYTES // (patch.slots * job.size), _FEWEST_THREADS), threads))
-    return long_sums.rows_at_once(outer[-1].map.terms, min(wanted, _MOST_APART))
+    return long_sums.rows_at_once(rows.map.terms, min(wanted, _MOST_APART))
 
 
 def _follows(axis: Axis, slots: int, results: int) -> bool:

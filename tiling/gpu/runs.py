@@ -55,7 +55,7 @@ def whole(job: Job, slots: int, results: int, others: list[Axis]) -> Run:
     """
     width = math.gcd(job.block_vector, job.operand_blocks[0])
     skew = width - math.gcd(width, *(other.operand_stride for other in others))
-    vectors, piece = ceil_div(slots + skew, width), min(LINE_BYTES // job.size, 16 * width)
+    vectors, piece = ceil_div(slots + skew, width), _longest_piece(width, job.size)
     full, rest = divmod(vectors * width, piece)
     pieces = (piece,) * full + ((next_power_of_2(rest),) if rest > _OWN_VECTORS * width else (width,) * (rest // width))
     if pieces[-1] > width and results > _FEW_RESULTS:
@@ -79,9 +79,13 @@ def _cheapest(lengths: _Lengths, element_bytes: int, widest: int, common: int, l
     return min(options, key=lambda run: _strain(run, most, element_bytes, finding))
 
 
+def _longest_piece(width: int, element_bytes: int) -> int:
+    return min(LINE_BYTES // element_bytes, _MOST_PIECE, 16 * width)
+
+
 def _pieces(vectors: int, width: int, element_bytes: int) -> list[tuple[tuple[int, ...], bool]]:
     """The ways to load so many vectors, each with whether it is a loop."""
-    slots, piece = vectors * width, min(LINE_BYTES // element_bytes, _MOST_PIECE, 16 * width)
+    slots, piece = vectors * width, _longest_piece(width, element_bytes)
     if slots * element_bytes > _UNROLLED_BYTES or slots > 2 * piece + 2 * width:
         return [((piece,), True)]
     ways = [((width,) * vectors, False)] if vectors <= _MOST_VECTORS else []

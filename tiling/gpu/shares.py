@@ -56,6 +56,10 @@ class Stream(NamedTuple):
     rows: int  # outputs of a segment that are unrolled
     side_by_side: bool = False  # whether those lie along a dimension of the tile, so that one loop sums them all
 
+    def threads(self, elements: int) -> int:
+        """For a result of so many elements, if each takes one part and no steps."""
+        return elements // self.axis.length * self.parts.axis.length
+
 
 @dataclass(frozen=True)
 class Tile:

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
-from tiling.gpu import runs
-from tiling.gpu.axes import Axis
+from tiling.gpu import runs, streams
 from tiling.gpu.jobs import Job
-from tiling.gpu.maps import COPY, Map, Segments, Usage
+from tiling.gpu.maps import Map, Segments, Usage
 from tiling.gpu.parameters import Run
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
 
@@ -61,8 +60,8 @@ def find(job: Job) -> Stream | None:
     length = round_up(ceil_div(count, parts), trip)
     run = runs.whole(job, trip * size, trip * step, [*others, axis._replace(operand_stride=trip * size)])
     map = SlidingMap(SlidingParameters(run, windows, size, step, early, next_power_of_2(trip * step)))
-    numbered = Share(Axis(COPY, ceil_div(count, length), 0, 0, axis.logical))
-    return Stream(axis._replace(map=map), numbered, Segments(count, trip, trip, taps, True), length, trip)
+    segments = Segments(count, trip, trip, taps, True)
+    return Stream(axis._replace(map=map), streams.numbered(axis, segments, length), segments, length, trip)
 
 
 def pays(job: Job, in_lockstep: bool) -> Stream | None:
@@ -71,7 +70,7 @@ def pays(job: Job, in_lockstep: bool) -> Stream | None:
     windows = job.large and in_vectors and job.size <= 4 and job.axes[0].map.end_to_end()
     if not windows or not (stream := find(job)):
         return None
-    terms, threads = stream.segments.taps, job.elements // stream.axis.length * stream.parts.axis.length
+    terms, threads = stream.segments.taps, stream.threads(job.elements)
     found = terms > _SCATTERED if job.size == 2 else (in_lockstep or terms >= _SCATTERED) and windows[0] <= _SHORT
     return stream if found and threads >= _FEWEST_THREADS else None
 

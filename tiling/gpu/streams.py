@@ -96,7 +96,7 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
     length = ceil_div(segments.length, _parts(segments, max(others, 1)))
     if not segments.gradient and length >= _LEAST_SEGMENTS * segments.taps:  # one more may leave the last part fuller
         length = min(length, length + 1, key=lambda n: ceil_div(segments.length, n) * (n + segments.taps))
-    stream = Stream(axis, _numbered(axis, segments, length), segments, length, ceil_div(usual, ceil_div(usual, rows)))
+    stream = Stream(axis, numbered(axis, segments, length), segments, length, ceil_div(usual, ceil_div(usual, rows)))
     shares = _ordered(job, [fast, *inner, *walk, stream.parts])
     variant = "stepping stream" if within > 1 else "stream"
     return Tile(variant, shares, shares[0], job.threads, may_spill=False, stream=stream)
@@ -143,7 +143,7 @@ def _looping_stream(job: Job, fast: Share, segments: Segments) -> Tile:
     axis, innermost, words = job.summed[0], job.summed[-1], ceil_div(fast.width * job.size, 4)
     others = job.elements // (axis.length * fast.width)
     length = ceil_div(segments.length, _parts(segments, 2 * others))
-    parts = _numbered(axis, segments, length)
+    parts = numbered(axis, segments, length)
 
     each = _SHARING_BYTES // job.size if fast.map.in_pieces else 2 if words > 2 else 4  # rows of a thread
     apart = min(next_power_of_2(ceil_div(_LOOPING_THREADS, others * parts.axis.length)), _MOST_APART)
@@ -169,7 +169,7 @@ def windows_tile(job: Job) -> Tile:
 def windows_pay(job: Job) -> bool:
     """Unless the streams would be few and long."""
     stream = _of_windows(job)
-    threads = job.elements // stream.axis.length * stream.parts.axis.length if stream else 0
+    threads = stream.threads(job.elements) if stream else 0
     return stream is not None and (stream.length <= _SHORT_STREAM or threads >= _FEWEST_THREADS // 3)
 
 
@@ -183,10 +183,10 @@ def _of_windows(job: Job) -> Stream | None:
         return None
     early, count = segments.taps - 1, _parts(segments, job.elements // axis.length)
     length = round_up(ceil_div(segments.length, count) + early, segments.outputs) - early
-    return Stream(axis._replace(map=windows), _numbered(axis, segments, length), segments, length, segments.outputs)
+    return Stream(axis._replace(map=windows), numbered(axis, segments, length), segments, length, segments.outputs)
 
 
-def _numbered(axis: Axis, segments: Segments, length: int) -> Share:
+def numbered(axis: Axis, segments: Segments, length: int) -> Share:
     return Share(Axis(COPY, ceil_div(segments.length, length), 0, 0, axis.logical))
 
 
