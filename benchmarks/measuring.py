@@ -10,7 +10,7 @@ from torch import nn
 import triton_kernels
 from benchmarks import host
 from benchmarks.checking import Checker
-from benchmarks.timing import Call, Meter
+from benchmarks.timing import Call, Meter, Synchronises
 from benchmarks.workloads import Workload
 from tilebridge.running.tensors import forward_input, pytorch_function
 from tiling.problems import Problem
@@ -81,13 +81,21 @@ def measure(workload: Workload, device: torch.device, meter: Meter, compiler: st
     timed = {name: call for name, call in calls.items() if right[name] or name not in ours}
     source = torch.randint(256, (workload.bytes // 2,), dtype=torch.uint8, device=device)
     copy = partial(torch.empty_like(source).copy_, source)
+    times, by_the_wall_clock = {}, []
+    for name, call in (timed | {"copy": copy}).items():
+        try:
+            times[name] = meter.device_us(call)
+        except Synchronises:
+            times[name] = meter.wall_us(call, 5)
+            by_the_wall_clock.append(name)
     row = {
         "name": workload.name,
         "group": workload.group,
         **workload.case.describe(),
         "bytes": workload.bytes,
         "right": right,
-        "us": {name: meter.device_us(call) for name, call in (timed | {"copy": copy}).items()},
+        "us": times,
+        "by_the_wall_clock": by_the_wall_clock,
         "extra_bytes": {name: meter.extra_bytes(call) for name, call in timed.items()},
     }
     if workload.group == "tiny":

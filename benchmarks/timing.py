@@ -12,8 +12,12 @@ Call = Callable[[], Any]
 
 _FLUSH_BYTES = 512 << 20  # ten times an H100's L2
 _MOST_FLUSHES = 512
-_REPEATS = 25
+_REPEATS, _FEW_REPEATS, _LONG_US = 25, 5, 2000
 _HOST_BATCH = 100
+
+
+class Synchronises(RuntimeError):
+    """A call waits for the device, so its time there cannot be told from its time on the host."""
 
 
 class Meter:
@@ -33,7 +37,7 @@ class Meter:
     def _queued_us(self, call: Call) -> float:
         """A run counts only if the host queued all of it while the device was still flushing."""
         flushes, times = 1, list[float]()
-        while len(times) < _REPEATS:
+        while len(times) < (_FEW_REPEATS if times and min(times) > _LONG_US else _REPEATS):
             start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
             for _ in range(flushes):
                 self._flush()
@@ -45,10 +49,10 @@ class Meter:
             if not waited_for_the_host:
                 times.append(1e3 * start.elapsed_time(stop))
             elif (flushes := 2 * flushes) > _MOST_FLUSHES:
-                raise RuntimeError("the host never got ahead of the device: the call may synchronise")
+                raise Synchronises("the host never got ahead of the device: the call may synchronise")
         return statistics.median(times)
 
-    def wall_us(self, call: Call) -> float | None:
+    def wall_us(self, call: Call, repeats: int = _REPEATS) -> float | None:
         """The median time until the device has finished, host time included."""
         call()
         if not self.on_gpu:
@@ -58,7 +62,7 @@ class Meter:
             call()
             torch.cuda.synchronize()
 
-        return 1e6 * statistics.median(timeit.repeat(finish, number=1, repeat=_REPEATS))
+        return 1e6 * statistics.median(timeit.repeat(finish, number=1, repeat=repeats))
 
     def host_us(self, call: Call) -> float | None:
         """The median time that a repeated call keeps the host, in batches too short to fill the launch queue."""
