@@ -90,7 +90,8 @@ def test_the_samples_reach_every_kind_of_map():
     shared = [found for axis in axes if (found := axis.map.for_steps(4))]
     of_tiles = [PatchMap] * any(axis.map.listed(LENGTH) for axis in axes)
     of_tiles += [SlidingMap] * any(axis.map.end_to_end() for axis in axes)
-    kinds = {type(map) for map in (*(axis.map for axis in axes), *bands, *windows, *shared)}
+    folds = [fold.map for problem in problems for map in problem.maps((1,) * 5).values() if (fold := map.folded())]
+    kinds = {type(map) for map in (*(axis.map for axis in axes), *bands, *windows, *shared, *folds)}
     assert kinds.union(of_tiles) == every_kind_of_map()
 
 
@@ -117,6 +118,7 @@ def test_a_map_in_every_tile(sample, axis):
             assert_right(case, operand, results[tile])
             assert_same(results[tile], results["plain"])
     assert results.keys() >= {"plain", "long sums", "walking"}
+    assert "transposed fold" in results or case.op != "unfold_grad" or axis != 2
     assert "transposed" in results or case.op == "unfold_grad" or not operand.numel()
     if case.problem.backward and case.op != "resize_grad" and case.problem.operand_shape.count(0) == 0:
         x, y = (torch.randint(-9, 9, shape).to(DEVICE, torch.float32) for shape in shapes(case))

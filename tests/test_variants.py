@@ -23,14 +23,14 @@ from tiling.families.band_maps import UnevenBandMap
 from tiling.families.nearest_maps import NearestGradMap
 from tiling.families.pad_maps import MODES, PadGradMap
 from tiling.families.window_maps import WindowsMap
-from tiling.gpu.launches import Target, plan_dense_launch
+from tiling.gpu.launches import Target, View, plan_launch
 from tiling.gpu.parameters import Constant
 from tiling.gpu.patches import PatchMap
 from tiling.layouts import dense_strides
 
 
 def check_variant(variant):
-    operand = operand_of(variant.case)
+    operand = variant.operand()
     with watched(), recorded_launches() as launches:
         result = variant.run(operand)
     assert [launch.variant for launch in launches] == [variant.tile]
@@ -39,7 +39,7 @@ def check_variant(variant):
 
 
 def check_unaligned(variant):
-    operand = unaligned(operand_of(variant.case))
+    operand = unaligned(variant.operand())
     problem = variant.case.problem
     out = unaligned(
         operand.new_empty_strided(problem.result_shape, dense_strides(problem.result_shape, problem.layout))
@@ -70,8 +70,9 @@ def test_the_others_unaligned(variant):
 
 
 def planned(variant):
-    target = Target(tuned_from=0, tile=variant.forced)
-    return plan_dense_launch(variant.case.problem, target, variant.platform and variant.case.plan(variant.platform))
+    problem, target = variant.case.problem, Target(tuned_from=0, tile=variant.forced)
+    views = View(variant.operand().stride()), View(dense_strides(problem.result_shape, problem.layout))
+    return plan_launch(problem, *views, target, variant.platform and variant.case.plan(variant.platform))
 
 
 def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
@@ -80,7 +81,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
     streams = [launch.tile.stream for launch in launches if launch.tile.STREAMS]
     assert {axis.FUNCTIONS.name for axis in axes + streams} == {kind.functions for kind in every_kind_of_map()}
     for records, switches in [
-        (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN STORED"),
+        (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN COLUMNS STORED"),
         ([launch.tile for launch in launches], "SUMS GUARDED MASKED TRANSPOSED BORDERS ROW RUNS STREAMS"),
         (streams, "UNEVEN SIDE_BY_SIDE"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == UnevenBandMap.functions], "SKEWED SKIPS RAGGED"),

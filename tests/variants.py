@@ -19,6 +19,11 @@ class Variant(NamedTuple):
     tile: str
     case: Case
     platform: tiling.Platform | None
+    dense: int | None = None  # the operand's dense axis, if that is not its layout's
+
+    def operand(self, **options):
+        operand = operand_of(self.case, **options)
+        return operand if self.dense is None else operand.movedim(self.dense, -1).contiguous().movedim(-1, self.dense)
 
     @property
     def forced(self):
@@ -93,6 +98,8 @@ VARIANTS = [
     _unfold("lockstep", "lockstep", "float32", (2, 170), 80, 1),
     _unfold("lockstep of vectors", "lockstep", "float16", (2, 400), 128, 8, platform=TWO_CORES),
     _unfold("lockstep on an inner axis", "transposed lockstep", "bfloat16", (2, 150, 5), 65, 1),
+    _unfold("fold", "transposed fold", "bfloat16", (2, 1003), 25, 10, platform=TWO_CORES)._replace(dense=1),
+    _unfold("fold with a loop", "transposed fold", "float32", (1, 150, 3), 67, 2)._replace(dense=1),
     _variant("plain borders", "plain", "reflection_pad3d_grad", "bfloat16", (2, 3, 3, 4), pad=(2, 3, 1, 1, -1, 2)),
     _variant("border slots", "gathered vectors", "circular_pad_grad", "float16", (1, 8, 70, 32), pad=(1, 2, 1, 1)),
     _variant("shared slots", "gathered vectors", "pad_grad", "float16", (2, 5, 6, 16), pad=(1,) * 4, mode="reflect"),
@@ -135,7 +142,7 @@ VARIANTS = [
 if __name__ == "__main__":
     driver = CompilingDriver(sys.argv[1])
     for variant in VARIANTS[:: int(sys.argv[2])]:
-        variant.run(operand_of(variant.case, device="cpu"))
+        variant.run(variant.operand(device="cpu"))
     # With 64-bit indices, and with the wide search of a long axis.
     far = Case.of("upsample_nearest2d_grad", dtype="float16", input_shape=(1, 2, 2**29), output_size=(2**30 + 7,))
     run(far, operand_of(VARIANTS[6].case, device="cpu").flatten()[0].expand(far.problem.operand_shape))

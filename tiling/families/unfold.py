@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from tiling import checks
 from tiling.arithmetic import ceil_div
 from tiling.checks import RefusedTypeError, RefusedValueError
-from tiling.families.window_maps import whole_windows
-from tiling.gpu.maps import Alignment, Load, Lockstep, Map, Usage, Vectors
+from tiling.families.window_maps import FoldedMap, whole_windows
+from tiling.gpu.maps import Alignment, Fold, Load, Lockstep, Map, Usage, Vectors
 from tiling.gpu.parameters import Constant, Divisor, Stride
 from tiling.gpu.strain import WARP, lines_touched, strain
 from tiling.layouts import LAYOUTS
@@ -124,6 +124,9 @@ class UnfoldGradMap(Map):
 
     def in_windows(self, length: int, alignment: Alignment) -> Map | None:
         return whole_windows(self, length, alignment)
+
+    def folded(self) -> Fold | None:
+        return Fold(FoldedMap(self), self.step) if self.window_stride == 1 and self.size else None
 
     def end_to_end(self) -> tuple[int, int, int] | None:
         return (self.size, self.step, self.windows) if self.window_stride == self.size else None

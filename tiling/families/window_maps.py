@@ -1,4 +1,4 @@
-"""The gradient of unfold for a stream that loads each short window whole, as the aligned vectors that cover it."""
+"""The gradient of unfold, window by window: for a stream that loads short ones whole, and for a folded axis."""
 
 import math
 from dataclasses import dataclass
@@ -67,3 +67,27 @@ def whole_windows(whole: "UnfoldGradMap", length: int, alignment: Alignment) -> 
         return None
     skewed = math.gcd(alignment.rows, whole.window_stride, whole.size) % width > 0
     return WindowsMap(whole, length, width, skewed, alignment)
+
+
+class FoldedParameters(NamedTuple):
+    step: int
+    windows: int
+    terms: int
+    last: int  # elements in a window's last step
+
+
+@dataclass(frozen=True)
+class FoldedMap(Map):
+    """Row `w` is the first step of window `w`, and the windows are neighbours in memory."""
+
+    functions = "unfold.FOLDED"
+    loops = True
+    whole: "UnfoldGradMap"
+
+    @property
+    def terms(self) -> int:
+        return ceil_div(self.whole.size, self.whole.step)
+
+    def parameters(self, usage: Usage) -> FoldedParameters:
+        whole = self.whole
+        return FoldedParameters(whole.step, whole.windows, self.terms, whole.size - (self.terms - 1) * whole.step)

@@ -42,6 +42,11 @@ class Period(NamedTuple):
     operand_length: int
 
 
+class Fold(NamedTuple):
+    map: "Map"  # of the rows; see `MapFunctions.first_term`
+    columns: int
+
+
 class Alignment(NamedTuple):
     """The widest vectors of the operand, in elements."""
 
@@ -142,6 +147,10 @@ class Map(ABC):
 
     def in_windows(self, length: int, alignment: Alignment) -> "Map | None":
         """An equal map that is only streamed along, and loads the terms of a segment as vectors."""
+        return None
+
+    def folded(self) -> Fold | None:
+        """If the results that lie a whole row apart have terms that are neighbours in memory."""
         return None
 
     def listed(self, most: int) -> Listing | None:

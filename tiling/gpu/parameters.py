@@ -70,6 +70,8 @@ class AxisParameters(NamedTuple):
     result_stride: Stride
     border: tuple[int, ...]  # the starts and stops of the map's border, with a BORDER_BIT
     apart_bits: int | Constant  # the logarithm of `Share.apart`; if not 0, it has OVERLAPS and no border
+    unfolded: int | Constant  # with COLUMNS, the length of the whole axis
+    COLUMNS: int  # if not 0, it counts the rows of a folded axis, and the axis of this number counts the columns
     STEPS: int  # vectors in one share
     STEP_SLOTS: int  # the power of two that holds them, as a tile must,
     STEP_BITS: int  # and its logarithm

@@ -27,6 +27,7 @@ class Share:
     apart: int = 1  # vectors from step to step, a power of two: so many neighbouring shares interleave
     stored: int = 0  # elements of the vector, if not all
     fitted: bool = False  # whether its strides are compiled in, so that addresses along it cost nothing
+    folds: tuple[Axis, int] | None = None  # if it counts the rows of a folded axis: its columns, and its length
 
     def __post_init__(self) -> None:
         self.map, self.load_width = self.vectors or (self.axis.map, 0)

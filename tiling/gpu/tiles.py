@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import borders, lockstep, long_sums, patches, sliding, streams
+from tiling.gpu import borders, folds, lockstep, long_sums, patches, sliding, streams
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Map
@@ -37,6 +37,8 @@ def choose(name: str | None, job: Job) -> Tile:
     axes = job.axes
     if patch := patches.pays(job):
         return patches.patch_tile(job, patch)
+    if folds.pays(job):
+        return folds.folded_tile(job)
     if streams.pays(job) and not _operand_axis(axes, _SIDE):
         return streams.stream_tile(job)
     found = lockstep.find(job)
@@ -211,4 +213,5 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "windows": streams.windows_tile,
     "walking": _walking_tile,
     "transposed": _transposed_tile,
+    "transposed fold": folds.folded_tile,
 }

@@ -23,7 +23,7 @@ Each step away from that saves instructions or traffic, and none changes the ord
    one vector of elements (`tile.py`).
 2. Where the map keeps vectors whole, it is asked about vectors, and they are loaded in one access (`locate`).
 3. Where the operand is dense along another axis than the result, the tile is loaded along one and stored along the
-   other (`transpose`).
+   other (`transpose`). The two may be the rows and the columns of one axis, which is *folded*.
 4. Where only a border has more than one term, a tile that does not touch it skips the rest (`touched_borders`).
 5. A long sum is a loop. Its rows may go to different threads (`terms.py`), and terms that are neighbours in memory
    are loaded as vectors (`runs.py`). So is a patch with all the terms of several results (`maps/patches.py`).
@@ -47,6 +47,7 @@ from triton_kernels.kernels.tile import (
     POSITIONS,
     address,
     advance,
+    indices,
     place,
     shares,
     spread,
@@ -91,7 +92,12 @@ def sources(
     offsets, firsts, walk = (), (), ()
     for a in tl.static_range(tile.AXES):
         first, index, _ = steps(axes[a], starts[a], stops[a], tile.TRANSPOSED)
-        offset, present, found = locate(operand, axes[a], first if axes[a].SHARES_TERMS else index, tile.TRANSPOSED)
+        at = first if axes[a].SHARES_TERMS else index
+        if axes[a].COLUMNS:
+            column, stride = indices(axes, axes[a].COLUMNS, starts, stops, True), elements(axes[a].operand_stride, at)
+            offset, present, found = axes[a].FUNCTIONS.first_term(axes[a].map, at, stride, column)
+        else:
+            offset, present, found = locate(operand, axes[a], at, tile.TRANSPOSED)
         if axes[a].SPACING:
             offset = locate(operand, axes[a], first, tile.TRANSPOSED)[0]
             distance = elements(axes[a].operand_stride, index) * axes[a].WIDTH * axes[a].SPACING
@@ -155,6 +161,9 @@ def targets(
     offsets, walk, walked = (), (), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, owned_steps = steps(axes[a], starts[a], stops[a], False)
+        if axes[a].COLUMNS:  # the last row of a fold may be short
+            left = axes[a].unfolded - index * axes[axes[a].COLUMNS].stop
+            owned_steps &= indices(axes, axes[a].COLUMNS, starts, stops, False) < left
         stride = elements(axes[a].result_stride, index)
         if axes[a].OVERLAPS and not axes[a].FAST:
             index, walk = first, walk + step_offsets(axes[a], stride * axes[a].WIDTH, False)

@@ -98,6 +98,11 @@ def steps(axis: tl.tuple, start: tl.tensor, stop: tl.tensor, TRANSPOSING: tl.con
 
 
 @device_function
+def indices(axes: tl.tuple, A: tl.constexpr, starts: tl.tuple, stops: tl.tuple, TRANSPOSING: tl.constexpr) -> tl.tensor:
+    return steps(axes[A], starts[A], stops[A], TRANSPOSING)[1]
+
+
+@device_function
 def step_numbers(axis: tl.tuple, TRANSPOSING: tl.constexpr) -> tl.tensor:
     return spread(axis.STEP_SLOTS, axis.STEP_DIM, TRANSPOSING)
 

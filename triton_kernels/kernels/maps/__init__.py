@@ -7,6 +7,7 @@ class MapFunctions(NamedTuple):
     """`map` is the tuple from `Map.parameters`. Offsets are in operand elements, of which `stride` make one index."""
 
     # (map, index, stride) -> the offset of each element's term 0, whether it has one, and a tuple for `term`
+    # For the rows of a fold, the columns come fourth. The offset is that of column 0.
     first_term: Any
     # (map, that tuple, number) -> the offset from term 0 to a later term, and whether the element has it.
     # If the map `loops`, its parameters hold `terms`, and `number` may be a tensor. If it has no border either, then

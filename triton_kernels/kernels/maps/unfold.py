@@ -1,4 +1,4 @@
-"""The gradient of unfold along its axis, for `tiling.families.unfold.UnfoldGradMap`."""
+"""The gradient of unfold along its axis, for `UnfoldGradMap` and `FoldedMap` of `tiling.families`."""
 
 import triton.language as tl
 
@@ -29,4 +29,21 @@ def later_window(map: tl.tuple, found: tl.tuple, number: tl.tensor) -> tl.tuple:
     return number * to_next_window, present
 
 
+@device_function
+def first_of_a_row(map: tl.tuple, row: tl.tensor, stride: tl.tensor, column: tl.tensor) -> tl.tuple:
+    """Term 0 lies in the last step of its window, which may end before this column."""
+    back, to_next_window = map.terms - 1, 1 - map.step * stride
+    found = row - back, column < map.last, to_next_window
+    return row - back * to_next_window, later_of_a_row(map, found, tl.cast(0, row.dtype))[1], found
+
+
+@device_function
+def later_of_a_row(map: tl.tuple, found: tl.tuple, number: tl.tensor) -> tl.tuple:
+    first, in_last_step, to_next_window = found
+    window = first + number
+    present = (window >= 0) & (window < tl.minimum(first + map.terms, map.windows))
+    return number * to_next_window, present & (in_last_step | (window > first))
+
+
 GRADIENT = MapFunctions(first_window, later_window)
+FOLDED = MapFunctions(first_of_a_row, later_of_a_row)
