@@ -9,10 +9,11 @@ import tilebridge
 import triton_kernels as tk
 from reference import weighted
 from tests.memory_watch import watched
-from tests.support import DEVICE, assert_same, here_and_compiled, operand_of, run
+from tests.support import DEVICE, assert_same, here_and_compiled, operand_of, recorded_launches, run
 from tests.test_large import only_the_last_programs, untouched
 from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch, to_array, to_tensor
+from tiling.families.band_maps import RegularBandMap
 
 
 def values(*numbers, dtype=torch.float32):
@@ -58,6 +59,28 @@ def test_steps_within_a_row_keep_infinities_and_the_order_of_additions(shape, si
     with watched():
         result = run(case, operand, "stepping stream")
     assert result.isinf().any() and result.isfinite().any() and not result.isnan().any()
+    assert_same(result, run(case, operand, "plain"))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "scale", "layout", "regular"),
+    [
+        (40, 120, None, None, True),
+        (40, 120, 3.02, None, False),
+        (40, 60, 1.5, None, True),
+        (32, 24, None, None, True),
+        (16, 64, None, "channels_last", True),
+    ],
+)
+def test_a_regular_band_adds_an_infinity_only_where_it_has_a_weight(inputs, outputs, scale, layout, regular):
+    """By 3, every third output lies on an input, but for rounding. Each image has one infinity, in a place of its own."""
+    sizes = {"input_shape": (outputs, 3, 2, inputs), "output_size": (3, outputs), "scales": (None, scale)}
+    case = Case.of("resize_grad", dtype="float16", mode="bilinear", layout=layout, **sizes)
+    operand = operand_of(case)
+    operand[:, 1, 0].diagonal().fill_(float("inf"))
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, "tuned")
+    assert any(axis.FUNCTIONS.name == RegularBandMap.functions for axis in launches[0].axes) == regular
     assert_same(result, run(case, operand, "plain"))
 
 

@@ -1,10 +1,11 @@
 """Weighted maps along the operand's dense axis. A *band* is the aligned vectors that hold all of a thread's terms."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tiling.arithmetic import ceil_div
+from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu.maps import Alignment, Band, Map, Usage, Vectors
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 _MOST_SLOTS = 72  # each of which holds a weight in a register
 _MOST_LOADS = 4  # each touches all the cache lines of the warp's outputs
+_MOST_PIECES = 7
 _PIECE = 32  # slots in each trip of a long band
 _NEAR_LANES = 8  # bytes; further apart, a warp's loads waste less of their first and last lines
 
@@ -26,47 +28,78 @@ class BandMap(Map):
         return self.whole.density
 
 
+class Terms(NamedTuple):
+    """Of one result in a regular band."""
+
+    START: int  # counted from the thread's own first index
+    COUNT: int
+    TESTED: int  # a bit for each whose weight may be zero within the axis
+
+
 class RegularParameters(NamedTuple):
     whole: Any  # that map's
-    length: int  # of the operand's axis
+    length: int  # of the operand's axis, in slots
     PIECES: tuple[tuple[int, int], ...]  # the first slot and the width of each load
-    STARTS: tuple[int, ...]  # the slot of each result's first term
-    TERMS: int
-    SLOTS: int  # from one thread's band to the next
+    RESULTS: tuple[Terms, ...]
+    OWN: int  # indices from one thread's band to the next
+    CHANNELS: int  # slots of an index
     LOAD_WIDTH: int
+    WIDTH: int  # the sums of a thread, rounded up
     GRADIENT: bool
 
 
 @dataclass(frozen=True)
 class RegularBandMap(BandMap):
-    """By a whole factor, every thread's `width` results find their terms in the same slots."""
+    """By a whole factor or a simple ratio, every thread's `width` results find their terms in the same slots."""
 
     functions = "bands.REGULAR"
     adds_itself = True
-    factor: int
+    own: int
     width: int
+    channels: int
     load_width: int
     gradient: bool
 
     @property
     def terms(self) -> int:
-        return self.whole.taps * (self.factor if self.gradient else 1)
+        return max(terms.COUNT for terms in self.results)
+
+    @property
+    def results(self) -> tuple[Terms, ...]:
+        return _regular_terms(self.own, self.width, self.whole.taps, self.gradient)
+
+    @property
+    def pieces(self) -> tuple[tuple[int, int], ...]:
+        """At either end, the narrowest vector that covers what is left."""
+        start = min(terms.START for terms in self.results) * self.channels
+        stop = max(terms.START + terms.COUNT for terms in self.results) * self.channels
+        widest = self.load_width
+        whole = [(first, widest) for first in range(round_up(start, widest), stop - widest + 1, widest)]
+        before, after = (next_power_of_2(left) if left else 0 for left in (-start % widest, stop % widest))
+        ends = (round_up(start, widest) - before, before), (stop - stop % widest, after)
+        return tuple(piece for piece in (ends[0], *whole, ends[1]) if piece[1])
 
     def parameters(self, usage: Usage) -> RegularParameters:
-        factor, taps, results = self.factor, self.whole.taps, range(self.width)
-        if self.gradient:
-            length, slots = self.whole.outputs, self.width * factor
-            starts = [result * factor + factor * (1 - taps) // 2 for result in results]
-        else:
-            length, slots = self.whole.inputs, self.width // factor
-            starts = [(result - factor // 2) // factor + 1 - taps // 2 for result in results]
-        start, stop, pieces = starts[0], starts[-1] + self.terms, []
-        while start < stop:
-            width = min(math.gcd(self.load_width, start), 1 << ((stop - start).bit_length() - 1))
-            pieces.append((start, width))
-            start += width
-        sizes = self.terms, slots, self.load_width, self.gradient
-        return RegularParameters(self.whole.parameters(usage), length, tuple(pieces), tuple(starts), *sizes)
+        whole, channels = self.whole, self.channels
+        length, width = whole.outputs if self.gradient else whole.inputs, next_power_of_2(self.width * channels)
+        sizes = self.own, channels, self.load_width, width, self.gradient
+        return RegularParameters(whole.parameters(usage), length * channels, self.pieces, self.results, *sizes)
+
+
+@functools.lru_cache(256)
+def _regular_terms(own: int, width: int, taps: int, gradient: bool) -> tuple[Terms, ...]:
+    """By exact positions. Rounding can move an output across an input only if it lies exactly on it."""
+    if not gradient:
+        starts = [((2 * result + 1) * own - width) // (2 * width) + 1 - taps // 2 for result in range(width)]
+        return tuple(Terms(start, taps, 0 if taps == 2 else 2**taps - 1) for start in starts)
+    found = []
+    for result in range(width):
+        low, high = ((2 * result + 1 + side * taps) * own - width for side in (-1, 1))  # outputs, times 2 * width
+        start = ceil_div(low, 2 * width)
+        count = high // (2 * width) + 1 - start
+        on_inputs = (low % (2 * width) == 0) | (high % (2 * width) == 0) << max(count - 1, 0)
+        found.append(Terms(start, count, on_inputs if taps == 2 else 2**count - 1))
+    return tuple(found)
 
 
 class SharedParameters(NamedTuple):
@@ -180,12 +213,23 @@ def long_band(whole: "WeightedGradMap", alignment: Alignment) -> Band:
     return Band(Vectors(LongBandMap(whole, width, alignment.element_bytes), width), 1)
 
 
-def regular_band(whole: "WeightedMap", factor: int, width: int, alignment: Alignment, gradient: bool) -> Band | None:
-    slots = width * factor if gradient else width // factor
-    vector = math.gcd(alignment.rows, slots)
-    if not slots or (gradient and (vector == 1 or whole.taps * factor > _MOST_SLOTS)):
+def regular_band(whole: "WeightedMap", width: int, alignment: Alignment, gradient: bool) -> Band | None:
+    results, indices = (whole.inputs, whole.outputs) if gradient else (whole.outputs, whole.inputs)
+    own, rest = divmod(width * indices, results)
+    vector = math.gcd(alignment.rows, own * alignment.channels)
+    if rest or (gradient and (vector == 1 or whole.taps * own > _MOST_SLOTS)):
         return None
-    return Band(Vectors(RegularBandMap(whole, factor, width, vector, gradient), vector), width)
+    return Band(Vectors(RegularBandMap(whole, own, width, alignment.channels, vector, gradient), vector), width)
+
+
+def band_of_a_ratio(whole: "WeightedGradMap", width: int, alignment: Alignment) -> Band | None:
+    """The narrowest that is worth a position. If it needs many loads, each touches too many cache lines."""
+    widths = [width >> halvings for halvings in reversed(range(width.bit_length()))]
+    for each in (each for each in widths if each == width or each * max(whole.density, 1) >= alignment.reach):
+        band = regular_band(whole, each, alignment, True)
+        if band and isinstance(map := band.vectors.map, RegularBandMap) and len(map.pieces) <= _MOST_PIECES:
+            return band
+    return None
 
 
 def uneven_band(whole: "WeightedGradMap", alignment: Alignment) -> Band | None:

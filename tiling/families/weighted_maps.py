@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiling.arithmetic import ceil_div, f32, round_up
-from tiling.families.band_maps import SharedBandMap, long_band, regular_band, uneven_band
+from tiling.families.band_maps import SharedBandMap, band_of_a_ratio, long_band, regular_band, uneven_band
 from tiling.families.nearest_maps import search_window
 from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage
 
@@ -98,7 +98,7 @@ class WeightedMap(Map):
         return factor if factor > 1 and self.half and self.outputs == factor * self.inputs else 0
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
-        return regular_band(self, factor, width, alignment, False) if (factor := self._whole_factor) else None
+        return regular_band(self, width, alignment, False) if self._whole_factor else None
 
     def for_steps(self, steps: int) -> Map | None:
         factor = self._whole_factor
@@ -175,9 +175,20 @@ class WeightedGradMap(WeightedMap):
         return SharedBandMap(self, factor, steps, True) if (factor := self._whole_factor) and self.taps == 2 else None
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
+        if alignment.channels > 1:
+            return self._regular_band(width, alignment)
         if self.density * alignment.element_bytes > _FAR_LANES:
             return long_band(self, alignment)
-        factor = self._whole_factor
-        regular = factor and regular_band(self, factor, min(width, ceil_div(alignment.reach, factor)), alignment, True)
-        band = regular or uneven_band(self, alignment)
+        band = self._regular_band(width, alignment) or uneven_band(self, alignment)
         return long_band(self, alignment) if not band and self.terms > _LONG_TERMS else band
+
+    def _regular_band(self, width: int, alignment: Alignment) -> Band | None:
+        if factor := self._whole_factor:
+            return regular_band(self, min(width, ceil_div(alignment.reach, factor)), alignment, True)
+        return band_of_a_ratio(self, width, alignment) if self._keeps_its_ratio else None
+
+    @property
+    def _keeps_its_ratio(self) -> bool:
+        """Whether positions stay nearer to the exact ones than those are to any input that they do not lie on."""
+        drift = abs(self.step * self.outputs - self.inputs) + self.inputs * 2.0**-22
+        return self.half > 0 and 4 * drift * self.outputs < math.gcd(self.inputs, self.outputs)

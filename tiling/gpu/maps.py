@@ -55,6 +55,7 @@ class Alignment(NamedTuple):
     end: int  # how many elements come before that
     reach: int  # and how many elements of a row one thread should take
     element_bytes: int
+    channels: int = 1  # elements of an index, if a thread takes them all
 
 
 class Band(NamedTuple):

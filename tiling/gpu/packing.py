@@ -130,7 +130,7 @@ def _tile_parameters(
 
 def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.StreamParameters:
     axis, (count, usual, outputs, taps, gradient) = stream.axis, stream.segments
-    strides = Stride.of(axis.operand_stride, usage.unit), Stride.of(axis.result_stride, tile.fast.width)
+    strides = Stride.of(axis.operand_stride, usage.unit), Stride.of(axis.result_stride, _store_unit(tile))
     sizes = axis.length if gradient else count - 1, outputs, stream.length
     constants = tile.shares.index(stream.parts), stream.rows, taps, min(usual, stream.rows) < outputs
     fields = Functions(axis.map.functions), axis.map.parameters(usage), *strides, *sizes, *constants
@@ -144,13 +144,17 @@ def _cut(tile: Tile) -> list[Share]:
 def _result_stride(tile: Tile, share: Share) -> Stride:
     if (share is tile.fast and share.width > 1) or share.fitted:
         return Stride(_ONE, share.axis.result_stride)
-    return Stride.of(share.axis.result_stride, math.gcd(tile.fast.width, tile.fast.stored))
+    return Stride.of(share.axis.result_stride, _store_unit(tile))
+
+
+def _store_unit(tile: Tile) -> int:
+    return math.gcd(tile.fast.width, tile.fast.stored)
 
 
 def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
     """A constant where terms or a vector's elements lie a few apart, since the compiler then adds it for free."""
     if share.vectors:
-        return Stride(_ONE, share.load_width)
+        return Stride(_ONE, share.axis.operand_stride and share.load_width)
     stride, fast = share.axis.operand_stride, tile.fast
     few = stride < borders.FEW_CHANNELS or (share.map.weighted and fast.axis.is_planes)
     to_next_pixel = fast.map is COPY and share.map.terms > 1 and stride == fast.axis.length and few

@@ -8,9 +8,9 @@ import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
-from tiling.gpu import row_steps
+from tiling.gpu import row_shares, row_steps
 from tiling.gpu.axes import Axis
-from tiling.gpu.jobs import GATHERED_WIDTH, Job
+from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import BUSY_THREADS, rows_at_once, trip_of
 from tiling.gpu.maps import COPY, Alignment, Segments
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
@@ -44,8 +44,7 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
         raise DoesNotFit("its sums have no weights")
     segments = None if summed[0] is axes[0] else summed[0].map.segments()
     along_rows = summed[1:] if segments else summed
-    fast = _fast_share(job, along_rows)
-    inner = [fast if axis is axes[0] else Share(axis) for axis in along_rows]
+    fast, inner = row_shares.of_a_row(job, along_rows, _most_threads(job) // (_FEWEST_THREADS // 2))
     innermost = inner[-1].map if inner else COPY
     looped = innermost.in_pieces or (innermost.loops and innermost.terms > _MOST_TERMS)
     if segments and looped:
@@ -195,24 +194,6 @@ def _parts(segments: Segments, threads: int) -> int:
     most = segments.length // (_LEAST_SEGMENTS * segments.taps * (1 + segments.gradient))
     needed = min(ceil_div(_FEWEST_THREADS, threads), segments.length // (2 * segments.taps))
     return max(min(ceil_div(2 * BUSY_THREADS, threads), most), needed, 1)
-
-
-def _fast_share(job: Job, inner: list[Axis]) -> Share:
-    fast, *others = job.axes
-    if fast.map is COPY:
-        share, threads, width = job.fast, _most_threads(job), job.fast.width
-        while share.vectors and width > max(4 // job.size, 1) and threads // width < _FEWEST_THREADS // 2:
-            width //= 2
-        return share if width == share.width else Share(fast, width=width, vectors=COPY.in_vectors(width))
-    width = job.store_width
-    if fast is inner[-1] and fast.operand_stride == 1:
-        rows = math.gcd(job.vector_elements * job.operand_aligned or 1, *(axis.operand_stride for axis in others))
-        in_lines = len(inner) > 1 and inner[0].operand_stride * job.size % LINE_BYTES == 0
-        alignment = Alignment(rows, job.block_vector, job.operand_blocks[0], rows * (1 + in_lines), job.size)
-        unrolled = all(axis.map.terms <= _MOST_ROWS for axis in inner[:-1])  # a loop carries sums of one slot
-        if band := fast.map.in_a_band(width if unrolled else 1, alignment):
-            return Share(fast, width=band.width, vectors=band.vectors)
-    return Share(fast, width=min(width, GATHERED_WIDTH) if fast.map.density < 1 else 1)
 
 
 def _in_groups(shares: list[Share], element_bytes: int) -> list[Share]:

@@ -8,6 +8,7 @@ from triton_kernels.kernels.language import (
     everywhere,
     joined,
     masked_halves,
+    padded,
     pair_mask,
     weigh,
     weigh_if_any,
@@ -23,41 +24,48 @@ from triton_kernels.kernels.tile import FAST_VECTOR, spread
 @device_function
 def first_regular(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
     """Finds the weights of each result, and which loads lie within the axis."""
-    WIDTH: tl.constexpr = len(map.STARTS)
-    first, weights, inside = index * map.SLOTS, (), ()
-    for result in tl.static_range(WIDTH):
-        own, start = index * WIDTH + result, first + map.STARTS[result]
+    SLOTS: tl.constexpr = map.OWN * map.CHANNELS
+    weights, inside = (), ()
+    for result in tl.static_range(len(map.RESULTS)):
+        own, start = index * len(map.RESULTS) + result, index * map.OWN + map.RESULTS[result].START
         if map.GRADIENT:
-            for number in tl.static_range(map.TERMS):
-                weights = weights + (weight_of(map.whole, start + number, own),)
+            each = ()
+            for number in tl.static_range(map.RESULTS[result].COUNT):
+                each = each + (weight_of(map.whole, start + number, own),)
         else:
-            weights = weights + weights_of(map.whole, own, start + (map.TERMS // 2 - 1))
+            each = weights_of(map.whole, own, start + (map.whole.forward.TAPS // 2 - 1))
+        weights = weights + (each,)
     for piece in tl.static_range(len(map.PIECES)):
         if map.PIECES[piece][0] < 0:
-            inside = inside + (first + map.PIECES[piece][0] >= 0,)
-        elif map.PIECES[piece][0] >= map.SLOTS:
-            inside = inside + (first + map.PIECES[piece][0] < map.length,)
+            inside = inside + (index * SLOTS + map.PIECES[piece][0] >= 0,)
+        elif map.PIECES[piece][0] >= SLOTS:
+            inside = inside + (index * SLOTS + map.PIECES[piece][0] < map.length,)
         else:
             inside = inside + (everywhere(),)
-    return index * (map.SLOTS // map.LOAD_WIDTH) * stride, everywhere(), (weights, inside)
+    return index * (SLOTS // map.LOAD_WIDTH) * stride, everywhere(), (weights, inside)
 
 
 @device_function
 def add_regular(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
-    """With two taps, a slot whose weight is zero lies outside the axis, and is loaded as zero."""
+    """A slot outside the axis is loaded as zero, so its weight needs no test."""
     loaded, slots, totals = (), (), ()
     for piece in tl.static_range(len(map.PIECES)):
         at = map.PIECES[piece][0] + spread(map.PIECES[piece][1], FAST_VECTOR, False)
         loaded = loaded + (tl.load(pointer + at, mask & found[1][piece], other=0),)
     for piece in tl.static_range(len(map.PIECES)):
         slots = slots + columns(widen(loaded[piece]), map.PIECES[piece][1])
-    for result in tl.static_range(len(map.STARTS)):
-        total = tl.full(slots[0].shape, 0, slots[0].dtype)
-        for number in tl.static_range(map.TERMS):
-            weight, value = found[0][result * map.TERMS + number], slots[map.STARTS[result] - map.STARTS[0] + number]
-            total = weigh(total, weight, value) if map.whole.forward.TAPS == 2 else weigh_if_any(total, weight, value)
-        totals = totals + (total,)
-    return joined(totals)
+    for result in tl.static_range(len(map.RESULTS)):
+        for channel in tl.static_range(map.CHANNELS):
+            total = tl.full(slots[0].shape, 0, slots[0].dtype)
+            for number in tl.static_range(map.RESULTS[result].COUNT):
+                weight = found[0][result][number]
+                value = slots[(map.RESULTS[result].START + number) * map.CHANNELS + channel - map.PIECES[0][0]]
+                if map.RESULTS[result].TESTED >> number & 1:
+                    total = weigh_if_any(total, weight, value)
+                else:
+                    total = weigh(total, weight, value)
+            totals = totals + (total,)
+    return joined(padded(totals, map.WIDTH))
 
 
 @device_function

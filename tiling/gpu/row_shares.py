@@ -1,0 +1,74 @@
+"""What a thread of a weighted tile takes of a row: a vector of channels, a band, or a band of whole pixels."""
+
+import math
+
+from tiling.arithmetic import next_power_of_2
+from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import GATHERED_WIDTH, Job
+from tiling.gpu.maps import COPY, Alignment, Vectors
+from tiling.gpu.shares import Share
+from tiling.gpu.strain import LINE_BYTES
+
+_UNROLLED_ROWS = 8  # more may be a loop, which carries sums of one slot
+_FEW_CHANNELS = 3  # with 5, the vectorizer of Triton 3.6's LLVM aborts
+_VECTOR_BYTES = 8  # channels that fill so many are loaded as they are
+
+
+def of_a_row(job: Job, inner: list[Axis], widest: int) -> tuple[Share, list[Share]]:
+    """The fast share, and one for each of the `inner` sums. Vectors of up to `widest` channels leave enough threads."""
+    if pixels := _whole_pixels(job, inner):
+        return pixels[0], [*map(Share, inner[:-1]), pixels[1]]
+    fast = _of_channels(job, widest) if job.axes[0].map is COPY else _of_results(job, inner)
+    return fast, [fast if axis is job.axes[0] else Share(axis) for axis in inner]
+
+
+def _of_channels(job: Job, widest: int) -> Share:
+    share, width = job.fast, job.fast.width
+    while share.vectors and width > max(4 // job.size, 1, widest):
+        width //= 2
+    return share if width == share.width else Share(share.axis, width=width, vectors=COPY.in_vectors(width))
+
+
+def _of_results(job: Job, inner: list[Axis]) -> Share:
+    fast, width = job.axes[0], job.store_width
+    if fast is inner[-1] and fast.operand_stride == 1:
+        in_lines = len(inner) > 1 and inner[0].operand_stride * job.size % LINE_BYTES == 0
+        alignment = _alignment(job, job.axes[1:], 1 + in_lines)
+        if band := fast.map.in_a_band(width if _unrolled(inner) else 1, alignment):
+            return Share(fast, width=band.width, vectors=band.vectors)
+    return Share(fast, width=min(width, GATHERED_WIDTH) if fast.map.density < 1 else 1)
+
+
+def _whole_pixels(job: Job, inner: list[Axis]) -> tuple[Share, Share] | None:
+    """For channels that fill no vector. The results of a band are then stored as one vector, which may be padded."""
+    channels, count = job.axes[0], job.axes[0].length
+    few = channels.map is COPY and count <= _FEW_CHANNELS and job.fast.width * job.size < _VECTOR_BYTES
+    if not few or job.axes[1:2] != inner[-1:] or not inner or not _unrolled(inner):
+        return None
+    axis, others = job.axes[1], job.axes[2:]
+    if not (
+        channels.operand_stride == channels.result_stride == 1 and axis.operand_stride == axis.result_stride == count
+    ):
+        return None
+    alignment = _alignment(job, others, 1)._replace(channels=count)
+    most = job.vector_elements // (2 if axis.map.density < 1 and axis.map.terms > 2 else 1)  # four taps would spill
+    pixels = math.gcd(most, axis.length, *(other.result_stride for other in others))
+    enough = pixels * max(axis.map.density, 1) >= most  # each narrower band would be a compile, and gain little
+    if not enough or not (band := axis.map.in_a_band(pixels, alignment)):
+        return None
+    stored, width = band.width * count, next_power_of_2(band.width * count)
+    whole = channels._replace(length=width, operand_stride=0)
+    groups = axis._replace(length=axis.length // band.width, result_stride=stored)
+    return Share(whole, width=width, vectors=Vectors(COPY, 1), stored=stored % width), Share(
+        groups, vectors=band.vectors
+    )
+
+
+def _unrolled(inner: list[Axis]) -> bool:
+    return all(axis.map.terms <= _UNROLLED_ROWS for axis in inner[:-1])
+
+
+def _alignment(job: Job, slower: list[Axis], vectors: int) -> Alignment:
+    """For a thread that should take so many `vectors` of a row."""
+    rows = math.gcd(job.vector_elements * job.operand_aligned or 1, *(axis.operand_stride for axis in slower))
+    return Alignment(rows, job.block_vector, job.operand_blocks[0], rows * vectors, job.size)
