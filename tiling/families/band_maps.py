@@ -150,7 +150,7 @@ class UnevenParameters(NamedTuple):
     SLOTS: int
     LOAD_WIDTH: int
     RAGGED: bool  # whether its last elements fill no whole vector
-    SKEWED: bool
+    SKEW: int  # the most slots by which a band starts later than a vector
     PAIRS: bool
     SKIPS: bool
 
@@ -159,7 +159,7 @@ class UnevenParameters(NamedTuple):
 class UnevenBandMap(BandMap):
     """A gradient with one result for each thread, and a weight for each slot.
 
-    If it is `skewed`, rows are not aligned, and the vectors that are loaded are shifted down to the first term.
+    With a `skew`, the vectors that are loaded are wider than rows are aligned, and are shifted down to the band.
     """
 
     functions = "bands.UNEVEN"
@@ -167,7 +167,7 @@ class UnevenBandMap(BandMap):
     whole: "WeightedGradMap"
     slots: int
     load_width: int
-    skewed: bool
+    skew: int
     pairs: bool  # whether its 16-bit slots are shifted and masked in pairs
     end: int
 
@@ -176,7 +176,7 @@ class UnevenBandMap(BandMap):
         return self.slots
 
     def parameters(self, usage: Usage) -> UnevenParameters:
-        flags = self.skewed and self.end % self.load_width > 0, self.skewed, self.pairs, self.whole.starts_on_inputs
+        flags = self.skew > 0 and self.end % self.load_width > 0, self.skew, self.pairs, self.whole.starts_on_inputs
         sizes = self.slots, self.load_width, *flags
         return UnevenParameters(self.whole.parameters(usage), self.whole.outputs - self.slots, self.end, *sizes)
 
@@ -240,10 +240,10 @@ def uneven_band(whole: "WeightedGradMap", alignment: Alignment) -> Band | None:
         return None
     most_loads = _MOST_LOADS + 2 * (whole.density * alignment.element_bytes > _NEAR_LANES)
     for width in widths:
-        skewed = width > aligned
-        slots = whole.terms - whole.starts_on_inputs if skewed else whole.span(width)
-        if ceil_div(slots + skewed * (width - 1), width) <= most_loads + (not skewed):
+        start = min(width, aligned)  # what the band starts at a multiple of
+        slots = whole.span(start) if start > 1 else whole.terms - whole.starts_on_inputs
+        if ceil_div(slots + width - start, width) <= most_loads + (width == start):
             break
     if width == 1 or slots > _MOST_SLOTS:
         return None
-    return Band(Vectors(UnevenBandMap(whole, slots, width, skewed, pairs, alignment.end), 1 if skewed else width), 1)
+    return Band(Vectors(UnevenBandMap(whole, slots, width, width - start, pairs, alignment.end), start), 1)

@@ -25,7 +25,7 @@ class WindowsParameters(NamedTuple):
     SLOTS: int
     LOAD_WIDTH: int
     RAGGED: bool
-    SKEWED: bool
+    SKEW: int
     PAIRS: bool
 
 
@@ -37,7 +37,7 @@ class WindowsMap(Map):
     whole: "UnfoldGradMap"
     length: int
     load_width: int
-    skewed: bool
+    skew: int
     alignment: Alignment
 
     @property
@@ -53,7 +53,7 @@ class WindowsMap(Map):
 
     def parameters(self, usage: Usage) -> WindowsParameters:
         whole, end, width = self.whole, self.alignment.end, self.load_width
-        flags = self.skewed and end % width > 0, self.skewed, self.alignment.element_bytes == 2
+        flags = self.skew > 0 and end % width > 0, self.skew, self.alignment.element_bytes == 2
         return WindowsParameters(
             whole.windows, Stride.of(whole.window_stride, 1), end, whole.step, whole.size, width, *flags
         )
@@ -65,8 +65,8 @@ def whole_windows(whole: "UnfoldGradMap", length: int, alignment: Alignment) -> 
     width = min(alignment.blocks, max(next_power_of_2(ceil_div(whole.size, 3)), 4 // size))
     if width * size < 4 or whole.size * size > _MOST_BYTES or whole.step > _TRIP_STORES:
         return None
-    skewed = math.gcd(alignment.rows, whole.window_stride, whole.size) % width > 0
-    return WindowsMap(whole, length, width, skewed, alignment)
+    skew = width - math.gcd(alignment.rows, whole.window_stride, whole.size, width)
+    return WindowsMap(whole, length, width, skew, alignment)
 
 
 class FoldedParameters(NamedTuple):

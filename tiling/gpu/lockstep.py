@@ -8,6 +8,7 @@ import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.gpu.borders import FEW_CHANNELS
 from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import BUSY_THREADS, trip_of
 from tiling.gpu.maps import Load
@@ -45,8 +46,11 @@ def lockstep_tile(job: Job, found: tuple[Share, int] | None = None) -> Tile:
     fast, others, threads = job.axes[0], job.others(share.axis), job.threads
     loads = _LOAD_REGISTERS // ceil_div(share.width * size, 4)
     if share.axis.logical == fast.logical:
-        many = share.width == 1 and job.elements >= _PLANES * BUSY_THREADS
-        walk = cheapest_walk(others, job.boxes, _PLANES if many else 1, 1, LINE_BYTES, periods=False)
+        # A 16-bit term costs as many instructions and registers as a wider one, for half the bytes.
+        narrow = job.large and share.width * size == 2
+        busy, loads = (BUSY_THREADS // 4, 3 * loads) if narrow else (BUSY_THREADS, loads)
+        planes = min(1 << (max(job.elements // busy, 1).bit_length() - 1), _PLANES) if share.width == 1 else 1
+        walk = cheapest_walk(others, job.boxes, planes if narrow or planes == _PLANES else 1, 1, LINE_BYTES, False)
         room = loads // math.prod(next_power_of_2(walked.steps) for walked in walk)
         share = replace(share, steps=lanes, trip=trip_of(terms, room, exact=True))
         return Tile("lockstep", [share, *walk], share, threads // lanes)
@@ -56,7 +60,7 @@ def lockstep_tile(job: Job, found: tuple[Share, int] | None = None) -> Tile:
     across = max(next_power_of_2(ceil_div(_SUMMED_BYTES, size * terms)), each)
     across = min(across, threads * each // WARP, next_power_of_2(fast.length))
     along = min(threads * each // across, 4 * threads)
-    steps = lanes if lanes < WARP else along
+    steps = lanes if lanes < WARP and fast.length < FEW_CHANNELS else along  # each position costs a setup
     loaded = replace(share, steps=steps, trip=trip_of(terms, 2 * loads // each, exact=True))
     stored = Share(fast, across)
     return Tile("transposed lockstep", [loaded, stored, *map(Share, others[1:])], stored, along // steps)

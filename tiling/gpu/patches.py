@@ -18,12 +18,14 @@ from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES
 
 # The most slots and bytes. An outer sum repeats the code that adds a row, and a run of pixels has few results.
-_OF_PLANES, _OF_ROWS, _OF_PIXELS = (256, 512), (144, 512), (192, 768)
+_OF_PLANES, _OF_ROWS, _OF_PIXELS = (256, 640), (144, 512), (192, 768)
 _MOST_RESULTS = 64
 _JOINED_BYTES = 160  # smaller patches are joined up to this
 _TRIP_BYTES = 256
 _FEW_COPIES = 8  # of a listing, that are taken into one patch
 _LEAST_TERMS = 5  # single loads of fewer waste little
+_CROWDED_ROW = 12  # results; single 16-bit loads of such rows touch too many cache lines
+_EXCHANGED_TERMS = 32  # such runs pass through shared memory row by row, each after a round trip of its own
 _LEAST_ROW = 56  # bytes, where a loop takes the rows of a plane: shorter ones of a warp lie in too many cache lines
 _ENOUGH_THREADS, _FEWEST_THREADS = 2**15, 2**14
 _BUSY_BYTES, _MOST_APART = 2**23, 8  # that all threads should have under way, with so many at the most to a result
@@ -125,7 +127,8 @@ def _pays_at_a_border(job: Job, patch: Patch) -> bool:
     """If it is much of the patch, or so long that most lanes would wait for it."""
     map, narrow = job.summed[-1].map, job.size == 2
     long = map.loops and map.terms >= _LEAST_TERMS - narrow * (len(job.summed) - 1)
-    much = patch.slots >= (1.5 if _has_whole_planes(job, patch) else 4) * patch.results
+    crowded = narrow and not job.fast.vectors and job.fast.width > 1 and patch.results <= _CROWDED_ROW
+    much = patch.slots >= (1.5 if crowded or _has_whole_planes(job, patch) else 4) * patch.results
     return patch.sums[0].STRIDE == 1 and (long or much)
 
 
@@ -139,7 +142,8 @@ def _pays_for_runs(job: Job, patch: Patch) -> bool:
     if inner.length <= 2:  # the rows of a small plane
         row_bytes = terms * inner.length * job.size
         return narrow and row_bytes >= _LEAST_ROW and (row_bytes % SECTOR_BYTES == 0 or _apart(job, patch) == 1)
-    return narrow and len(job.summed) > 1 and terms % 2 == 1 and terms > _LEAST_TERMS  # each row would be shifted
+    shifted, exchanged = terms % 2 == 1, terms % _EXCHANGED_TERMS == 0  # as runs, each row would be
+    return narrow and len(job.summed) > 1 and terms > _LEAST_TERMS and (shifted or exchanged)
 
 
 def patch_tile(job: Job, patch: Patch | None = None) -> Tile:

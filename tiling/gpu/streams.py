@@ -23,6 +23,7 @@ _STORED_ELEMENTS = 32  # of a row's steps, in one trip
 _MOST_ROWS, _MOST_PLANES = 8, 16
 _MOST_UNROLLED, _MOST_TERMS = 144, 32  # terms of a row, and of one of its axes
 _FEWEST_THREADS = BUSY_THREADS // 3  # with as many registers as these have, they fill a GPU
+_BUSY_BYTES = 2**22 + 2**20  # that all threads together should have under way
 _SHARING_BYTES = 8  # of rows or planes, that share each weight of a long band
 _LOOPING_THREADS, _MOST_APART = 2**15, 8  # with fewer threads, up to so many share the long rows of a result
 _LOOP_REGISTERS = 96  # for the loads of one trip along those rows
@@ -92,7 +93,11 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
     elif within > 1:
         rows = max(min(rows, _STORED_ELEMENTS // (within * fast.width)), 1)
     others = job.elements // (axis.length * fast.width * steps * together)
-    length = ceil_div(segments.length, _parts(segments, max(others, 1)))
+    loaded = size * steps * elements * rows  # by a gradient's trip
+    fewest = min(max(_BUSY_BYTES // int(loaded), _FEWEST_THREADS), 2 * _FEWEST_THREADS)
+    length = ceil_div(
+        segments.length, _parts(segments, max(others, 1), fewest if segments.gradient else _FEWEST_THREADS)
+    )
     if not segments.gradient and length >= _LEAST_SEGMENTS * segments.taps:  # one more may leave the last part fuller
         length = min(length, length + 1, key=lambda n: ceil_div(segments.length, n) * (n + segments.taps))
     stream = Stream(axis, numbered(axis, segments, length), segments, length, ceil_div(usual, ceil_div(usual, rows)))
@@ -189,10 +194,10 @@ def numbered(axis: Axis, segments: Segments, length: int) -> Share:
     return Share(Axis(COPY, ceil_div(segments.length, length), 0, 0, axis.logical))
 
 
-def _parts(segments: Segments, threads: int) -> int:
+def _parts(segments: Segments, threads: int, fewest: int = _FEWEST_THREADS) -> int:
     """Into how many to cut the streamed axis, where the other axes have work for so many `threads`."""
     most = segments.length // (_LEAST_SEGMENTS * segments.taps * (1 + segments.gradient))
-    needed = min(ceil_div(_FEWEST_THREADS, threads), segments.length // (2 * segments.taps))
+    needed = min(ceil_div(fewest, threads), segments.length // (2 * segments.taps))
     return max(min(ceil_div(2 * BUSY_THREADS, threads), most), needed, 1)
 
 

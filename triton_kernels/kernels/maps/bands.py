@@ -92,7 +92,7 @@ def shared_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tupl
 @device_function
 def first_uneven(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
     """Finds the weight of each slot; and for pairs, the bits of those that are terms."""
-    ALIGNED_TO: tl.constexpr = 1 if map.SKEWED else map.LOAD_WIDTH
+    ALIGNED_TO: tl.constexpr = map.LOAD_WIDTH - map.SKEW
     first = first_output(map.whole, index - map.whole.forward.TAPS // 2)
     if map.SKIPS:
         first += (weight_of(map.whole, first, index) == 0).to(first.dtype)
@@ -143,9 +143,9 @@ def load_words(map: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tupl
     BYTES: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth // 8
     EACH: tl.constexpr = 2 if map.PAIRS else 1
     WORDS: tl.constexpr = map.LOAD_WIDTH // EACH
-    SKEW: tl.constexpr = map.LOAD_WIDTH - 1 if map.SKEWED else 0
+    SKEW: tl.constexpr = map.SKEW
     address = pointer.to(tl.int64)
-    base = address & -(map.LOAD_WIDTH * BYTES) if map.SKEWED else address
+    base = address & -(map.LOAD_WIDTH * BYTES) if SKEW else address
     base = base.to(tl.pointer_type(tl.uint32 if map.PAIRS else pointer.dtype.element_ty))
     base = tl.multiple_of(base, (1, 1, 1, 1, map.LOAD_WIDTH * BYTES))
     skew, loaded, words = address.to(tl.uint32) & (SKEW * BYTES), (), ()  # in bytes
@@ -157,7 +157,7 @@ def load_words(map: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tupl
     for vector in tl.static_range(len(loaded)):
         words = words + columns(loaded[vector], WORDS)
     words = shifted_down(words, skew, SKEW * BYTES)
-    if map.SKEWED and map.PAIRS:
+    if SKEW & 1 and map.PAIRS:
         moved, bits = (), ((skew & 2) * 8).to(tl.uint64)
         for k in tl.static_range(len(words) - 1):
             moved = moved + (((words[k + 1].to(tl.uint64) << 32 | words[k].to(tl.uint64)) >> bits).to(tl.uint32),)
