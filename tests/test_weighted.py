@@ -73,7 +73,7 @@ def test_steps_within_a_row_keep_infinities_and_the_order_of_additions(shape, si
     ],
 )
 def test_a_regular_band_adds_an_infinity_only_where_it_has_a_weight(inputs, outputs, scale, layout, regular):
-    """By 3, every third output lies on an input, but for rounding. Each image has one infinity, in a place of its own."""
+    """By 3, every third output lies on an input, but for rounding. Each image has an infinity in its own place."""
     sizes = {"input_shape": (outputs, 3, 2, inputs), "output_size": (3, outputs), "scales": (None, scale)}
     case = Case.of("resize_grad", dtype="float16", mode="bilinear", layout=layout, **sizes)
     operand = operand_of(case)

@@ -137,6 +137,7 @@ VARIANTS = [
     _weighted("long bands", "weights", "resize_grad", "bfloat16", (1, 5, 3), (140,), align_corners=True),
     _weighted("rows of long bands", "stream", "resize_grad", "float32", (1, 2, 2, 3), (15, 71)),
     _weighted("rows in one loop", "stream", "resize_grad", "float16", (1, 4, 3, 2), (23, 40), layout=LAST),
+    _weighted("bands side by side", "stream", "resize_grad", "bfloat16", (1, 4, 2, 2), (32, 44)),
     _weighted("aligned bands", "stream", "resize_grad", "bfloat16", (1, 2, 4, 6), (12, 32)),
     _weighted("skewed bands", "stream", "resize_grad", "float16", (1, 4, 3, 5), (9, 17), align_corners=True),
     _weighted("bands to a ragged end", "stream", "resize_grad", "bfloat16", (1, 3, 3, 5), (7, 15)),

@@ -24,7 +24,7 @@ MOST_SCALE = 4  # times the usual threads in a program
 _SHORT_ROW = 64  # bytes
 _IDLE_ROWS = 1.3  # the most rows that a loop runs through, over those that there are
 BUSY_THREADS = 2**17  # fewer would leave a GPU idle
-_IDLE_THREADS, _HALF_VECTOR = 2**14, 8  # fewer would leave some SMs without a program, so they get shorter vectors
+IDLE_THREADS, _HALF_VECTOR = 2**14, 8  # fewer would leave some SMs without a program, so they get shorter vectors
 
 
 def has_wide_runs(job: Job) -> bool:
@@ -51,7 +51,7 @@ def looping_tile(job: Job) -> Tile:
         room = max(_RUN_BYTES // (sum(run.PIECES) * size), 1)
     else:
         summed = [axis for axis in summed if axis is not axes[0] or fast.map is not COPY]
-        scarce = elements * apart < _IDLE_THREADS and not small
+        scarce = elements * apart < IDLE_THREADS and not small
         if scarce and fast.axis.map is COPY and fast.width * size > _HALF_VECTOR:
             fast = Share(fast.axis, width=fast.width // 2, vectors=COPY.in_vectors(fast.width // 2))
         thread_bytes = _THREAD_BYTES if elements * apart >= BUSY_THREADS else _MOST_BYTES

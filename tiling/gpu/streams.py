@@ -11,7 +11,7 @@ from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu import row_shares, row_steps
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
-from tiling.gpu.long_sums import BUSY_THREADS, rows_at_once, trip_of
+from tiling.gpu.long_sums import BUSY_THREADS, IDLE_THREADS, rows_at_once, trip_of
 from tiling.gpu.maps import COPY, Alignment, Segments
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
 from tiling.gpu.strain import LINE_BYTES, WARP
@@ -33,8 +33,9 @@ _LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by it
 
 
 def pays(job: Job) -> bool:
-    """Unless a few results have such long sums that their rows must be shared out."""
-    few = job.elements < _FEW_RESULTS and all(axis.length <= 2 for axis in job.summed)
+    """Unless the results are a few pixels of channels. The tile for long sums has more threads for those."""
+    channels = job.axes[0].map is COPY and job.axes[0].operand_stride == 1
+    few = channels and job.elements < _FEW_RESULTS and all(axis.length <= 2 for axis in job.summed)
     return any(axis.map.weighted for axis in job.summed) and not few
 
 
@@ -92,18 +93,27 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
         rows = max(min(rows, 2 * row_steps.REGISTERS // (registers * steps)), 1)
     elif within > 1:
         rows = max(min(rows, _STORED_ELEMENTS // (within * fast.width)), 1)
-    others = job.elements // (axis.length * fast.width * steps * together)
-    loaded = size * steps * elements * rows  # by a gradient's trip
-    fewest = min(max(_BUSY_BYTES // int(loaded), _FEWEST_THREADS), 2 * _FEWEST_THREADS)
-    length = ceil_div(
-        segments.length, _parts(segments, max(others, 1), fewest if segments.gradient else _FEWEST_THREADS)
-    )
-    if not segments.gradient and length >= _LEAST_SEGMENTS * segments.taps:  # one more may leave the last part fuller
-        length = min(length, length + 1, key=lambda n: ceil_div(segments.length, n) * (n + segments.taps))
+    others = max(job.elements // (axis.length * fast.width * steps * together), 1)
+    length = _part_length(segments, others, int(size * steps * elements * rows))
     stream = Stream(axis, numbered(axis, segments, length), segments, length, ceil_div(usual, ceil_div(usual, rows)))
-    shares = _ordered(job, [fast, *inner, *walk, stream.parts])
+    shares, threads = _ordered(job, [fast, *inner, *walk, stream.parts]), others * stream.parts.axis.length
+    if segments.gradient and steps * together == 1 and threads < IDLE_THREADS:
+        apart = min(next_power_of_2(ceil_div(_LOOPING_THREADS, threads)), _MOST_APART)
+        if (at_once := rows_at_once(usual, apart * rows)) >= 2 * stream.rows:
+            apart = min(apart, next_power_of_2(ceil_div(at_once, rows)))
+            return _side_by_side(job, shares, stream._replace(rows=at_once, side_by_side=True), apart)
     variant = "stepping stream" if within > 1 else "stream"
     return Tile(variant, shares, shares[0], job.threads, may_spill=False, stream=stream)
+
+
+def _part_length(segments: Segments, threads: int, trip_bytes: int) -> int:
+    """A gradient that loads few bytes in a trip needs more threads. A forward's last part should be full."""
+    if segments.gradient:
+        fewest = min(max(_BUSY_BYTES // trip_bytes, _FEWEST_THREADS), 2 * _FEWEST_THREADS)
+        return ceil_div(segments.length, _parts(segments, threads, fewest))
+    length = ceil_div(segments.length, _parts(segments, threads))
+    longer = length + (length >= _LEAST_SEGMENTS * segments.taps)
+    return min(length, longer, key=lambda n: ceil_div(segments.length, n) * (n + segments.taps))
 
 
 def _in_trips(inner: list[Share]) -> list[Share]:
@@ -158,7 +168,12 @@ def _looping_stream(job: Job, fast: Share, segments: Segments) -> Tile:
     inner = [fast if each is job.axes[0] else Share(each) for each in job.summed[1:]]
     looped = [replace(share, trip=trip if share.axis is innermost else 1) for share in inner if share.map.loops]
     shares = _ordered(job, [*map(Share, job.axes), fast, *looped, parts])
-    scale, stream = ceil_div(apart * WARP, job.threads), Stream(axis, parts, segments, length, rows, True)
+    return _side_by_side(job, shares, Stream(axis, parts, segments, length, rows, True), apart)
+
+
+def _side_by_side(job: Job, shares: list[Share], stream: Stream, apart: int) -> Tile:
+    """With so many threads to the rows of each result."""
+    scale = ceil_div(apart * WARP, job.threads)
     return Tile("stream", shares, shares[0], job.threads * scale // apart, may_spill=False, stream=stream, scale=scale)
 
 
