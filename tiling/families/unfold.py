@@ -111,7 +111,8 @@ class UnfoldGradMap(Map):
             terms, together = self._terms_with(lanes), min(max(lanes, self.step), WARP)
             piece, apart = min(together, self.size) * load.bytes, together / self.step * self.window_stride * load.bytes
             if load.beside and lanes > 1:
-                lines = lines_touched(WARP / lanes, min(lanes, self.size) * load.bytes, load.beside)
+                between = load.beside if load.groups_beside else apart
+                lines = lines_touched(WARP / lanes, min(lanes, self.size) * load.bytes, between)
             else:
                 lines = min(lines_touched(WARP / together, piece, apart), lines_touched(WARP, 0, load.beside or apart))
             return strain(

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 _MOST_BYTES = 80  # of a window: each of its loads touches all the cache lines of the warp's windows
 _TRIP_BYTES = 112  # of windows that a thread has under way,
-_TRIP_WINDOWS, _TRIP_STORES = 8, 40  # within these
-_MANY_TAPS, _LONG_TRIP_BYTES = 4, 256  # so many windows overlap that streams are long, and threads few
+_TRIP_WINDOWS, _TRIP_STORES = 16, 40  # within these
+_MANY_TAPS, _LONG_TRIP_BYTES = 4, 384  # so many windows overlap that streams are long, and threads few
 
 
 class WindowsParameters(NamedTuple):

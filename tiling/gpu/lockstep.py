@@ -33,10 +33,16 @@ def find(job: Job) -> tuple[Share, int] | None:
     width, size = share.load_width or 1, job.size
     beside = 0 if axis is fast else fast.operand_stride * size
     cost = _LOAD_COST + width * (2 if size == 2 else 1)  # 16 bits are converted first
-    found = share.map.in_lockstep(Load(width * size, cost, _TRANSPOSING_COST if beside else _SETUP_COST, beside))
+    setup = _TRANSPOSING_COST if beside else _SETUP_COST
+    found = share.map.in_lockstep(Load(width * size, cost, setup, beside, beside > 0 and _has_few_channels(job)))
     if found and share.vectors:
         return replace(share, vectors=share.vectors._replace(map=found.map)), found.lanes
     return found and (Share(axis._replace(map=found.map)), found.lanes)
+
+
+def _has_few_channels(job: Job) -> bool:
+    """Then they are near each other, and a warp takes a group of each. That costs a thread several positions."""
+    return job.axes[0].length < FEW_CHANNELS
 
 
 def lockstep_tile(job: Job, found: tuple[Share, int] | None = None) -> Tile:
@@ -60,7 +66,7 @@ def lockstep_tile(job: Job, found: tuple[Share, int] | None = None) -> Tile:
     across = max(next_power_of_2(ceil_div(_SUMMED_BYTES, size * terms)), each)
     across = min(across, threads * each // WARP, next_power_of_2(fast.length))
     along = min(threads * each // across, 4 * threads)
-    steps = lanes if lanes < WARP and fast.length < FEW_CHANNELS else along  # each position costs a setup
+    steps = lanes if lanes < WARP and _has_few_channels(job) else along
     loaded = replace(share, steps=steps, trip=trip_of(terms, 2 * loads // each, exact=True))
     stored = Share(fast, across)
     return Tile("transposed lockstep", [loaded, stored, *map(Share, others[1:])], stored, along // steps)

@@ -26,6 +26,7 @@ _UNEVEN_RUN, _UNEVEN_VECTORS, _UNEVEN_ELEMENTS = 5, 6, 8  # the most terms on an
 _PLAIN_ROWS = 16
 _LONG_ROW = 512  # beyond it, most tiles skip a loop over the border
 _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this small, part-filled sectors weigh most
+_VERY_SPARSE = 1 / 32  # then the bytes that pay for a position are only those that are stored
 _PIXELS = 3.5  # in a program with such stores
 _UNROLLED_LOADS = 256  # the time to compile grows faster than their number
 
@@ -126,6 +127,7 @@ def _walking_tile(job: Job) -> Tile:
     if fast.width > 2 and not fast.vectors and borders.crowds_the_cache(fast, others, size):
         fast = replace(fast, width=2)
     most, registers = _most_steps(fast, others, size)
+    most *= 2 if job.large and fast.width * size == 2 and _density(job) < _VERY_SPARSE else 1
 
     # In a strip or a slab, so many groups of threads lie beside each other, and share out the steps.
     lanes = borders.strip_lanes(fast, others, size)
@@ -151,8 +153,12 @@ def _walking_tile(job: Job) -> Tile:
     return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, guarded=guarded)
 
 
+def _density(job: Job) -> float:
+    return math.prod(axis.map.density for axis in job.summed)
+
+
 def _is_bound_by_narrow_stores(job: Job, fast: Share) -> bool:
-    sparse = math.prod(axis.map.density for axis in job.summed) < _SPARSE
+    sparse = _density(job) < _SPARSE
     return fast.width * job.size <= _NARROW_BYTES and sparse and not any(axis.map.loops for axis in job.summed)
 
 
