@@ -18,6 +18,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--only", default="", help="a regular expression that the name or operator must contain")
     parser.add_argument("--compile", action="store_true", help="time torch.compile as well, which takes longer")
     parser.add_argument("--neighbours", action="store_true", help="time the awkward sizes instead, in float16")
+    parser.add_argument("--sweep", action="store_true", help="time the sweep of factors, windows and planes instead")
     parser.add_argument("--smoke", action="store_true", help="run everything on tiny shapes, and report no speed")
     parser.add_argument("--out", type=Path, help="the JSON file; the chart goes beside it (default: under build/)")
     options = parser.parse_args()
@@ -40,6 +41,7 @@ def main() -> int:
 
     usual = *workloads.models(), *workloads.cliffs(), *workloads.family(), *workloads.weighted()
     chosen = workloads.neighbours(("float16",)) if options.neighbours else usual
+    chosen = workloads.sweep() if options.sweep else chosen
     device = torch.device("cpu" if options.smoke else "cuda")
     meter, console = timing.Meter(device), Console(markup=False, highlight=False)
     compiler = "aot_eager" if options.smoke else "inductor" if options.compile else None

@@ -62,6 +62,7 @@ def test_steps_within_a_row_keep_infinities_and_the_order_of_additions(shape, si
     assert_same(result, run(case, operand, "plain"))
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
 @pytest.mark.parametrize(
     ("inputs", "outputs", "scale", "layout", "regular"),
     [
@@ -72,10 +73,10 @@ def test_steps_within_a_row_keep_infinities_and_the_order_of_additions(shape, si
         (16, 64, None, "channels_last", True),
     ],
 )
-def test_a_regular_band_adds_an_infinity_only_where_it_has_a_weight(inputs, outputs, scale, layout, regular):
+def test_a_regular_band_adds_an_infinity_only_where_it_has_a_weight(inputs, outputs, scale, layout, regular, mode):
     """By 3, every third output lies on an input, but for rounding. Each image has an infinity in its own place."""
     sizes = {"input_shape": (outputs, 3, 2, inputs), "output_size": (3, outputs), "scales": (None, scale)}
-    case = Case.of("resize_grad", dtype="float16", mode="bilinear", layout=layout, **sizes)
+    case = Case.of("resize_grad", dtype="float16", mode=mode, layout=layout, **sizes)
     operand = operand_of(case)
     operand[:, 1, 0].diagonal().fill_(float("inf"))
     with watched(), recorded_launches() as launches:

@@ -88,17 +88,18 @@ class RegularBandMap(BandMap):
 
 @functools.lru_cache(256)
 def _regular_terms(own: int, width: int, taps: int, gradient: bool) -> tuple[Terms, ...]:
-    """By exact positions. Rounding can move an output across an input only if it lies exactly on it."""
+    """By exact positions. Only an output that lies on an input has weights of zero, or is rounded to its other side."""
     if not gradient:
         starts = [((2 * result + 1) * own - width) // (2 * width) + 1 - taps // 2 for result in range(width)]
-        return tuple(Terms(start, taps, 0 if taps == 2 else 2**taps - 1) for start in starts)
+        return tuple(Terms(start, taps, 0) for start in starts)
     found = []
     for result in range(width):
         low, high = ((2 * result + 1 + side * taps) * own - width for side in (-1, 1))  # outputs, times 2 * width
         start = ceil_div(low, 2 * width)
         count = high // (2 * width) + 1 - start
-        on_inputs = (low % (2 * width) == 0) | (high % (2 * width) == 0) << max(count - 1, 0)
-        found.append(Terms(start, count, on_inputs if taps == 2 else 2**count - 1))
+        places = [divmod((2 * (start + at) + 1) * width - own, 2 * own) for at in range(count)]
+        tested = sum(1 << at for at, (index, rest) in enumerate(places) if not rest and index != result)
+        found.append(Terms(start, count, tested))
     return tuple(found)
 
 
