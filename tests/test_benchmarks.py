@@ -1,12 +1,13 @@
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 import torch
 
-from benchmarks import host, reporting, workloads
+from benchmarks import host, measuring, reporting, workloads
 from benchmarks.checking import Checker
-from benchmarks.timing import Meter
+from benchmarks.timing import Meter, Synchronises
 from tests.support import DEVICE, python, recorded_launches
 
 
@@ -91,6 +92,21 @@ def test_device_time_has_the_write_back_and_no_host_time(monkeypatch, host_us):
     assert meter.device_us(lambda: gpu.launch(host_us, 12, leaves=7)) == pytest.approx(19)
     with pytest.raises(RuntimeError, match="synchronise"):
         meter.device_us(gpu.synchronize)
+
+
+def test_a_rival_that_synchronises_is_timed_by_the_wall_clock():
+    class Clocks(Meter):
+        def device_us(self, call):
+            if call.__class__ is not partial:  # PyTorch's gradient through autograd
+                raise Synchronises
+            return 1.0
+
+        def wall_us(self, call, repeats):
+            return 2.0
+
+    workload, device = workloads.shrunk(workloads.group("cliff")[0]), torch.device(DEVICE)
+    row = measuring.measure(workload, device, Clocks(device), None)
+    assert (row["us"]["ours"], row["us"]["eager"], row["by_the_wall_clock"]) == (1.0, 2.0, ["eager"])
 
 
 def test_host_times_compare_like_with_like():

@@ -131,6 +131,20 @@ def test_views_whose_offsets_pass_2_to_the_31(op, sample, keywords, execute):
     execute(check_far_views, op, sample, keywords, "plain" if execute is here else "tuned")
 
 
+def check_a_far_fold():
+    case = batch_of(3, "unfold_grad", (203,), {"dim": 1, "size": 25, "step": 10})
+    operand = untouched((2**31 + 2**20,)).as_strided(case.problem.operand_shape, (32, 1, 2**31 // 24 + 1))
+    with recorded_launches() as launches:
+        result = run(case, operand.copy_(operand_of(case)), "tuned")
+    assert (launches[0].variant, launches[0].tile.INDEX_BITS) == ("transposed fold", 64)
+    assert_right(case, operand, result)
+    return result
+
+
+def test_a_fold_whose_offsets_pass_2_to_the_31():
+    here_and_compiled(check_a_far_fold)
+
+
 def check_the_end_of_an_axis(inputs, outputs, exact):
     step, ends = np.float32(inputs) / np.float32(outputs), np.arange(outputs - 2048, outputs)
     sources = np.minimum(((ends.astype(np.float32) + np.float32(exact / 2)) * step).astype(np.int64), inputs - 1)

@@ -5,6 +5,7 @@ import pytest
 from benchmarks import sampling, traffic, workloads
 from tests.emulating import emulated
 from tests.support import without_a_gpu
+from tilebridge.cases.case import Case
 
 pytestmark = [without_a_gpu, pytest.mark.slow]
 
@@ -49,12 +50,12 @@ def test_cliff(workload):
         assert emulated(sampling.measure, workload)["faults"] == []
 
 
-STEPPING = "linear_x2_one_image_cl/float32", "linear_x4_cl21_grad/bfloat16"
+NEIGHBOURS = "linear_x2_one_image_cl/float16", "linear_x4_cl21_grad/bfloat16", "linear_x1.5_grad/bfloat16"
 
 
 @each(
     [workloads.group("weighted")[at] for at in (0, 1, 2, 4, 7, 9, 10, 11)]
-    + [w for w in workloads.group("weighted_neighbour") if w.name in STEPPING]
+    + [w for w in workloads.group("weighted_neighbour") if w.name in NEIGHBOURS]
 )
 def test_some_with_weights(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
@@ -99,12 +100,20 @@ def test_odd_channels_last(workload):
 
 
 SWEPT = "pool7", "x8_rgb_grad", "x64_rgb_grad", "x4.5_cl_grad", "pad7_1", "pad14_1", "window12_1", "window16_1_inner"
+SWEPT += "window128_1", "x16_rgb"
 
 
 @each([w for w in workloads.sweep(("bfloat16",)) if w.name.partition("/")[0] in SWEPT])
 def test_some_of_the_sweep(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
     checked_counts(workload)
+
+
+def test_a_transposed_matrix_of_frames():
+    case = Case.of("unfold_grad", dtype="float32", input_shape=(64, 160000), dim=1, size=400, step=160)
+    frames = workloads.Workload("frames", "large", case, (998 * 400, 1, 998))
+    assert emulated(sampling.measure, frames)["faults"] == []
+    checked_counts(frames)
 
 
 @each(workloads.group("family")[21::5] + workloads.group("neighbour")[3::56])

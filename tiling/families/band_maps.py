@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _MOST_SLOTS = 72  # each of which holds a weight in a register
 _MOST_LOADS = 4  # each touches all the cache lines of the warp's outputs
-_MOST_PIECES = 7
+_MOST_PIECES = 7  # the same, for the band of a ratio, which needs no masks
 _PIECE = 32  # slots in each trip of a long band
 _NEAR_LANES = 8  # bytes; further apart, a warp's loads waste less of their first and last lines
 

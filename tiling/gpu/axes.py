@@ -22,6 +22,9 @@ class Axis(NamedTuple):
         """Batch and channels seldom change from call to call, so a compile may be fitted to their number."""
         return self.logical < 2 and self.map is COPY
 
+    def has_strides(self, operand: int, result: int) -> bool:
+        return (self.operand_stride, self.result_stride) == (operand, result)
+
     def span(self, box: Box) -> Span:
         """Boxes cut flattened axes as one run of positions, and not axis by axis."""
         return (0, self.length) if self.cut is None or self.flattened else box[self.cut]

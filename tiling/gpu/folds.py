@@ -36,13 +36,8 @@ def folded_tile(job: Job) -> Tile:
         raise DoesNotFit("its operand is not dense from one stretch of an axis to the next")
     axis, fold = found
     columns, terms = axis._replace(map=COPY, length=fold.columns), fold.map.terms
-    rows = Axis(
-        fold.map,
-        ceil_div(axis.length, fold.columns),
-        axis.operand_stride,
-        axis.result_stride * fold.columns,
-        axis.logical,
-    )
+    count, row_stride = ceil_div(axis.length, fold.columns), axis.result_stride * fold.columns
+    rows = axis._replace(map=fold.map, length=count, result_stride=row_stride)
     fast, *others = [columns if other is axis else other for other in job.axes]
 
     each = min(max(_LOADS // next_power_of_2(terms), _LEAST_EACH), _MOST_EACH)

@@ -20,6 +20,7 @@ _LOAD_COST = 2.5  # instructions, besides the additions
 _SETUP_COST, _TRANSPOSING_COST = 20, 30  # instructions for each element
 _LOAD_REGISTERS = 32
 _PLANES = 4  # that share the tests for absent terms
+_NARROW_THREADS, _NARROW_LOADS = 2**16, 96  # with single 16-bit loads, at least half so many threads are kept
 _FEW_TERMS = 8
 _SUMMED_BYTES = 8 * SECTOR_BYTES  # that are read, at the least, for each sector that is stored to
 
@@ -52,11 +53,10 @@ def lockstep_tile(job: Job, found: tuple[Share, int] | None = None) -> Tile:
     fast, others, threads = job.axes[0], job.others(share.axis), job.threads
     loads = _LOAD_REGISTERS // ceil_div(share.width * size, 4)
     if share.axis.logical == fast.logical:
-        # A 16-bit term costs as many instructions and registers as a wider one, for half the bytes.
-        narrow = job.large and share.width * size == 2
-        busy, loads = (BUSY_THREADS // 4, 3 * loads) if narrow else (BUSY_THREADS, loads)
-        planes = min(1 << (max(job.elements // busy, 1).bit_length() - 1), _PLANES) if share.width == 1 else 1
-        walk = cheapest_walk(others, job.boxes, planes if narrow or planes == _PLANES else 1, 1, LINE_BYTES, False)
+        planes = _PLANES if share.width == 1 and job.elements >= _PLANES * BUSY_THREADS else 1
+        if job.large and share.width * size == 2:  # such a term costs as much as a wider one, for half the bytes
+            planes, loads = min(next_power_of_2(job.elements // _NARROW_THREADS + 1), _PLANES), _NARROW_LOADS
+        walk = cheapest_walk(others, job.boxes, planes, 1, LINE_BYTES, periods=False)
         room = loads // math.prod(next_power_of_2(walked.steps) for walked in walk)
         share = replace(share, steps=lanes, trip=trip_of(terms, room, exact=True))
         return Tile("lockstep", [share, *walk], share, threads // lanes)

@@ -161,7 +161,7 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     map = PatchMap(PatchParameters(run, rows, Stride.of(stride, 1), trip, sums, results, width))
     whole = Axis(map, width, 1, 1, job.summed[-1].logical)
     fast = Share(whole, width=width, vectors=Vectors(map, 1), stored=results % width, fitted=True)
-    shares = [Share(axis, trip=int(axis.map.loops), fitted=_follows(axis, slots, results)) for axis in others]
+    shares = [Share(axis, trip=int(axis.map.loops), fitted=axis.has_strides(slots, results)) for axis in others]
     if apart > 1:
         shares = [replace(s, trip=apart, side_by_side=True) if s.axis is axis else s for s in shares]
         return Tile("patches", [fast, *shares], fast, job.threads // apart, may_spill=False)
@@ -188,17 +188,12 @@ def _apart(job: Job, patch: Patch) -> int:
     return long_sums.rows_at_once(rows.map.terms, min(wanted, _MOST_APART))
 
 
-def _follows(axis: Axis, slots: int, results: int) -> bool:
-    """Whether patches lie end to end along it."""
-    return (axis.operand_stride, axis.result_stride) == (slots, results)
-
-
 def _joined(patch: Patch, size: int) -> Patch:
     """With its neighbours, which share the cost of a position and are better aligned."""
     sums, slots, results, (*others,) = patch
     while others and (axis := others[0]).map is COPY and axis.cut is None and axis.length % 2 == 0:
         room = 2 * slots * size <= _JOINED_BYTES and 2 * results <= _MOST_RESULTS
-        if not (room and _follows(axis, slots, results) and _stores_align(2 * results, others[1:])):
+        if not (room and axis.has_strides(slots, results) and _stores_align(2 * results, others[1:])):
             break
         slots, results = 2 * slots, 2 * results
         others[0] = axis._replace(length=axis.length // 2, operand_stride=slots, result_stride=results)

@@ -46,9 +46,7 @@ def _whole_pixels(job: Job, inner: list[Axis]) -> tuple[Share, Share] | None:
     if not few or job.axes[1:2] != inner[-1:] or not inner or not _unrolled(inner):
         return None
     axis, others = job.axes[1], job.axes[2:]
-    if not (
-        channels.operand_stride == channels.result_stride == 1 and axis.operand_stride == axis.result_stride == count
-    ):
+    if not (channels.has_strides(1, 1) and axis.has_strides(count, count)):
         return None
     alignment = _alignment(job, others, 1)._replace(channels=count)
     most = job.vector_elements // (2 if axis.map.density < 1 and axis.map.terms > 2 else 1)  # four taps would spill
@@ -59,9 +57,8 @@ def _whole_pixels(job: Job, inner: list[Axis]) -> tuple[Share, Share] | None:
     stored, width = band.width * count, next_power_of_2(band.width * count)
     whole = channels._replace(length=width, operand_stride=0)
     groups = axis._replace(length=axis.length // band.width, result_stride=stored)
-    return Share(whole, width=width, vectors=Vectors(COPY, 1), stored=stored % width), Share(
-        groups, vectors=band.vectors
-    )
+    fast = Share(whole, width=width, vectors=Vectors(COPY, 1), stored=stored % width)
+    return fast, Share(groups, vectors=band.vectors)
 
 
 def _unrolled(inner: list[Axis]) -> bool:
