@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tiling.families.weighted_maps import WeightedGradMap, WeightedMap
 
 _MOST_SLOTS = 72  # each of which holds a weight in a register
+_MOST_TERMS = 96  # of a band of whole pixels
 _MOST_LOADS = 4  # each touches all the cache lines of the warp's outputs
 _MOST_PIECES = 7  # the same, for the band of a ratio, which needs no masks
 _PIECE = 32  # slots in each trip of a long band
@@ -218,7 +219,8 @@ def regular_band(whole: "WeightedMap", width: int, alignment: Alignment, gradien
     results, indices = (whole.inputs, whole.outputs) if gradient else (whole.outputs, whole.inputs)
     own, rest = divmod(width * indices, results)
     vector = math.gcd(alignment.rows, own * alignment.channels)
-    if rest or (gradient and (vector == 1 or whole.taps * own > _MOST_SLOTS)):
+    spills = whole.taps * own > min(_MOST_SLOTS, _MOST_TERMS // alignment.channels)
+    if rest or (gradient and (vector == 1 or spills)):
         return None
     return Band(Vectors(RegularBandMap(whole, own, width, alignment.channels, vector, gradient), vector), width)
 

@@ -109,8 +109,9 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
 def _part_length(segments: Segments, threads: int, trip_bytes: int) -> int:
     """A gradient that loads few bytes in a trip needs more threads. A forward's last part should be full."""
     if segments.gradient:
-        fewest = min(max(_BUSY_BYTES // trip_bytes, _FEWEST_THREADS), 2 * _FEWEST_THREADS)
-        return ceil_div(segments.length, _parts(segments, threads, fewest))
+        wanted = ceil_div(min(_BUSY_BYTES // trip_bytes, 2 * _FEWEST_THREADS), threads)
+        parts = min(wanted, segments.length // (_LEAST_SEGMENTS * segments.taps))
+        return ceil_div(segments.length, max(parts, _parts(segments, threads)))
     length = ceil_div(segments.length, _parts(segments, threads))
     longer = length + (length >= _LEAST_SEGMENTS * segments.taps)
     return min(length, longer, key=lambda n: ceil_div(segments.length, n) * (n + segments.taps))
@@ -209,10 +210,10 @@ def numbered(axis: Axis, segments: Segments, length: int) -> Share:
     return Share(Axis(COPY, ceil_div(segments.length, length), 0, 0, axis.logical))
 
 
-def _parts(segments: Segments, threads: int, fewest: int = _FEWEST_THREADS) -> int:
+def _parts(segments: Segments, threads: int) -> int:
     """Into how many to cut the streamed axis, where the other axes have work for so many `threads`."""
     most = segments.length // (_LEAST_SEGMENTS * segments.taps * (1 + segments.gradient))
-    needed = min(ceil_div(fewest, threads), segments.length // (2 * segments.taps))
+    needed = min(ceil_div(_FEWEST_THREADS, threads), segments.length // (2 * segments.taps))
     return max(min(ceil_div(2 * BUSY_THREADS, threads), most), needed, 1)
 
 
