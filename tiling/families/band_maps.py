@@ -227,9 +227,9 @@ def regular_band(whole: "WeightedMap", width: int, alignment: Alignment, gradien
 
 def band_of_a_ratio(whole: "WeightedGradMap", width: int, alignment: Alignment) -> Band | None:
     """The narrowest that is worth a position. If it needs many loads, each touches too many cache lines."""
-    widths = [width >> halvings for halvings in reversed(range(width.bit_length()))]
-    for each in (each for each in widths if each == width or each * max(whole.density, 1) >= alignment.reach):
-        band = regular_band(whole, each, alignment, True)
+    least = min(next_power_of_2(math.ceil(alignment.reach / max(whole.density, 1))), width)
+    for bits in range(least.bit_length() - 1, width.bit_length()):
+        band = regular_band(whole, 1 << bits, alignment, True)
         if band and isinstance(map := band.vectors.map, RegularBandMap) and len(map.pieces) <= _MOST_PIECES:
             return band
     return None

@@ -10,7 +10,7 @@ from tiling.gpu.shares import Share
 from tiling.splits import Box
 
 _VECTOR_BYTES = 16
-_LEAST_VECTOR_BYTES = 8  # narrower loads are not worth a narrower store
+LEAST_VECTOR_BYTES = 8  # narrower loads are not worth a narrower store
 GATHERED_WIDTH = 4  # in a wider vector of single loads, a warp's lanes would lie too far apart
 
 
@@ -66,7 +66,7 @@ class Job:
         fast, storable = self.axes[0], self.store_width
         for width in (storable >> halvings for halvings in range(storable.bit_length())):
             vectors = self.vector_loads(fast, width)
-            if vectors and max(width, vectors.load_width) >= min(_LEAST_VECTOR_BYTES // self.size, storable):
+            if vectors and max(width, vectors.load_width) >= min(LEAST_VECTOR_BYTES // self.size, storable):
                 return Share(fast, width=width, vectors=vectors)
         if fast.operand_stride > 1 or (fast.map.terms > 1 and not fast.map.border):
             return Share(fast)  # the loads are spread out as it is: keep lanes close

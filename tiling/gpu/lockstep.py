@@ -35,7 +35,7 @@ def find(job: Job) -> tuple[Share, int] | None:
     beside = 0 if axis is fast else fast.operand_stride * size
     cost = _LOAD_COST + width * (2 if size == 2 else 1)  # 16 bits are converted first
     setup = _TRANSPOSING_COST if beside else _SETUP_COST
-    found = share.map.in_lockstep(Load(width * size, cost, setup, beside, beside > 0 and _has_few_channels(job)))
+    found = share.map.in_lockstep(Load(width * size, cost, setup, beside, _has_few_channels(job)))
     if found and share.vectors:
         return replace(share, vectors=share.vectors._replace(map=found.map)), found.lanes
     return found and (Share(axis._replace(map=found.map)), found.lanes)

@@ -24,7 +24,8 @@ MOST_SCALE = 4  # times the usual threads in a program
 _SHORT_ROW = 64  # bytes
 _IDLE_ROWS = 1.3  # the most rows that a loop runs through, over those that there are
 BUSY_THREADS = 2**17  # fewer would leave a GPU idle
-IDLE_THREADS, _HALF_VECTOR = 2**14, 8  # fewer would leave some SMs without a program, so they get shorter vectors
+IDLE_THREADS = 2**14  # fewer would leave some SMs without a program,
+_HALF_VECTOR = 8  # so they get vectors of these bytes
 
 
 def has_wide_runs(job: Job) -> bool:

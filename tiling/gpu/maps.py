@@ -29,7 +29,7 @@ class Load(NamedTuple):
     cost: float  # instructions to load and add them
     setup: float  # further instructions for each element, in lockstep
     beside: int  # bytes from one index of the result's fastest axis to the next, if that is another axis; else 0
-    groups_beside: bool  # whether the groups of a warp lie along that axis, and not one after another
+    groups_beside: bool  # with `beside`, whether a warp's groups lie along that axis, and not one after another
 
 
 class Lockstep(NamedTuple):

@@ -153,7 +153,7 @@ def _store_unit(tile: Tile) -> int:
 
 def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
     """A constant where terms or a vector's elements lie a few apart, since the compiler then adds it for free."""
-    if share.vectors:
+    if share.vectors:  # the channels of whole pixels have a stride of 0, since their band loads them
         return Stride(_ONE, share.axis.operand_stride and share.load_width)
     stride, fast = share.axis.operand_stride, tile.fast
     few = stride < borders.FEW_CHANNELS or (share.map.weighted and fast.axis.is_planes)

@@ -12,6 +12,7 @@ from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import long_sums, runs
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
+from tiling.gpu.long_sums import IDLE_THREADS
 from tiling.gpu.maps import COPY, Listing, Map, Usage, Vectors
 from tiling.gpu.parameters import Run, Stride
 from tiling.gpu.shares import DoesNotFit, Share, Tile
@@ -27,7 +28,7 @@ _LEAST_TERMS = 5  # single loads of fewer waste little
 _CROWDED_ROW = 12  # results; single 16-bit loads of such rows touch too many cache lines
 _EXCHANGED_TERMS = 32  # such runs pass through shared memory row by row, each after a round trip of its own
 _LEAST_ROW = 56  # bytes, where a loop takes the rows of a plane: shorter ones of a warp lie in too many cache lines
-_ENOUGH_THREADS, _FEWEST_THREADS = 2**15, 2**14
+_ENOUGH_THREADS = 2**15
 _BUSY_BYTES, _MOST_APART = 2**23, 8  # that all threads should have under way, with so many at the most to a result
 _REGISTER_BYTES = 976  # that a thread has for slots and sums
 
@@ -106,7 +107,7 @@ def _stores_align(results: int, others: list[Axis]) -> bool:
 
 def pays(job: Job) -> Patch | None:
     """Where the other tiles would touch too many cache lines, or spend too many instructions on a term."""
-    if not job.large or not (patch := find(job)) or job.elements * _apart(job, patch) < _FEWEST_THREADS * patch.results:
+    if not job.large or not (patch := find(job)) or job.elements * _apart(job, patch) < IDLE_THREADS * patch.results:
         return None
     inner, outer = job.summed[-1], job.summed[: -len(patch.sums)]
     sums_bytes = (1 + len(outer)) * next_power_of_2(patch.results) * max(job.size, 4)
@@ -184,7 +185,7 @@ def _apart(job: Job, patch: Patch) -> int:
     rows, threads = _whole_rows(job, patch), job.elements // patch.results
     if not rows or threads >= _ENOUGH_THREADS:
         return 1
-    wanted = next_power_of_2(ceil_div(max(_BUSY_BYTES // (patch.slots * job.size), _FEWEST_THREADS), threads))
+    wanted = next_power_of_2(ceil_div(max(_BUSY_BYTES // (patch.slots * job.size), IDLE_THREADS), threads))
     return long_sums.rows_at_once(rows.map.terms, min(wanted, _MOST_APART))
 
 

@@ -4,14 +4,13 @@ import math
 
 from tiling.arithmetic import next_power_of_2
 from tiling.gpu.axes import Axis
-from tiling.gpu.jobs import GATHERED_WIDTH, Job
+from tiling.gpu.jobs import GATHERED_WIDTH, LEAST_VECTOR_BYTES, Job
 from tiling.gpu.maps import COPY, Alignment, Vectors
 from tiling.gpu.shares import Share
 from tiling.gpu.strain import LINE_BYTES
 
 _UNROLLED_ROWS = 8  # more may be a loop, which carries sums of one slot
 _FEW_CHANNELS = 3  # with 5, the vectorizer of Triton 3.6's LLVM aborts
-_VECTOR_BYTES = 8  # channels that fill so many are loaded as they are
 
 
 def of_a_row(job: Job, inner: list[Axis], widest: int) -> tuple[Share, list[Share]]:
@@ -42,7 +41,7 @@ def _of_results(job: Job, inner: list[Axis]) -> Share:
 def _whole_pixels(job: Job, inner: list[Axis]) -> tuple[Share, Share] | None:
     """For channels that fill no vector. The results of a band are then stored as one vector, which may be padded."""
     channels, count = job.axes[0], job.axes[0].length
-    few = channels.map is COPY and count <= _FEW_CHANNELS and job.fast.width * job.size < _VECTOR_BYTES
+    few = channels.map is COPY and count <= _FEW_CHANNELS and job.fast.width * job.size < LEAST_VECTOR_BYTES
     if not few or job.axes[1:2] != inner[-1:] or not inner or not _unrolled(inner):
         return None
     axis, others = job.axes[1], job.axes[2:]
