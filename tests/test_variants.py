@@ -82,7 +82,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
     assert {axis.FUNCTIONS.name for axis in axes + streams} == {kind.functions for kind in every_kind_of_map()}
     for records, switches in [
         (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN COLUMNS STORED"),
-        ([launch.tile for launch in launches], "SUMS GUARDED MASKED TRANSPOSED BORDERS ROW RUNS STREAMS"),
+        ([launch.tile for launch in launches], "SUMS GUARDED MASKED TRANSPOSED BORDERS LONE_BORDER ROW RUNS STREAMS"),
         (streams, "UNEVEN SIDE_BY_SIDE"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == UnevenBandMap.functions], "SKEW SKIPS RAGGED"),
         ([stream.map for stream in streams if stream.FUNCTIONS.name == WindowsMap.functions], "SKEW RAGGED PAIRS"),

@@ -105,6 +105,7 @@ VARIANTS = [
     _variant("shared slots", "gathered vectors", "pad_grad", "float16", (2, 5, 6, 16), pad=(1,) * 4, mode="reflect"),
     _variant("border elements", "elements", "pad_grad", "float32", (3, 9, 9, 33), pad=(1,) * 6, mode="reflect"),
     _variant("guarded", "elements", "pad_grad", "float16", (5, 6, 7, 9), pad=(1, 2, -1, 1, 2, 0), mode="circular"),
+    _variant("lone border", "elements", "pad_grad", "bfloat16", (4, 7, 21, 35), pad=(1,) * 6, mode="reflect"),
     _variant("border steps", "elements", "pad_grad", "float32", (1, 1, 17, 33), pad=(1, 1, 1, 1), mode="reflect"),
     _variant("slab", "gathered vectors", "pad_grad", "bfloat16", (1, 257, 8, 8, 8), pad=(1,) * 6, mode="reflect"),
     _variant("patches with borders", "patches", "pad_grad", "bfloat16", (3, 4, 3), pad=(2, 1, -1, 3), mode="reflect"),

@@ -15,6 +15,7 @@ _SELDOM = 256  # vectors of a row for each term of its border: then few tiles of
 _MANY_PLANES, _SLAB_GAIN = 256, 1.05
 _SMALL_SIDES = range(3, 17)
 _FEW_ENDS, _FEWEST_ENDS = 2, 8  # steps for each that can lie in the border; with the latter, a look saves nothing
+_BRANCH_LOADS = 80
 _TOUCHED = 0.85  # of the lines that a warp's accesses span
 
 
@@ -37,6 +38,15 @@ def skippable(tile: Tile) -> list[Share]:
         chosen += [share] if share.map.border and share.map.terms > 1 and (seldom or share.trip) else []
         covered /= ceil_div(share.axis.length, share.width * share.steps)
     return chosen
+
+
+def first_gets_a_branch(tile: Tile, skipped: list[Share]) -> bool:
+    """In odd 16-bit volumes, which have the fewest bytes in flight, if all its loads at once cost few registers."""
+    if not tile.guarded or len(skipped) < 2:
+        return False
+    adding = [share for share in tile.shares if share not in skipped[1:] and not places(share, tile)]
+    loads = math.prod(share.steps for share in tile.shares) * math.prod(share.unrolled for share in adding)
+    return loads <= _BRANCH_LOADS
 
 
 def strip_lanes(fast: Share, others: list[Axis], element_bytes: int) -> int:

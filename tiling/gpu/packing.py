@@ -122,6 +122,7 @@ def _tile_parameters(
         RUNS=tile.run is not None,
         STREAMS=tile.stream is not None,
         BORDERS=len(roles.skippable),
+        LONE_BORDER=borders.first_gets_a_branch(tile, roles.skippable),
         INDEX_BITS=bits,
         ROW=row_length(tile) if boxes_per_block else 0,
         BOXES=boxes_per_block or 1,

@@ -147,6 +147,7 @@ class TileParameters(NamedTuple):
     RUNS: bool
     STREAMS: bool
     BORDERS: int  # how many axes have a border bit
+    LONE_BORDER: bool  # whether a tile that touches only the first of those has code of its own, with one round trip
     INDEX_BITS: int
     ROW: int  # entries for each box in the table; 0 without one
     BOXES: int  # for each block

@@ -118,10 +118,12 @@ def gather(operand: tl.tensor, source: tl.tuple, axes: tl.tuple, tile: tl.tuple,
             values = narrow(add_terms(source, None, axes, tile, 0), DTYPE)
     else:
         borders = touched_borders(axes, tile, starts) if tile.BORDERS else 0
-        if tile.BORDERS == 0 or borders == 0:  # on its own, the interior's sum of two terms is one 16-bit addition
+        if tile.LONE_BORDER and borders > 1:
+            values = narrow(add_terms(source, borders, axes, tile, 0), DTYPE)
+        elif tile.BORDERS == 0 or borders == 0:  # on its own, the interior's sum of two terms is one 16-bit addition
             values = narrow(add_terms(source, tl.constexpr(0), axes, tile, 0), DTYPE)
         else:
-            values = narrow(add_terms(source, borders, axes, tile, 0), DTYPE)
+            values = narrow(add_terms(source, tl.cast(1, tl.int32) if tile.LONE_BORDER else borders, axes, tile, 0), DTYPE)
     return transpose(values) if tile.TRANSPOSED else values
 
 
