@@ -18,6 +18,7 @@ from tiling.arithmetic import f32
 from tiling.families.nearest_maps import NearestMap
 from tiling.families.pad_maps import MODES
 from tiling.gpu.axes import result_axes
+from tiling.gpu.bands import PlainBandMap
 from tiling.gpu.maps import Alignment, CopyMap, Map
 from tiling.gpu.parameters import Stride
 from tiling.gpu.patches import PatchMap
@@ -89,6 +90,7 @@ def test_the_samples_reach_every_kind_of_map():
     windows = [found for axis in axes if (found := axis.map.in_windows(LENGTH, Alignment(8, 8, 64, 8, 2)))]
     shared = [found for axis in axes if (found := axis.map.for_steps(4))]
     of_tiles = [PatchMap] * any(axis.map.listed(LENGTH) for axis in axes)
+    of_tiles += [PlainBandMap] * any(axis.map.consecutive for axis in axes)
     of_tiles += [SlidingMap] * any(axis.map.end_to_end() for axis in axes)
     folds = [fold.map for problem in problems for map in problem.maps((1,) * 5).values() if (fold := map.folded())]
     kinds = {type(map) for map in (*(axis.map for axis in axes), *bands, *windows, *shared, *folds)}

@@ -23,6 +23,7 @@ from tiling.families.band_maps import UnevenBandMap
 from tiling.families.nearest_maps import NearestGradMap
 from tiling.families.pad_maps import MODES, PadGradMap
 from tiling.families.window_maps import WindowsMap
+from tiling.gpu.bands import PlainBandMap
 from tiling.gpu.launches import Target, View, plan_launch
 from tiling.gpu.parameters import Constant
 from tiling.gpu.patches import PatchMap
@@ -39,6 +40,7 @@ def check_variant(variant):
 
 
 def check_unaligned(variant):
+    variant = variant._replace(tile="elements") if variant.tile == "bands" else variant  # they need aligned pairs
     operand = unaligned(variant.operand())
     problem = variant.case.problem
     out = unaligned(
@@ -86,6 +88,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
         (streams, "UNEVEN SIDE_BY_SIDE"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == UnevenBandMap.functions], "SKEW SKIPS RAGGED"),
         ([stream.map for stream in streams if stream.FUNCTIONS.name == WindowsMap.functions], "SKEW RAGGED PAIRS"),
+        ([axis.map for axis in axes if axis.FUNCTIONS.name == PlainBandMap.functions], "SKEW RAGGED MASKED"),
         ([launch.tile.run for launch in launches if launch.tile.RUNS], "SKEW SURE LOOP RAGGED PAIRS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PadGradMap.functions], "CROPS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PatchMap.functions], "TRIP"),
@@ -140,6 +143,30 @@ def check_small_planes(case):
 )
 def test_shares_of_small_planes_interleave_up_to_the_last(case):
     here_and_compiled(check_small_planes, case)
+
+
+def check_guarded(case, borders):
+    operand = operand_of(case)
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, "large")
+    assert launches[0].tile.GUARDED and borders == launches[0].tile.BORDERS
+    assert_right(case, operand, result)
+    return result
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "keywords", "borders"),
+    [
+        ("upsample_nearest2d_grad", (1, 32, 15, 131), {"output_size": (17, 150)}, 1),
+        ("upsample_nearest2d_grad", (1, 3, 9, 33), {"output_size": (7, 85)}, 0),
+        ("pad_grad", (1, 5, 18, 22), {"pad": (3, 2, -1, 3), "mode": "reflect"}, 0),
+        ("unfold_grad", (2, 201), {"dim": 1, "size": 90, "step": 1}, 0),
+        ("unfold_grad", (1, 150, 9), {"dim": 1, "size": 65, "step": 1}, 0),
+    ],
+    ids=["few rows with two terms", "gaps", "pairs", "lockstep", "transposed lockstep"],
+)
+def test_large_16_bit_problems_add_no_absent_term(op, shape, keywords, borders):
+    here_and_compiled(check_guarded, Case.of(op, dtype="bfloat16", input_shape=shape, **keywords), borders)
 
 
 def check_overlapping_rows():

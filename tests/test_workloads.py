@@ -67,21 +67,11 @@ def test_lanes_run_along_the_channels_of_a_block(workload):
     assert emulated(traffic.measure, workload, PLATFORM)["l2"] <= 1.5
 
 
-@each(
-    [
-        w
-        for w in LARGE + workloads.group("cliff")
-        if w.name
-        in (
-            "flux_vae_1024",
-            "camels_2d",
-            "patchtst_traffic",
-            "aspp_pool_grad",
-            "moving_avg_25",
-            "volume_15",
-        )
-    ]
-)
+TUNED = "flux_vae_1024", "camels_2d", "patchtst_traffic", "aspp_pool_grad", "moving_avg_25", "volume_15"
+TUNED += "window32_1/bfloat16", "x5_rgb_grad/bfloat16"
+
+
+@each([w for w in (*LARGE, *workloads.group("cliff"), *workloads.sweep(("bfloat16",))) if w.name in TUNED])
 def test_lanes_run_along_memory_in_each_tuned_variant(workload):
     """Short enough to repeat on every version of Triton, which differ in where they lay lanes."""
     assert emulated(traffic.measure, workload)["faults"] == []
@@ -100,12 +90,17 @@ def test_odd_channels_last(workload):
 
 
 SWEPT = "pool7", "x8_rgb_grad", "x64_rgb_grad", "x4.5_cl_grad", "pad7_1", "pad14_1", "window12_1", "window16_1_inner"
-SWEPT += "window128_1", "x16_rgb"
+SWEPT += "window128_1", "x16_rgb", "x1.3_grad", "x4.5_grad", "x7_rgb_grad", "pad28_3"
 
 
 @each([w for w in workloads.sweep(("bfloat16",)) if w.name.partition("/")[0] in SWEPT])
 def test_some_of_the_sweep(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
+    checked_counts(workload)
+
+
+@each([w for w in workloads.neighbours(("float16",)) if w.name.startswith("reflect_grad_3d_odd_33")])
+def test_the_fewest_bytes_in_flight(workload):
     checked_counts(workload)
 
 

@@ -28,7 +28,7 @@ class Variant(NamedTuple):
     @property
     def forced(self):
         """Its tile, if the planner would not choose that for so small a case."""
-        return self.tile if self.tile in ("plain", "stepping stream", "patches", "sliding") else None
+        return self.tile if self.tile in ("plain", "stepping stream", "patches", "bands", "sliding") else None
 
     def run(self, operand, **options):
         options |= {"platform": self.platform} if self.platform else {}
@@ -80,6 +80,9 @@ VARIANTS = [
     _up_grad("rows side by side", "runs", "bfloat16", (1, 8, 1, 1), (65, 65)),
     _up_grad("loop over a run", "runs", "float32", (1, 3, 3), (601,)),
     _up_grad("runs of a volume", "runs", "float64", (1, 2, 2, 2, 2), (5, 7, 19)),
+    _up_grad("bands of aligned rows", "bands", "bfloat16", (2, 4, 3, 7), (13, 32), platform=TWO_CORES),
+    _up_grad("bands of pixels", "bands", "float16", (3, 3, 2, 5), (9, 23), layout=LAST),
+    _up_grad("bands of a whole factor", "bands", "bfloat16", (2, 3, 2, 4), (10, 20), layout=LAST),
     _up_grad("patches of planes", "patches", "float16", (2, 6, 2, 3), (5, 7), platform=TWO_CORES),
     _up_grad("patches side by side", "patches", "float32", (1, 3, 2, 5), (26, 35), layout=LAST),
     _up_grad("rows of patches", "patches", "bfloat16", (1, 2, 9, 12), (27, 84)),

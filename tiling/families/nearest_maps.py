@@ -138,6 +138,10 @@ class NearestGradMap(NearestMap):
         return self.outputs / self.inputs
 
     @property
+    def later_terms(self) -> float:
+        return min(max(1 / self.step - 1, 0), 1)
+
+    @property
     def least_terms(self) -> int:
         last = self.outputs - (self.inputs - 1) / self.step
         return max(math.floor(min(1 / self.step, last) - self.outputs * 2.0**-21), 0)
@@ -156,7 +160,7 @@ class NearestGradMap(NearestMap):
         return tuple(tuple(o for o, source in enumerate(sources) if source == index) for index in range(self.inputs))
 
     def parameters(self, usage: Usage) -> NearestGradParameters:
-        gaps = usage.loop or self.terms != 2 or not self._reaches_every_input()
+        gaps = usage.loop or not (usage.guarded or self.terms == 2) or not self._reaches_every_input()
         fields = super().parameters(usage), f32(1 / self.step), self.outputs, self.most_terms
         return NearestGradParameters(*fields, gaps, *search_window(self.outputs))
 
@@ -185,6 +189,10 @@ class RepeatGradMap(Map):
 
     @property
     def spacing(self) -> int:
+        return self.factor
+
+    @property
+    def density(self) -> float:
         return self.factor
 
     def in_vectors(self, width: int) -> Vectors | None:

@@ -9,7 +9,7 @@ from tiling.checks import RefusedTypeError, RefusedValueError
 from tiling.families.window_maps import FoldedMap, whole_windows
 from tiling.gpu.maps import Alignment, Fold, Load, Lockstep, Map, Usage, Vectors
 from tiling.gpu.parameters import Constant, Divisor, Stride
-from tiling.gpu.strain import WARP, lines_touched, strain
+from tiling.gpu.strain import LINE_BYTES, WARP, lines_touched, strain
 from tiling.layouts import LAYOUTS
 from tiling.problems import Problem, Shape, Stated
 
@@ -114,6 +114,8 @@ class UnfoldGradMap(Map):
                 between = load.beside if load.groups_beside else apart
                 lines = lines_touched(WARP / lanes, min(lanes, self.size) * load.bytes, between)
             else:
+                within_lines = lanes > 1 and LINE_BYTES % (self.window_stride * load.bytes or 1) == 0
+                piece *= 0 if within_lines else self._terms_with(1) / terms  # some lanes have no term
                 lines = min(lines_touched(WARP / together, piece, apart), lines_touched(WARP, 0, load.beside or apart))
             return strain(
                 terms * load.cost + load.setup * (lanes > 1), terms * lines, (self.size / self.step + 1) * load.bytes

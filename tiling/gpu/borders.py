@@ -11,6 +11,7 @@ from tiling.gpu.strain import L1_LIMIT, LINE_BYTES, WARP
 
 FEW_CHANNELS = 8  # in a narrow pixel, in elements or in vectors
 _OFTEN = 0.6  # of the tiles: beyond it, a look at the border costs a round trip to memory and saves little
+_DOUBLED = 0.5  # the same, for a look at rows with a second term
 _SELDOM = 256  # vectors of a row for each term of its border: then few tiles of whole rows wait
 _MANY_PLANES, _SLAB_GAIN = 256, 1.05
 _SMALL_SIDES = range(3, 17)
@@ -28,7 +29,7 @@ def _touching(share: Share, covered: float) -> float:
 def skippable(tile: Tile) -> list[Share]:
     """The axes on which a tile first looks whether it touches the border, and skips the later terms if not."""
     if not (bordered := sum(bool(share.map.border) for share in tile.shares)):
-        return []
+        return _seldom_doubled(tile) if tile.guarded else []
     narrow_pixels = tile.fast.map is COPY and tile.fast.axis.length < FEW_CHANNELS * tile.fast.width
     chosen, covered = [], float(tile.positions)
     for at, share in enumerate(tile.shares):
@@ -38,6 +39,16 @@ def skippable(tile: Tile) -> list[Share]:
         chosen += [share] if share.map.border and share.map.terms > 1 and (seldom or share.trip) else []
         covered /= ceil_div(share.axis.length, share.width * share.steps)
     return chosen
+
+
+def _seldom_doubled(tile: Tile) -> list[Share]:
+    """By a factor just above 1, the few rows that have a second term are like a border."""
+    covered = float(tile.positions)
+    for share in tile.shares:
+        if share.steps == 1 and share.map.terms == 2 and share.map.later_terms * (1 + covered) < _DOUBLED:
+            return [share]
+        covered /= ceil_div(share.axis.length, share.steps)
+    return []
 
 
 def first_gets_a_branch(tile: Tile, skipped: list[Share]) -> bool:

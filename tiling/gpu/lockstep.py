@@ -20,8 +20,8 @@ _LOAD_COST = 2.5  # instructions, besides the additions
 _SETUP_COST, _TRANSPOSING_COST = 20, 30  # instructions for each element
 _LOAD_REGISTERS = 32
 _PLANES = 4  # that share the tests for absent terms
-_NARROW_THREADS, _NARROW_LOADS = 2**16, 96  # with single 16-bit loads, at least half so many threads are kept
-_FEW_TERMS = 8
+_NARROW_THREADS, _NARROW_LOADS = 2**16, 104  # with single 16-bit loads, at least half so many threads are kept
+_FEW_TERMS, _SHORT_SUM = 8, 96
 _SUMMED_BYTES = 8 * SECTOR_BYTES  # that are read, at the least, for each sector that is stored to
 
 
@@ -52,21 +52,25 @@ def lockstep_tile(job: Job, found: tuple[Share, int] | None = None) -> Tile:
     (share, lanes), size, terms = found, job.size, found[0].map.terms
     fast, others, threads = job.axes[0], job.others(share.axis), job.threads
     loads = _LOAD_REGISTERS // ceil_div(share.width * size, 4)
+    narrow = job.large and share.width * size == 2  # such a term costs as much as a wider one, for half the bytes
     if share.axis.logical == fast.logical:
         planes = _PLANES if share.width == 1 and job.elements >= _PLANES * BUSY_THREADS else 1
-        if job.large and share.width * size == 2:  # such a term costs as much as a wider one, for half the bytes
-            planes, loads = min(next_power_of_2(job.elements // _NARROW_THREADS + 1), _PLANES), _NARROW_LOADS
+        if narrow:
+            most = _PLANES * (2 if terms <= _SHORT_SUM and job.elements >= 2 * _PLANES * _NARROW_THREADS else 1)
+            planes, loads = min(next_power_of_2(job.elements // _NARROW_THREADS + 1), most), _NARROW_LOADS
         walk = cheapest_walk(others, job.boxes, planes, 1, LINE_BYTES, periods=False)
         room = loads // math.prod(next_power_of_2(walked.steps) for walked in walk)
         share = replace(share, steps=lanes, trip=trip_of(terms, room, exact=True))
-        return Tile("lockstep", [share, *walk], share, threads // lanes)
+        return Tile("lockstep", [share, *walk], share, threads // lanes, guarded=narrow and share.trip > 0)
 
     # The longer the sums, the less the stores weigh, and the more a long side spares the loads at its two ends.
-    each = _PLANES * (4 if 2 * terms <= _FEW_TERMS else 2 if terms <= _FEW_TERMS else 1)  # elements of a thread
+    few = _SHORT_SUM if narrow and not _has_few_channels(job) else _FEW_TERMS
+    each = _PLANES * (4 if 2 * terms <= _FEW_TERMS else 2 if terms <= few else 1)  # elements of a thread
     across = max(next_power_of_2(ceil_div(_SUMMED_BYTES, size * terms)), each)
     across = min(across, threads * each // WARP, next_power_of_2(fast.length))
     along = min(threads * each // across, 4 * threads)
     steps = lanes if lanes < WARP and _has_few_channels(job) else along
     loaded = replace(share, steps=steps, trip=trip_of(terms, 2 * loads // each, exact=True))
-    stored = Share(fast, across)
-    return Tile("transposed lockstep", [loaded, stored, *map(Share, others[1:])], stored, along // steps)
+    stored, guarded = Share(fast, across), narrow and loaded.trip > 0
+    shares = [loaded, stored, *map(Share, others[1:])]
+    return Tile("transposed lockstep", shares, stored, along // steps, guarded=guarded)

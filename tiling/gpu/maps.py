@@ -15,6 +15,7 @@ class Usage(NamedTuple):
     bits: int  # of an index
     unit: int  # elements that every operand stride is a multiple of
     loop: bool  # whether its terms are added in a loop
+    guarded: bool = False  # whether a term 0 that may be absent costs an instruction more
 
 
 class Vectors(NamedTuple):
@@ -116,6 +117,11 @@ class Map(ABC):
     def border(self) -> tuple[Span, Span] | None:
         """Two spans outside which no element has a second term, if there are such."""
         return None
+
+    @property
+    def later_terms(self) -> float:
+        """Without a border, about what part of the elements have a second term. Those must be spread out evenly."""
+        return 1
 
     @property
     def strides(self) -> tuple[int, ...]:

@@ -64,7 +64,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     apart_bits = share.apart.bit_length() - 1
     return AxisParameters(
         FUNCTIONS=Functions(share.map.functions),
-        map=share.map.parameters(Usage(bits, roles.load_unit, bool(share.trip or (run and run.LOOP)))),
+        map=share.map.parameters(Usage(bits, roles.load_unit, bool(share.trip or (run and run.LOOP)), tile.guarded)),
         stop=axis.length // share.width,
         shares=_ONLY if fast and share.fitted else Divisor.of(share.count(boxes[0]), bits),
         operand_stride=_operand_stride(tile, share, roles.load_unit),

@@ -10,7 +10,7 @@ from tiling.gpu.shares import Share
 from tiling.gpu.strain import LINE_BYTES
 
 _UNROLLED_ROWS = 8  # more may be a loop, which carries sums of one slot
-_FEW_CHANNELS = 3  # with 5, the vectorizer of Triton 3.6's LLVM aborts
+FEW_CHANNELS = 3  # with 5, the vectorizer of Triton 3.6's LLVM aborts
 
 
 def of_a_row(job: Job, inner: list[Axis], widest: int) -> tuple[Share, list[Share]]:
@@ -38,10 +38,10 @@ def _of_results(job: Job, inner: list[Axis]) -> Share:
     return Share(fast, width=min(width, GATHERED_WIDTH) if fast.map.density < 1 else 1)
 
 
-def _whole_pixels(job: Job, inner: list[Axis]) -> tuple[Share, Share] | None:
+def _whole_pixels(job: Job, inner: list[Axis]) -> list[Share] | None:
     """For channels that fill no vector. The results of a band are then stored as one vector, which may be padded."""
     channels, count = job.axes[0], job.axes[0].length
-    few = channels.map is COPY and count <= _FEW_CHANNELS and job.fast.width * job.size < LEAST_VECTOR_BYTES
+    few = channels.map is COPY and count <= FEW_CHANNELS and job.fast.width * job.size < LEAST_VECTOR_BYTES
     if not few or job.axes[1:2] != inner[-1:] or not inner or not _unrolled(inner):
         return None
     axis, others = job.axes[1], job.axes[2:]
@@ -53,11 +53,15 @@ def _whole_pixels(job: Job, inner: list[Axis]) -> tuple[Share, Share] | None:
     enough = pixels * max(axis.map.density, 1) >= most  # each narrower band would be a compile, and gain little
     if not enough or not (band := axis.map.in_a_band(pixels, alignment)):
         return None
-    stored, width = band.width * count, next_power_of_2(band.width * count)
+    return pixel_shares(channels, axis, *band)
+
+
+def pixel_shares(channels: Axis, axis: Axis, band: Vectors, pixels: int) -> list[Share]:
+    """For a thread that has all the `channels` of so many neighbours along `axis`."""
+    stored, width = pixels * channels.length, next_power_of_2(pixels * channels.length)
     whole = channels._replace(length=width, operand_stride=0)
-    groups = axis._replace(length=axis.length // band.width, result_stride=stored)
-    fast = Share(whole, width=width, vectors=Vectors(COPY, 1), stored=stored % width)
-    return fast, Share(groups, vectors=band.vectors)
+    groups = axis._replace(length=axis.length // pixels, result_stride=stored)
+    return [Share(whole, width=width, vectors=Vectors(COPY, 1), stored=stored % width), Share(groups, vectors=band)]
 
 
 def _unrolled(inner: list[Axis]) -> bool:

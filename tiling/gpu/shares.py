@@ -72,7 +72,7 @@ class Tile:
     may_spill: bool = True  # registers, to fit more threads
     stream: Stream | None = None
     scale: int = 1  # times the usual threads
-    guarded: bool = False  # see `TileParameters.GUARDED`: for unweighted, single 16-bit loads outside any loop
+    guarded: bool = False  # see `TileParameters.GUARDED`: for unweighted, single 16-bit loads
 
     @property
     def transposed(self) -> bool:

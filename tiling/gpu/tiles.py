@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import borders, folds, lockstep, long_sums, patches, sliding, streams
+from tiling.gpu import bands, borders, folds, lockstep, long_sums, patches, sliding, streams
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Map
@@ -14,7 +14,7 @@ from tiling.gpu.strain import LINE_BYTES
 from tiling.gpu.walks import aligning_walk, cheapest_walk, interleaved
 
 _THREAD_BYTES = 64  # of the result
-_LOAD_REGISTERS = 64
+_LOAD_REGISTERS, _SINGLE_REGISTERS = 64, 144  # the latter for single 16-bit loads by a dear map
 _DEAR_MAP = 20  # instructions; narrow 16-bit loads need twice the steps to pay for such a map
 _SIDE = 32  # of the smallest rectangle that is transposed
 _WINDOW_BYTES = 12  # the fewest that a stream of windows stores side by side
@@ -22,7 +22,7 @@ _FEW_LINES = 4  # that a warp may touch with each load, untransposed
 _LEAST_RUN = 8  # neighbours in the operand that make a transposition pay, and the fewest elements a thread gets in one
 _LONG_SIDE = 32  # times the other side
 _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
-_UNEVEN_RUN, _UNEVEN_VECTORS, _UNEVEN_ELEMENTS = 5, 6, 8  # the most terms on an axis that are worth unrolling
+_UNEVEN_VECTORS, _UNEVEN_ELEMENTS = 6, 8  # the most terms on an axis that are worth unrolling
 _PLAIN_ROWS = 16
 _LONG_ROW = 512  # beyond it, most tiles skip a loop over the border
 _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this small, part-filled sectors weigh most
@@ -38,6 +38,8 @@ def choose(name: str | None, job: Job) -> Tile:
     axes = job.axes
     if patch := patches.pays(job):
         return patches.patch_tile(job, patch)
+    if band := bands.pays(job):
+        return bands.band_tile(job, band)
     if folds.pays(job):
         return folds.folded_tile(job)
     if streams.pays(job) and not _operand_axis(axes, _SIDE):
@@ -90,12 +92,10 @@ def _is_long(axes: list[Axis]) -> bool:
 def _is_worth_unrolling(job: Job) -> bool:
     """An uneven factor a little above 4, in a large problem. Most of a loop's last trip would be absent terms."""
     maps = [axis.map for axis in job.summed]
-    if not job.large or len(maps) != 2 or any(not map.consecutive or map.spacing for map in maps):
+    uneven = len(maps) == 2 and all(map.consecutive and not map.spacing for map in maps)
+    if not job.large or not uneven or long_sums.has_wide_runs(job):
         return False
-    if long_sums.has_wide_runs(job):
-        most = _UNEVEN_RUN if job.size == 2 and job.axes[0].length >= _SIDE else 0
-    else:
-        most = _UNEVEN_VECTORS if job.fast.vectors else _UNEVEN_ELEMENTS
+    most = _UNEVEN_VECTORS if job.fast.vectors else _UNEVEN_ELEMENTS
     return maps[0].terms == maps[1].terms <= most  # or each pair would be a compile
 
 
@@ -126,8 +126,7 @@ def _walking_tile(job: Job) -> Tile:
     fast, others, size, threads = _short(job.fast), job.axes[1:], job.size, job.threads
     if fast.width > 2 and not fast.vectors and borders.crowds_the_cache(fast, others, size):
         fast = replace(fast, width=2)
-    most, registers = _most_steps(fast, others, size)
-    most *= 2 if job.large and fast.width * size == 2 and _density(job) < _VERY_SPARSE else 1
+    most, registers = _most_steps(job, fast)
 
     # In a strip or a slab, so many groups of threads lie beside each other, and share out the steps.
     lanes = borders.strip_lanes(fast, others, size)
@@ -149,8 +148,17 @@ def _walking_tile(job: Job) -> Tile:
     cube = fitted and len(job.summed) > 2
     may_spill = registers * steps <= _LOAD_REGISTERS and not (narrow_borders or slab or cube)
     scale = _pixels_scale(job, fast) if narrow else 1
-    guarded = size == 2 and variant == "elements" and sum(bool(s.map.border) and not s.trip for s in shares) == 3
+    guarded = size == 2 and not fast.vectors and _has_many_absent_terms(job, shares)
     return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, guarded=guarded)
+
+
+def _has_many_absent_terms(job: Job, shares: list[Share]) -> bool:
+    """In odd volumes; and in a large problem by an uneven factor, or where both slots of a pair have border terms."""
+    fast, bordered = shares[0], sum(bool(share.map.border) and not share.trip for share in shares)
+    if fast.width > 1:
+        both = fast.width == len(borders.slots(fast)) == 2 and not borders.one_load_serves(fast)
+        return job.large and both and bordered == len(job.summed) == 2
+    return bordered == 3 or (job.large and any(share.map.consecutive and not share.map.spacing for share in shares))
 
 
 def _density(job: Job) -> float:
@@ -169,9 +177,11 @@ def _pixels_scale(job: Job, fast: Share) -> int:
     return min(next_power_of_2(wanted), long_sums.MOST_SCALE) if repeated else 1
 
 
-def _most_steps(fast: Share, others: list[Axis], size: int) -> tuple[int, int]:
+def _most_steps(job: Job, fast: Share) -> tuple[int, int]:
     """That a thread has room for, and the registers that the loads of each one take."""
+    size, others, single = job.size, job.axes[1:], job.large and fast.width * job.size == 2
     elements, maps = _THREAD_BYTES // max(size, 2), [axis.map for axis in others]
+    elements *= 2 if single and _density(job) < _VERY_SPARSE else 1
     in_one_slot = fast.map.border and fast.map.loops and fast.width > 1  # of a vector, as a border's later terms are
     unrolled = 2 if in_one_slot else 4 if fast.trip else fast.unrolled
     interior_terms = unrolled * math.prod(map.terms for map in maps if not map.border)
@@ -179,7 +189,8 @@ def _most_steps(fast: Share, others: list[Axis], size: int) -> tuple[int, int]:
     dear = size <= 2 and fast.load_width < 8 and any(map.cost >= _DEAR_MAP for map in (fast.map, *maps))
     words = ceil_div(fast.load_width * min(size, 4), 4) or fast.width
     loads = (words + fast.unrolled - 1 if in_one_slot else words * fast.unrolled) * _terms(others)
-    limits = elements // fast.width, _LOAD_REGISTERS * (1 + dear) // registers, _UNROLLED_LOADS // loads
+    room = _LOAD_REGISTERS if not dear else _SINGLE_REGISTERS if single else 2 * _LOAD_REGISTERS
+    limits = elements // fast.width, room // registers, _UNROLLED_LOADS // loads
     return 1 << (max(min(limits), 1).bit_length() - 1), registers
 
 
@@ -213,6 +224,7 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "long sums": long_sums.looping_tile,
     "lockstep": lockstep.lockstep_tile,
     "patches": patches.patch_tile,
+    "bands": bands.band_tile,
     "sliding": sliding.sliding_tile,
     "stream": streams.stream_tile,
     "stepping stream": streams.stepping_tile,

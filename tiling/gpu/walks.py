@@ -90,6 +90,14 @@ def cheapest_walk(
     return walk
 
 
+def planes_walk(axes: list[Axis], boxes: list[Box], most: int) -> list[Share]:
+    """Steps along one plain axis alone, of any number up to `most`."""
+    plain = [axis for axis in axes if axis.map is COPY]
+    walk = cheapest_walk(plain, boxes, next_power_of_2(most), 1, LINE_BYTES, periods=False)
+    longest = max(walk, key=lambda share: share.steps, default=None)
+    return [Share(axis, min(longest.steps, most) if longest and axis is longest.axis else 1) for axis in axes]
+
+
 def _unbeaten(axes: list[Axis], most: int, row_bytes: int) -> Axis | None:
     """The usual case, which needs no search: planes that the steps divide, beyond long runs that share no sectors."""
     for axis in () if any(axis.operand_stride == 1 for axis in axes) else axes:

@@ -117,13 +117,14 @@ def gather(operand: tl.tensor, source: tl.tuple, axes: tl.tuple, tile: tl.tuple,
         else:
             values = narrow(add_terms(source, None, axes, tile, 0), DTYPE)
     else:
-        borders = touched_borders(axes, tile, starts) if tile.BORDERS else 0
+        borders = touched_borders(axes, tile, starts, source[3]) if tile.BORDERS else 0
         if tile.LONE_BORDER and borders > 1:
             values = narrow(add_terms(source, borders, axes, tile, 0), DTYPE)
         elif tile.BORDERS == 0 or borders == 0:  # on its own, the interior's sum of two terms is one 16-bit addition
             values = narrow(add_terms(source, tl.constexpr(0), axes, tile, 0), DTYPE)
         else:
-            values = narrow(add_terms(source, tl.cast(1, tl.int32) if tile.LONE_BORDER else borders, axes, tile, 0), DTYPE)
+            known = tl.cast(1, tl.int32) if tile.LONE_BORDER else borders
+            values = narrow(add_terms(source, known, axes, tile, 0), DTYPE)
     return transpose(values) if tile.TRANSPOSED else values
 
 
@@ -144,11 +145,14 @@ def locate(operand: tl.tensor, axis: tl.tuple, index: tl.tensor, TRANSPOSING: tl
 
 
 @device_function
-def touched_borders(axes: tl.tuple, tile: tl.tuple, starts: tl.tuple) -> tl.tensor:
-    """The bits of the axes on which some element of this tile lies in the border."""
+def touched_borders(axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, firsts: tl.tuple) -> tl.tensor:
+    """The bits of the axes on which some element of this tile lies in the border, or else has a second term."""
     bits = tl.full(starts[0].shape, 0, tl.int32)
     for a in tl.static_range(tile.AXES):
-        if axes[a].BORDER_BIT:
+        if axes[a].BORDER_BIT and not axes[a].HAS_BORDER:
+            has = axes[a].FUNCTIONS.term(axes[a].map, firsts[a][1], 1)[1]
+            bits |= tl.reshape(tl.where(has, axes[a].BORDER_BIT, 0), bits.shape)
+        elif axes[a].BORDER_BIT:
             start, stop, edges = starts[a], starts[a] + axes[a].STEPS, axes[a].border
             touches = ((start < edges[1]) & (stop > edges[0])) | ((start < edges[3]) & (stop > edges[2]))
             bits |= tl.where(touches, axes[a].BORDER_BIT, 0)

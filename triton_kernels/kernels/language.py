@@ -12,6 +12,8 @@ INTERPRETED = tl.constexpr(bool(triton.knobs.runtime.interpret))
 # A warp's lanes run along a provably contiguous dimension, and then along the first of the others in Triton 3.6,
 # but the last from 3.7 on. Tiles are written for the former, and mirrored for the latter.
 MIRRORED = tl.constexpr(not triton.__version__.startswith("3.6."))
+# 3.6 would lay out the lanes of a loop anew, and badly, if all its loads were `load_or_anything`.
+LOOPS_NEED_A_LOAD = tl.constexpr(not MIRRORED)
 
 
 def device_function(function: Callable[..., Any]) -> Any:
@@ -66,10 +68,7 @@ def halves(pair: tl.tensor, DTYPE: tl.constexpr) -> tl.tuple:
 
 @device_function
 def load_or_anything(pointer: tl.tensor, mask: tl.tensor, MODIFIER: tl.constexpr) -> tl.tensor:
-    """A 16-bit load that leaves a masked-off value undefined. Triton's own spends an instruction on clearing it.
-
-    It takes the lanes of the store that it feeds. Through a loop, Triton 3.6 would lay them out anew, and badly.
-    """
+    """A 16-bit load that leaves a masked-off value undefined. Triton's own spends an instruction on clearing it."""
     if not INTERPRETED and is_cuda():
         CODE: tl.constexpr = "@$2 ld.global" + MODIFIER + ".b16 { $0 }, [ $1 + 0 ];"
         bits = tl.inline_asm_elementwise(CODE, "=h,l,b", [pointer.to(tl.int64), mask], tl.uint16, True, 1)

@@ -7,7 +7,16 @@ GUARDED tile it is undefined, and its addition is masked.
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import columns, device_function, elements, load_or_anything, weigh, widen, zeros
+from triton_kernels.kernels.language import (
+    LOOPS_NEED_A_LOAD,
+    columns,
+    device_function,
+    elements,
+    load_or_anything,
+    weigh,
+    widen,
+    zeros,
+)
 from triton_kernels.kernels.runs import add_run
 from triton_kernels.kernels.tile import FAST_VECTOR, advance, spread, step_numbers, swap_with_last
 
@@ -18,12 +27,12 @@ def add_terms(source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple,
 
     `source` is a pointer to term 0 of each of them, its mask, the step offsets still to be added to it, and what each
     axis's `first_term` found. `edge` has the bits of the borders that the tile touches; or with runs, it is the `end`
-    of `add_run`.
+    of `add_run`. If it is None, even a GUARDED tile loads as usual.
     """
     A: tl.constexpr = tile.SUM_ORDER[D]
     pointer, mask, walk, firsts = source
     if A < 0:
-        total = load(advance(pointer, walk), mask, tile, isinstance(edge, tl.tensor))
+        total = load(advance(pointer, walk), mask, edge, tile)
     elif tile.RUNS and tile.SUM_ORDER[D + 1] < 0:
         total = add_run(advance(pointer, walk), mask, firsts[A][1][0], edge, tile.run)
     elif axes[A].ADDS_ITSELF:
@@ -40,7 +49,7 @@ def add_terms(source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple,
         total = add_in_a_loop(total, (pointer, mask, (), firsts), edge, axes, tile, D)
     else:
         present, found = firsts[A]
-        if axes[A].HAS_BORDER and tile.SUM_ORDER[D + 1] < 0 and axes[A].WIDTH == 1:
+        if axes[A].HAS_BORDER and tile.SUM_ORDER[D + 1] < 0 and axes[A].WIDTH <= 2:
             pointer, walk = advance(pointer, walk), ()  # then each later term's address is one instruction away
         total = add_terms((pointer, mask & present, walk, firsts), edge, axes, tile, D + 1)
         if tile.GUARDED:
@@ -88,7 +97,11 @@ def add_trip(
     pointer += in_one_slot(lead[0], lead[1], axes[A]) if axes[A].SHARED_SLOTS[0] != axes[A].SHARED_SLOTS[1] else lead[0]
     for number in tl.static_range(axes[A].TERMS if axes[A].LOOP else axes[A].TERMS - 1):
         term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], at + number)
-        total = add_term(total, (term[0] - lead[0],) + term[1:], (pointer, mask, walk, firsts), edge, axes, tile, D)
+        term = (term[0] - lead[0],) + term[1:]
+        if LOOPS_NEED_A_LOAD and tile.GUARDED and number == 0 and not axes[A].HAS_BORDER:
+            total = add_term(total, term, (pointer, mask, walk, firsts), None, axes, tile, D)
+        else:
+            total = add_term(total, term, (pointer, mask, walk, firsts), edge, axes, tile, D)
     return total
 
 
@@ -151,11 +164,11 @@ def in_one_slot(distance: tl.tensor, present: tl.tensor, axis: tl.tuple) -> tl.t
 
 
 @device_function
-def load(pointer: tl.tensor, mask: tl.tensor, tile: tl.tuple, AT_BORDER: tl.constexpr) -> tl.tensor:
+def load(pointer: tl.tensor, mask: tl.tensor, edge: tl.tensor, tile: tl.tuple) -> tl.tensor:
     """The modifier is the default. Spelt out in one branch, it keeps the compiler from lifting the loads that both have
     above the branch, where they would be a round trip of their own."""
-    MODIFIER: tl.constexpr = ".ca" if AT_BORDER else ""
-    if tile.GUARDED and mask.numel > 1:
+    MODIFIER: tl.constexpr = ".ca" if isinstance(edge, tl.tensor) else ""
+    if tile.GUARDED and mask.numel > 1 and edge is not None:
         values = load_or_anything(pointer, mask, MODIFIER)
     else:
         values = tl.load(pointer, mask, other=0, cache_modifier=MODIFIER)

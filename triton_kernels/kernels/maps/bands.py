@@ -17,8 +17,8 @@ from triton_kernels.kernels.language import (
 )
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.maps.weighted import first_output, weight_of, weights_of
-from triton_kernels.kernels.runs import shifted_down
 from triton_kernels.kernels.tile import FAST_VECTOR, spread
+from triton_kernels.kernels.words import last_vector, load_words
 
 
 @device_function
@@ -107,21 +107,6 @@ def first_uneven(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl
 
 
 @device_function
-def last_vector(map: tl.tuple, operand: tl.tensor) -> tl.tuple:
-    """The address of the elements that fill no whole vector, and the words that would be loaded there."""
-    EACH: tl.constexpr = 2 if map.PAIRS else 1
-    rest, word = map.end % map.LOAD_WIDTH, spread(map.LOAD_WIDTH // EACH, FAST_VECTOR, False)
-    start = operand + (map.end - rest)
-    words = tl.full(word.shape, 0, tl.uint32 if map.PAIRS else operand.dtype.element_ty)
-    for slot in tl.static_range(map.LOAD_WIDTH - 1):
-        value = tl.load(start + slot, slot < rest, other=0)
-        if map.PAIRS:
-            value = words | value.to(tl.uint16, bitcast=True).to(tl.uint32) << slot % 2 * 16
-        words = tl.where(word == slot // EACH, value, words)
-    return start.to(tl.int64), words
-
-
-@device_function
 def add_uneven(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
     DTYPE: tl.constexpr = pointer.dtype.element_ty
     words = load_words(map, pointer, mask, found[2])
@@ -135,34 +120,6 @@ def add_uneven(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tens
         else:
             total = weigh_if_any(total, found[0][k], words[k])
     return tl.where(mask, total, 0.0) if map.RAGGED else total
-
-
-@device_function
-def load_words(map: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tuple) -> tl.tuple:
-    """The slots from `pointer` on, singly or in pairs. No vector is loaded that holds none of them."""
-    BYTES: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth // 8
-    EACH: tl.constexpr = 2 if map.PAIRS else 1
-    WORDS: tl.constexpr = map.LOAD_WIDTH // EACH
-    SKEW: tl.constexpr = map.SKEW
-    address = pointer.to(tl.int64)
-    base = address & -(map.LOAD_WIDTH * BYTES) if SKEW else address
-    base = base.to(tl.pointer_type(tl.uint32 if map.PAIRS else pointer.dtype.element_ty))
-    base = tl.multiple_of(base, (1, 1, 1, 1, map.LOAD_WIDTH * BYTES))
-    skew, loaded, words = address.to(tl.uint32) & (SKEW * BYTES), (), ()  # in bytes
-    for start in tl.static_range(0, map.SLOTS + SKEW, map.LOAD_WIDTH):
-        needed, other = mask if start < map.SLOTS else mask & (skew > (start - map.SLOTS) * BYTES), 0
-        if map.RAGGED and start + map.LOAD_WIDTH >= map.SLOTS:  # an earlier vector ends before the last slot
-            needed, other = needed & (address < last[0] - start * BYTES), last[1]
-        loaded = loaded + (tl.load(base + (start // EACH + spread(WORDS, FAST_VECTOR, False)), needed, other=other),)
-    for vector in tl.static_range(len(loaded)):
-        words = words + columns(loaded[vector], WORDS)
-    words = shifted_down(words, skew, SKEW * BYTES)
-    if SKEW & 1 and map.PAIRS:
-        moved, bits = (), ((skew & 2) * 8).to(tl.uint64)
-        for k in tl.static_range(len(words) - 1):
-            moved = moved + (((words[k + 1].to(tl.uint64) << 32 | words[k].to(tl.uint64)) >> bits).to(tl.uint32),)
-        words = moved
-    return words
 
 
 @device_function

@@ -4,8 +4,8 @@ import triton.language as tl
 
 from triton_kernels.kernels.language import device_function, elements, halves, narrow, zeros
 from triton_kernels.kernels.maps import MapFunctions
-from triton_kernels.kernels.maps.bands import last_vector, load_words
 from triton_kernels.kernels.tile import advance
+from triton_kernels.kernels.words import last_vector, load_words
 
 
 @device_function
