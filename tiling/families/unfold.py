@@ -115,8 +115,8 @@ class UnfoldGradMap(Map):
                 lines = lines_touched(WARP / lanes, min(lanes, self.size) * load.bytes, between)
             else:
                 within_lines = lanes > 1 and LINE_BYTES % (self.window_stride * load.bytes or 1) == 0
-                piece *= 0 if within_lines else self._terms_with(1) / terms  # some lanes have no term
-                lines = min(lines_touched(WARP / together, piece, apart), lines_touched(WARP, 0, load.beside or apart))
+                used = 0 if within_lines else piece * self._terms_with(1) / terms  # some lanes have no term
+                lines = min(lines_touched(WARP / together, used, apart), lines_touched(WARP, 0, load.beside or apart))
             return strain(
                 terms * load.cost + load.setup * (lanes > 1), terms * lines, (self.size / self.step + 1) * load.bytes
             )

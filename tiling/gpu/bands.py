@@ -73,10 +73,20 @@ class PlainBandMap(Map):
 
     def parameters(self, usage: Usage) -> BandParameters:
         whole, width = self.whole, self.load_width
-        loads = self.terms * self.channels, width, self.skew > 0 and self.end % width > 0, self.skew, True
-        sums = self.channels, next_power_of_2(self.channels), self.start > 1 or not whole.spacing
-        fields = Functions(whole.functions), whole.parameters(usage), self.indices - self.terms, self.end
-        return BandParameters(*fields, *loads, *sums)
+        return BandParameters(
+            FUNCTIONS=Functions(whole.functions),
+            whole=whole.parameters(usage),
+            last=self.indices - self.terms,
+            end=self.end,
+            SLOTS=self.terms * self.channels,
+            LOAD_WIDTH=width,
+            RAGGED=self.skew > 0 and self.end % width > 0,
+            SKEW=self.skew,
+            PAIRS=True,
+            CHANNELS=self.channels,
+            WIDTH=next_power_of_2(self.channels),
+            MASKED=self.start > 1 or not whole.spacing,
+        )
 
 
 def find(job: Job) -> PlainBandMap | None:

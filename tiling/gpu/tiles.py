@@ -148,7 +148,7 @@ def _walking_tile(job: Job) -> Tile:
     cube = fitted and len(job.summed) > 2
     may_spill = registers * steps <= _LOAD_REGISTERS and not (narrow_borders or slab or cube)
     scale = _pixels_scale(job, fast) if narrow else 1
-    guarded = size == 2 and not fast.vectors and _has_many_absent_terms(job, shares)
+    guarded = size == 2 and fast.load_width <= 1 and _has_many_absent_terms(job, shares)
     return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, guarded=guarded)
 
 

@@ -12,8 +12,8 @@ INTERPRETED = tl.constexpr(bool(triton.knobs.runtime.interpret))
 # A warp's lanes run along a provably contiguous dimension, and then along the first of the others in Triton 3.6,
 # but the last from 3.7 on. Tiles are written for the former, and mirrored for the latter.
 MIRRORED = tl.constexpr(not triton.__version__.startswith("3.6."))
-# 3.6 would lay out the lanes of a loop anew, and badly, if all its loads were `load_or_anything`.
-LOOPS_NEED_A_LOAD = tl.constexpr(not MIRRORED)
+# 3.6 would lay out the lanes of a loop or a branch anew, and badly, if all its loads were `load_or_anything`.
+LANES_NEED_A_LOAD = tl.constexpr(not MIRRORED)
 
 
 def device_function(function: Callable[..., Any]) -> Any:

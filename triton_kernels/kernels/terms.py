@@ -8,7 +8,7 @@ GUARDED tile it is undefined, and its addition is masked.
 import triton.language as tl
 
 from triton_kernels.kernels.language import (
-    LOOPS_NEED_A_LOAD,
+    LANES_NEED_A_LOAD,
     columns,
     device_function,
     elements,
@@ -22,17 +22,19 @@ from triton_kernels.kernels.tile import FAST_VECTOR, advance, spread, step_numbe
 
 
 @device_function
-def add_terms(source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple, D: tl.constexpr) -> tl.tensor:
+def add_terms(
+    source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple, D: tl.constexpr, LEADS: tl.constexpr = True
+) -> tl.tensor:
     """The sum over the axes from depth `D` of `tile.SUM_ORDER` inwards.
 
     `source` is a pointer to term 0 of each of them, its mask, the step offsets still to be added to it, and what each
     axis's `first_term` found. `edge` has the bits of the borders that the tile touches; or with runs, it is the `end`
-    of `add_run`. If it is None, even a GUARDED tile loads as usual.
+    of `add_run`. With LEADS, its first load is the first of a branch or a trip.
     """
     A: tl.constexpr = tile.SUM_ORDER[D]
     pointer, mask, walk, firsts = source
     if A < 0:
-        total = load(advance(pointer, walk), mask, edge, tile)
+        total = load(advance(pointer, walk), mask, tile, isinstance(edge, tl.tensor), LEADS)
     elif tile.RUNS and tile.SUM_ORDER[D + 1] < 0:
         total = add_run(advance(pointer, walk), mask, firsts[A][1][0], edge, tile.run)
     elif axes[A].ADDS_ITSELF:
@@ -51,7 +53,7 @@ def add_terms(source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple,
         present, found = firsts[A]
         if axes[A].HAS_BORDER and tile.SUM_ORDER[D + 1] < 0 and axes[A].WIDTH <= 2:
             pointer, walk = advance(pointer, walk), ()  # then each later term's address is one instruction away
-        total = add_terms((pointer, mask & present, walk, firsts), edge, axes, tile, D + 1)
+        total = add_terms((pointer, mask & present, walk, firsts), edge, axes, tile, D + 1, LEADS)
         if tile.GUARDED:
             total = tl.where(present, total, 0.0)
         if axes[A].WEIGHTED:
@@ -64,7 +66,7 @@ def add_terms(source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple,
             else:
                 for number in tl.static_range(1, axes[A].TERMS):
                     term = axes[A].FUNCTIONS.term(axes[A].map, found, number)
-                    total = add_term(total, term, source, edge, axes, tile, D)
+                    total = add_term(total, term, source, edge, axes, tile, D, False)
     return total
 
 
@@ -79,7 +81,7 @@ def add_in_a_loop(
         if axes[A].SIDE_BY_SIDE:
             numbers = done + spread(axes[A].TERMS, axes[A].TERM_DIM, False)
             term = axes[A].FUNCTIONS.term(axes[A].map, source[3][A][1], numbers)
-            total = add_term(total, term, source, edge, axes, tile, D)
+            total = add_term(total, term, source, edge, axes, tile, D, True)
         else:
             total = add_trip(total, done, source, edge, axes, tile, D)
         done += axes[A].TERMS
@@ -95,19 +97,24 @@ def add_trip(
     pointer, mask, walk, firsts = source
     lead = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], at)
     pointer += in_one_slot(lead[0], lead[1], axes[A]) if axes[A].SHARED_SLOTS[0] != axes[A].SHARED_SLOTS[1] else lead[0]
+    source = pointer, mask, walk, firsts
     for number in tl.static_range(axes[A].TERMS if axes[A].LOOP else axes[A].TERMS - 1):
         term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], at + number)
         term = (term[0] - lead[0],) + term[1:]
-        if LOOPS_NEED_A_LOAD and tile.GUARDED and number == 0 and not axes[A].HAS_BORDER:
-            total = add_term(total, term, (pointer, mask, walk, firsts), None, axes, tile, D)
-        else:
-            total = add_term(total, term, (pointer, mask, walk, firsts), edge, axes, tile, D)
+        total = add_term(total, term, source, edge, axes, tile, D, number == 0 and not axes[A].HAS_BORDER)
     return total
 
 
 @device_function
 def add_term(
-    total: tl.tensor, term: tl.tuple, source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple, D: tl.constexpr
+    total: tl.tensor,
+    term: tl.tuple,
+    source: tl.tuple,
+    edge: tl.tensor,
+    axes: tl.tuple,
+    tile: tl.tuple,
+    D: tl.constexpr,
+    LEADS: tl.constexpr,
 ) -> tl.tensor:
     """Adds one term of an axis, which is itself the sum over the axes inside it."""
     A: tl.constexpr = tile.SUM_ORDER[D]
@@ -124,7 +131,7 @@ def add_term(
             present = (has[HOST] | has[GUEST] != 0) & (slot == HOST)
         else:
             present &= adds
-    value = add_terms((pointer + distance, mask & present, walk, firsts), edge, axes, tile, D + 1)
+    value = add_terms((pointer + distance, mask & present, walk, firsts), edge, axes, tile, D + 1, LEADS)
     if HOST != GUEST:
         value = columns(value, axes[A].WIDTH)[HOST]
     if axes[A].SIDE_BY_SIDE:
@@ -164,11 +171,11 @@ def in_one_slot(distance: tl.tensor, present: tl.tensor, axis: tl.tuple) -> tl.t
 
 
 @device_function
-def load(pointer: tl.tensor, mask: tl.tensor, edge: tl.tensor, tile: tl.tuple) -> tl.tensor:
+def load(pointer: tl.tensor, mask: tl.tensor, tile: tl.tuple, BORDER: tl.constexpr, LEADS: tl.constexpr) -> tl.tensor:
     """The modifier is the default. Spelt out in one branch, it keeps the compiler from lifting the loads that both have
     above the branch, where they would be a round trip of their own."""
-    MODIFIER: tl.constexpr = ".ca" if isinstance(edge, tl.tensor) else ""
-    if tile.GUARDED and mask.numel > 1 and edge is not None:
+    MODIFIER: tl.constexpr = ".ca" if BORDER else ""
+    if tile.GUARDED and mask.numel > 1 and not (LEADS and LANES_NEED_A_LOAD):
         values = load_or_anything(pointer, mask, MODIFIER)
     else:
         values = tl.load(pointer, mask, other=0, cache_modifier=MODIFIER)
