@@ -19,7 +19,7 @@ from tests.support import (
 from tests.test_maps import every_kind_of_map
 from tests.variants import VARIANTS
 from tilebridge.cases.case import Case
-from tiling.families.band_maps import UnevenBandMap
+from tiling.families.band_maps import RelayedBandMap
 from tiling.families.nearest_maps import NearestGradMap
 from tiling.families.pad_maps import MODES, PadGradMap
 from tiling.families.window_maps import WindowsMap
@@ -86,7 +86,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
         (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN COLUMNS STORED"),
         ([launch.tile for launch in launches], "SUMS GUARDED MASKED TRANSPOSED BORDERS LONE_BORDER ROW RUNS STREAMS"),
         (streams, "UNEVEN SIDE_BY_SIDE"),
-        ([axis.map for axis in axes if axis.FUNCTIONS.name == UnevenBandMap.functions], "SKEW SKIPS RAGGED"),
+        ([axis.map for axis in axes if axis.FUNCTIONS.name == RelayedBandMap.functions], "SKEW PAIRS RAGGED"),
         ([stream.map for stream in streams if stream.FUNCTIONS.name == WindowsMap.functions], "SKEW RAGGED PAIRS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PlainBandMap.functions], "SKEW RAGGED MASKED"),
         ([launch.tile.run for launch in launches if launch.tile.RUNS], "SKEW SURE LOOP RAGGED PAIRS"),
@@ -98,6 +98,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
             assert {bool(getattr(record, switch)) for record in records} == {False, True}, switch
     assert {axis.STEP_DIM for axis in axes if axis.STEPS > 1} == {0, 2, 3}
     assert any(axis.STEPS < axis.STEP_SLOTS for axis in axes)
+    assert {(axis.RELAYS, axis.STEPS > 1) for axis in axes} >= {(1, False), (1, True), (3, False)}
     assert {launch.warps for launch in launches} >= {4, 16}
     assert {type(axis.apart_bits) for axis in axes} == {int, Constant}
     assert min(max(getattr(launch.tile, name) for launch in launches) for name in ("REPEAT", "GROUP")) > 1

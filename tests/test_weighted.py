@@ -85,6 +85,30 @@ def test_a_regular_band_adds_an_infinity_only_where_it_has_a_weight(inputs, outp
     assert_same(result, run(case, operand, "plain"))
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "dtype", "keywords"),
+    [
+        (34, 100, "float32", {"align_corners": True}),
+        (6, 41, "bfloat16", {"align_corners": True}),
+        (6, 54, "float16", {}),
+        (9, 38, "float16", {"scales": (None, 5.0)}),
+        (5, 40, "float32", {"scales": (None, 7.0)}),
+    ],
+    ids=["two relays", "skewed", "aligned", "cut short", "a long last segment"],
+)
+def test_a_relay_hands_an_infinity_on_only_where_it_has_a_weight(inputs, outputs, dtype, keywords, mode):
+    """Some outputs lie on an input. Each image has an infinity in its own place."""
+    sizes = {"input_shape": (outputs, 1, 2, inputs), "output_size": (3, outputs)}
+    case = Case.of("resize_grad", dtype=dtype, mode=mode, **sizes, **keywords)
+    operand = operand_of(case)
+    operand[:, 0, 0].diagonal().fill_(float("inf"))
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, "stream")
+    assert launches[0].tile.RELAYS
+    assert_same(result, run(case, operand, "plain"))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_doubling_from_corner_to_corner_keeps_the_taps_of_plain_doubling(dtype):
     """For every length that claims so: those taps and no others have a weight."""

@@ -51,6 +51,7 @@ def test_cliff(workload):
 
 
 NEIGHBOURS = "linear_x2_one_image_cl/float16", "linear_x4_cl21_grad/bfloat16", "linear_x1.5_grad/bfloat16"
+NEIGHBOURS += "linear_x8_aligned_grad/float16", "linear_3d_cl_grad/bfloat16"
 
 
 @each(
@@ -68,10 +69,10 @@ def test_lanes_run_along_the_channels_of_a_block(workload):
 
 
 TUNED = "flux_vae_1024", "camels_2d", "patchtst_traffic", "aspp_pool_grad", "moving_avg_25", "volume_15"
-TUNED += "window32_1/bfloat16", "x5_rgb_grad/bfloat16"
+TUNED += "window32_1/bfloat16", "x5_rgb_grad/bfloat16", "atrous_decoder_grad"
 
 
-@each([w for w in (*LARGE, *workloads.group("cliff"), *workloads.sweep(("bfloat16",))) if w.name in TUNED])
+@each([w for w in (*LARGE, *workloads.cliffs(), *workloads.weighted(), *workloads.sweep()) if w.name in TUNED])
 def test_lanes_run_along_memory_in_each_tuned_variant(workload):
     """Short enough to repeat on every version of Triton, which differ in where they lay lanes."""
     assert emulated(traffic.measure, workload)["faults"] == []

@@ -2,21 +2,24 @@
 
 import functools
 import math
+from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu.maps import Alignment, Band, Map, Usage, Vectors
+from tiling.gpu.parameters import RELAY
+from tiling.gpu.strain import WARP, WEIGHTS_ALLOW, lines_touched, strain
 
 if TYPE_CHECKING:
     from tiling.families.weighted_maps import WeightedGradMap, WeightedMap
 
-_MOST_SLOTS = 72  # each of which holds a weight in a register
+_WEIGHT_REGISTERS = 80
 _MOST_TERMS = 96  # of a band of whole pixels
-_MOST_LOADS = 4  # each touches all the cache lines of the warp's outputs
-_MOST_PIECES = 7  # the same, for the band of a ratio, which needs no masks
+_MOST_PIECES = 7  # each touches all the cache lines of the warp's outputs
+_ROW_COST, _SKEW_COST = 10, 7  # instructions
 _PIECE = 32  # slots in each trip of a long band
-_NEAR_LANES = 8  # bytes; further apart, a warp's loads waste less of their first and last lines
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,29 @@ class BandMap(Map):
     @property
     def density(self) -> float:
         return self.whole.density
+
+
+@dataclass(frozen=True)
+class ShortBandMap(BandMap):
+    """Its weights are found once, and stay in registers."""
+
+    adds_itself = True
+    alignment: Alignment
+    load_width: int
+
+    @property
+    @abstractmethod
+    def band(self) -> Band: ...
+
+    @property
+    @abstractmethod
+    def forecast(self) -> float:
+        """The `strain` of a gradient."""
+
+    def _strain(self, instructions: float, loads: int, indices: float) -> float:
+        """For a row, of which a thread has so many `indices` to itself."""
+        own = indices * self.alignment.element_bytes
+        return strain(instructions + loads, loads * lines_touched(WARP, 0, own), own * WEIGHTS_ALLOW)
 
 
 class Terms(NamedTuple):
@@ -50,15 +76,12 @@ class RegularParameters(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RegularBandMap(BandMap):
+class RegularBandMap(ShortBandMap):
     """By a whole factor or a simple ratio, every thread's `width` results find their terms in the same slots."""
 
     functions = "bands.REGULAR"
-    adds_itself = True
     own: int
     width: int
-    channels: int
-    load_width: int
     gradient: bool
 
     @property
@@ -72,16 +95,27 @@ class RegularBandMap(BandMap):
     @property
     def pieces(self) -> tuple[tuple[int, int], ...]:
         """At either end, the narrowest vector that covers what is left."""
-        start = min(terms.START for terms in self.results) * self.channels
-        stop = max(terms.START + terms.COUNT for terms in self.results) * self.channels
+        start = min(terms.START for terms in self.results) * self.alignment.channels
+        stop = max(terms.START + terms.COUNT for terms in self.results) * self.alignment.channels
         widest = self.load_width
         whole = [(first, widest) for first in range(round_up(start, widest), stop - widest + 1, widest)]
         before, after = (next_power_of_2(left) if left else 0 for left in (-start % widest, stop % widest))
         ends = (round_up(start, widest) - before, before), (stop - stop % widest, after)
         return tuple(piece for piece in (ends[0], *whole, ends[1]) if piece[1])
 
+    @property
+    def band(self) -> Band:
+        return Band(Vectors(self, self.load_width), self.width)
+
+    @property
+    def forecast(self) -> float:
+        pieces = self.pieces
+        widened = sum(width for _, width in pieces) if self.alignment.element_bytes == 2 else 0
+        instructions = _ROW_COST * (self.width + 1) / 2 + widened + self.whole.taps * self.own
+        return self._strain(instructions, len(pieces), self.own)
+
     def parameters(self, usage: Usage) -> RegularParameters:
-        whole, channels = self.whole, self.channels
+        whole, channels = self.whole, self.alignment.channels
         length, width = whole.outputs if self.gradient else whole.inputs, next_power_of_2(self.width * channels)
         sizes = self.own, channels, self.load_width, width, self.gradient
         return RegularParameters(whole.parameters(usage), length * channels, self.pieces, self.results, *sizes)
@@ -145,7 +179,7 @@ class SharedBandMap(BandMap):
         return SharedParameters(whole.parameters(usage), length, *sizes, self.gradient)
 
 
-class UnevenParameters(NamedTuple):
+class RelayedParameters(NamedTuple):
     whole: Any
     last: int  # the latest index at which a band may start
     end: int  # with RAGGED, the operand's elements
@@ -153,34 +187,53 @@ class UnevenParameters(NamedTuple):
     LOAD_WIDTH: int
     RAGGED: bool  # whether its last elements fill no whole vector
     SKEW: int  # the most slots by which a band starts later than a vector
-    PAIRS: bool
-    SKIPS: bool
+    PAIRS: bool  # whether its 16-bit slots are shifted and masked in pairs
+    TESTED: int  # so many leading slots may have a weight of zero for an input
 
 
 @dataclass(frozen=True)
-class UnevenBandMap(BandMap):
-    """A gradient with one result for each thread, and a weight for each slot.
+class RelayedBandMap(ShortBandMap):
+    """A gradient by any factor. A thread loads one segment, adds it to the sum of each tap, and hands those on.
 
     With a `skew`, the vectors that are loaded are wider than rows are aligned, and are shifted down to the band.
     """
 
-    functions = "bands.UNEVEN"
-    adds_itself = True
+    functions = "bands.RELAYED"
     whole: "WeightedGradMap"
     slots: int
-    load_width: int
     skew: int
-    pairs: bool  # whether its 16-bit slots are shifted and masked in pairs
-    end: int
 
     @property
     def terms(self) -> int:
         return self.slots
 
-    def parameters(self, usage: Usage) -> UnevenParameters:
-        flags = self.skew > 0 and self.end % self.load_width > 0, self.skew, self.pairs, self.whole.starts_on_inputs
-        sizes = self.slots, self.load_width, *flags
-        return UnevenParameters(self.whole.parameters(usage), self.whole.outputs - self.slots, self.end, *sizes)
+    @property
+    def relays(self) -> int:
+        return self.whole.taps - 1
+
+    @property
+    def _pairs(self) -> bool:
+        return self.alignment.element_bytes == 2 and self.load_width > 1
+
+    @property
+    def band(self) -> Band:
+        return Band(Vectors(self, self.load_width - self.skew), 1)
+
+    @property
+    def forecast(self) -> float:
+        slots, whole, widened = self.slots, self.whole, self.alignment.element_bytes == 2
+        instructions = _ROW_COST + slots * (whole.taps + widened + self._pairs / 2)
+        instructions += _SKEW_COST + self.skew.bit_count() * (slots / (1 + self._pairs) + 1) if self.skew else 0
+        useful = whole.outputs / (whole.inputs + self.relays) * (1 - self.relays / RELAY)
+        return self._strain(instructions, ceil_div(slots + self.skew, self.load_width), useful)
+
+    def parameters(self, usage: Usage) -> RelayedParameters:
+        whole, end, width = self.whole, self.alignment.end, self.load_width
+        flags = self.skew > 0 and end % width > 0, self.skew, self._pairs
+        tested = whole.tested_slots(self.slots, width - self.skew)
+        return RelayedParameters(
+            whole.parameters(usage), whole.outputs - self.slots, end, self.slots, width, *flags, tested
+        )
 
 
 class LongParameters(NamedTuple):
@@ -206,7 +259,7 @@ class LongBandMap(BandMap):
         return _PIECE // (2 if self.load_width == 1 else 1) // ceil_div(self.element_bytes, 4)
 
     def parameters(self, usage: Usage) -> LongParameters:
-        trips = ceil_div(self.whole.span(self.load_width), self.terms)
+        trips = ceil_div(self.whole.span(self.load_width, self.whole.taps), self.terms)
         return LongParameters(self.whole.parameters(usage._replace(loop=True)), trips, self.terms, self.load_width)
 
 
@@ -215,38 +268,33 @@ def long_band(whole: "WeightedGradMap", alignment: Alignment) -> Band:
     return Band(Vectors(LongBandMap(whole, width, alignment.element_bytes), width), 1)
 
 
-def regular_band(whole: "WeightedMap", width: int, alignment: Alignment, gradient: bool) -> Band | None:
+def regular_band(whole: "WeightedMap", width: int, alignment: Alignment, gradient: bool) -> RegularBandMap | None:
     results, indices = (whole.inputs, whole.outputs) if gradient else (whole.outputs, whole.inputs)
     own, rest = divmod(width * indices, results)
     vector = math.gcd(alignment.rows, own * alignment.channels)
-    spills = whole.taps * own > min(_MOST_SLOTS, _MOST_TERMS // alignment.channels)
+    spills = own > min(_most_slots(whole), _MOST_TERMS // (whole.taps * alignment.channels))
     if rest or (gradient and (vector == 1 or spills)):
         return None
-    return Band(Vectors(RegularBandMap(whole, own, width, alignment.channels, vector, gradient), vector), width)
+    return RegularBandMap(whole, alignment, vector, own, width, gradient)
 
 
-def band_of_a_ratio(whole: "WeightedGradMap", width: int, alignment: Alignment) -> Band | None:
+def band_of_a_ratio(whole: "WeightedGradMap", width: int, alignment: Alignment) -> RegularBandMap | None:
     """The narrowest that is worth a position. If it needs many loads, each touches too many cache lines."""
     least = min(next_power_of_2(math.ceil(alignment.reach / max(whole.density, 1))), width)
     for bits in range(least.bit_length() - 1, width.bit_length()):
         band = regular_band(whole, 1 << bits, alignment, True)
-        if band and isinstance(map := band.vectors.map, RegularBandMap) and len(map.pieces) <= _MOST_PIECES:
+        if band and len(band.pieces) <= _MOST_PIECES:
             return band
     return None
 
 
-def uneven_band(whole: "WeightedGradMap", alignment: Alignment) -> Band | None:
-    """With the narrowest vectors that make few enough loads. Aligned ones come first, since they need no shifts."""
-    pairs, aligned = alignment.element_bytes == 2, math.gcd(alignment.rows, whole.outputs)
-    widths = [width for width in (1, 2, 4, 8) if pairs < width <= alignment.blocks]
-    if whole.density < 1 or not widths:
-        return None
-    most_loads = _MOST_LOADS + 2 * (whole.density * alignment.element_bytes > _NEAR_LANES)
-    for width in widths:
-        start = min(width, aligned)  # what the band starts at a multiple of
-        slots = whole.span(start) if start > 1 else whole.terms - whole.starts_on_inputs
-        if ceil_div(slots + width - start, width) <= most_loads + (width == start):
-            break
-    if width == 1 or slots > _MOST_SLOTS:
-        return None
-    return Band(Vectors(UnevenBandMap(whole, slots, width, width - start, pairs, alignment.end), start), 1)
+def relayed_bands(whole: "WeightedGradMap", alignment: Alignment) -> Iterator[RelayedBandMap]:
+    """For each width of the loads, and each narrower one that a band may start at a multiple of."""
+    aligned, widths = math.gcd(alignment.rows, whole.outputs), [w for w in (1, 2, 4, 8) if w <= alignment.blocks]
+    for at, start in enumerate(widths):
+        if whole.density >= 1 and start <= aligned and (slots := whole.span(start, 1)) <= _most_slots(whole):
+            yield from (RelayedBandMap(whole, alignment, width, slots, width - start) for width in widths[at:])
+
+
+def _most_slots(whole: "WeightedMap") -> int:
+    return _WEIGHT_REGISTERS // (whole.taps * (1 + whole.double))

@@ -13,7 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiling.arithmetic import ceil_div, f32, round_up
-from tiling.families.band_maps import SharedBandMap, band_of_a_ratio, long_band, regular_band, uneven_band
+from tiling.families.band_maps import (
+    RegularBandMap,
+    SharedBandMap,
+    ShortBandMap,
+    band_of_a_ratio,
+    long_band,
+    regular_band,
+    relayed_bands,
+)
 from tiling.families.nearest_maps import search_window
 from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage
 
@@ -21,7 +29,6 @@ _EXACT_POSITIONS = 2**22  # outputs for which a step that is a power of two roun
 _SELDOM = 0.1  # of the segments may have one output more than the usual number
 _MOST_STREAMED_STEP = 2  # beyond it, most rows that a forward stream loads would be no taps
 _LEAST_STEP = 2.0**-40  # below it, all outputs lie in one segment
-_FAR_LANES = 80  # bytes; further apart, each lane of a load would touch a cache line of its own
 _LONG_TERMS = 32  # more are not loaded singly
 _FEW_OUTPUTS = 2**12
 _EXACT_INPUTS = 2**24
@@ -98,7 +105,8 @@ class WeightedMap(Map):
         return factor if factor > 1 and self.half and self.outputs == factor * self.inputs else 0
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
-        return regular_band(self, width, alignment, False) if self._whole_factor else None
+        regular = regular_band(self, width, alignment, False) if self._whole_factor else None
+        return regular.band if regular else None
 
     def for_steps(self, steps: int) -> Map | None:
         factor = self._whole_factor
@@ -149,24 +157,34 @@ class WeightedGradMap(WeightedMap):
         terms = self.most_outputs(self.taps)
         return min(terms if terms <= 8 else round_up(terms, 2 if terms <= 16 else 4), self.outputs)
 
-    def span(self, width: int) -> int:
-        """A bound on the outputs in those aligned vectors of `width` that hold the terms of one input."""
+    def span(self, width: int, segments: int) -> int:
+        """A bound on the outputs in those aligned vectors of `width` that hold so many neighbouring segments."""
         if self.outputs > _FEW_OUTPUTS:
-            return min(round_up(self.terms + width - 1, width), self.outputs)
+            return min(round_up(self.most_outputs(segments) + width - 1, width), self.outputs)
+        return round_up(int((self._firsts[segments:] - self._firsts[:-segments] // width * width).max()), width)
+
+    def tested_slots(self, slots: int, width: int) -> int:
+        """Of a segment's band, which starts on a vector of `width` or ends with the axis.
+
+        With two taps, only a segment's first output can lie on an input. The last segment has no second tap.
+        """
+        if self.taps > 2 or self.outputs > _EXACT_POSITIONS:
+            return slots
+        latest = min(self.inputs - 2, self._segment(self.outputs - 1))
+        first = bisect.bisect_left(range(self.outputs), latest, key=self._segment)
+        return max(width, first - (self.outputs - slots) + 1)
+
+    @cached_property
+    def _firsts(self) -> np.ndarray:
+        """The first output of each segment whose outputs are terms, and then their end."""
         real: Any = np.float64 if self.double else np.float32
         positions = (np.arange(self.outputs, dtype=real) + real(self.half)) * real(self.step) - real(self.half)
         firsts = positions.searchsorted(np.arange(-self.taps // 2, self.inputs))
-        firsts, stops = firsts[: self.inputs], np.append(firsts, [self.outputs] * self.taps)[self.taps :][: self.inputs]
-        return round_up(int((stops - firsts // width * width).max()), width)
+        return np.append(firsts, [self.outputs] * (self.taps // 2))
 
     @property
     def density(self) -> float:
         return self.outputs / self.inputs
-
-    @property
-    def starts_on_inputs(self) -> bool:
-        """Whether each segment's first output lies exactly on an input, and so is no term of the next one."""
-        return self.taps == 2 and not self.half and self._exact_factor > 0 and self.terms == 2 * self._exact_factor
 
     def segments(self) -> Segments:
         return Segments(self.inputs, *self._outputs_of_a_segment, self.taps, True)
@@ -175,14 +193,15 @@ class WeightedGradMap(WeightedMap):
         return SharedBandMap(self, factor, steps, True) if (factor := self._whole_factor) and self.taps == 2 else None
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
+        regular = self._regular_band(width, alignment)
         if alignment.channels > 1:
-            return self._regular_band(width, alignment)
-        if self.density * alignment.element_bytes > _FAR_LANES:
-            return long_band(self, alignment)
-        band = self._regular_band(width, alignment) or uneven_band(self, alignment)
-        return long_band(self, alignment) if not band and self.terms > _LONG_TERMS else band
+            return regular.band if regular else None
+        bands: list[ShortBandMap] = [*relayed_bands(self, alignment), *filter(None, [regular])]
+        if bands:
+            return min(bands, key=lambda band: band.forecast).band
+        return long_band(self, alignment) if self.terms > _LONG_TERMS else None
 
-    def _regular_band(self, width: int, alignment: Alignment) -> Band | None:
+    def _regular_band(self, width: int, alignment: Alignment) -> RegularBandMap | None:
         if factor := self._whole_factor:
             return regular_band(self, min(width, ceil_div(alignment.reach, factor)), alignment, True)
         return band_of_a_ratio(self, width, alignment) if self._keeps_its_ratio else None

@@ -87,7 +87,7 @@ def plan_launch(
     most = max(tile.positions_of(box)[1] for box in boxes)
     if target.few_programs:
         tile = _enlarged(tile, most)
-    programs = ceil_div(most, tile.positions)
+    programs = ceil_div(most - tile.fast.map.relays, tile.advance)
     if programs > _MAX_PROGRAMS:
         raise RefusedValueError(f"a result of shape {shape} needs more than {_MAX_PROGRAMS} programs")
 

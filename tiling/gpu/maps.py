@@ -124,6 +124,11 @@ class Map(ABC):
         return 1
 
     @property
+    def relays(self) -> int:
+        """See `AxisParameters.RELAYS`. Only for a map that `adds_itself`, on the fastest axis."""
+        return 0
+
+    @property
     def strides(self) -> tuple[int, ...]:
         """The operand strides that it uses besides its axis's own."""
         return ()

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 # The five dimensions of a tile, most of them of size 1. SLOW_VECTOR also serves for steps along a second slow axis.
 FAST_STEPS, POSITIONS, SLOW_STEPS, SLOW_VECTOR, FAST_VECTOR = range(5)
+RELAY = 32  # neighbouring positions that may hand sums on; the first few repeat the last of the relay before
 
 
 @dataclass(slots=True)
@@ -87,6 +88,7 @@ class AxisParameters(NamedTuple):
     LOOP: bool
     WEIGHTED: bool
     ADDS_ITSELF: bool
+    RELAYS: int  # how often a sum is handed to the next position. So many begin each row and relay, and own nothing
     SHARES_TERMS: bool
     SIDE_BY_SIDE: bool  # whether the terms of a trip lie along a dimension of the tile,
     TERM_DIM: int  # and which
@@ -146,6 +148,7 @@ class TileParameters(NamedTuple):
     GROUP: int  # or each group of this many neighbours is added
     RUNS: bool
     STREAMS: bool
+    RELAYS: int  # those of the fastest axis
     BORDERS: int  # how many axes have a border bit
     LONE_BORDER: bool  # whether a tile that touches only the first of those has code of its own, with one round trip
     INDEX_BITS: int

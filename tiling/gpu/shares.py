@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tiling.gpu.axes import Axis
 from tiling.gpu.maps import Segments, Vectors
-from tiling.gpu.parameters import Run
+from tiling.gpu.parameters import RELAY, Run
 from tiling.splits import Box
 
 
@@ -46,7 +46,7 @@ class Share:
         """How many such shares cover the box."""
         start, stop = self.extent(box)
         groups, rest = divmod(stop - start, self.steps * self.apart)
-        return groups * self.apart + min(rest, self.apart)
+        return groups * self.apart + min(rest, self.apart) + self.map.relays
 
 
 class Stream(NamedTuple):
@@ -77,6 +77,11 @@ class Tile:
     @property
     def transposed(self) -> bool:
         return self.variant.startswith("transposed")
+
+    @property
+    def advance(self) -> int:
+        """From one program's first position to the next one's."""
+        return self.positions - self.positions // RELAY * self.fast.map.relays
 
     def positions_of(self, box: Box) -> tuple[int, int]:
         """The first position of a box, and how many it has."""

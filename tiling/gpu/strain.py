@@ -2,6 +2,7 @@
 
 WARP, LINE_BYTES, SECTOR_BYTES = 32, 128, 32
 _ISSUE_LIMIT, L1_LIMIT, _AFFORDED = 4, 6, 9.7  # an H100 affords about as much of either
+WEIGHTS_ALLOW = 1.5  # times those limits
 
 
 def strain(instructions: float, lines: float, useful_bytes: float) -> float:

@@ -27,6 +27,8 @@ _BUSY_BYTES = 2**22 + 2**20  # that all threads together should have under way
 _SHARING_BYTES = 8  # of rows or planes, that share each weight of a long band
 _LOOPING_THREADS, _MOST_APART = 2**15, 8  # with fewer threads, up to so many share the long rows of a result
 _LOOP_REGISTERS = 96  # for the loads of one trip along those rows
+_BAND_REGISTERS = 192  # for the loads of a trip, and a relayed band's weights and masks
+_VOLUME_CHANNELS = 4  # of a thread; with more, parts would be so thin that their common faces weigh
 _SHORT_STREAM = 16  # windows
 _FEW_RESULTS = 2**14
 _LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by its neighbour too
@@ -46,7 +48,10 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
         raise DoesNotFit("its sums have no weights")
     segments = None if summed[0] is axes[0] else summed[0].map.segments()
     along_rows = summed[1:] if segments else summed
-    fast, inner = row_shares.of_a_row(job, along_rows, _most_threads(job) // (_FEWEST_THREADS // 2))
+    widest = _most_threads(job) // (_FEWEST_THREADS // 2)
+    if segments and segments.gradient and len(along_rows) > 1 and along_rows[0].map.for_steps(2):
+        widest = min(widest, _VOLUME_CHANNELS)
+    fast, inner = row_shares.of_a_row(job, along_rows, widest)
     innermost = inner[-1].map if inner else COPY
     looped = innermost.in_pieces or (innermost.loops and innermost.terms > _MOST_TERMS)
     if segments and looped:
@@ -90,7 +95,8 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
 
     within = math.prod(share.steps for share in inner)
     if segments.gradient:
-        rows = max(min(rows, 2 * row_steps.REGISTERS // (registers * steps)), 1)
+        held = within * fast.map.terms * (fast.map.relays + 2) * ceil_div(size, 4) if fast.map.relays else 0
+        rows = max(min(rows, min(2 * row_steps.REGISTERS, _BAND_REGISTERS - held) // (registers * steps)), 1)
     elif within > 1:
         rows = max(min(rows, _STORED_ELEMENTS // (within * fast.width)), 1)
     others = max(job.elements // (axis.length * fast.width * steps * together), 1)

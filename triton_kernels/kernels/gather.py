@@ -45,10 +45,12 @@ from triton_kernels.kernels.terms import add_terms
 from triton_kernels.kernels.tile import (
     FAST_VECTOR,
     POSITIONS,
+    RELAY,
     address,
     advance,
     indices,
     place,
+    positions,
     shares,
     spread,
     step_numbers,
@@ -62,14 +64,13 @@ from triton_kernels.kernels.tile import (
 @triton.jit
 def gather_sum(operand: tl.tensor, result: tl.tensor, table: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> None:
     INDEX: tl.constexpr = tl.int64 if tile.INDEX_BITS == 64 else tl.int32
-    first = tl.program_id(0).to(INDEX) * tile.POSITIONS
+    first = tl.program_id(0).to(INDEX) * (tile.POSITIONS - tile.POSITIONS // RELAY * tile.RELAYS)
     box, begin, count = table, 0, tl.cast(tile.total, INDEX)
     if tile.ROW:
         box = table + (tl.program_id(1) * tile.BOXES + tl.program_id(2)) * tile.ROW
         begin, count = tl.load(box), tl.load(box + 1)
     if tile.ROW == 0 or first < count:
-        position = first + tl.arange(0, tile.POSITIONS)
-        inside = place(position < count, POSITIONS, False)
+        position, inside = positions(first, count, tile)
         # Threads past the end store nothing. They repeat the last position's loads, unless those are MASKED.
         position = position if tile.MASKED else tl.minimum(position, count - 1)
         starts, stops = shares(begin + position, box, axes, tile.AXES)

@@ -15,6 +15,7 @@ POSITIONS = tl.constexpr(parameters.POSITIONS)
 SLOW_STEPS = tl.constexpr(parameters.SLOW_STEPS)
 SLOW_VECTOR = tl.constexpr(parameters.SLOW_VECTOR)
 FAST_VECTOR = tl.constexpr(parameters.FAST_VECTOR)
+RELAY = tl.constexpr(parameters.RELAY)
 
 
 @device_function
@@ -45,6 +46,24 @@ def transpose(values: tl.tensor) -> tl.tensor:
 
 
 @device_function
+def positions(first: tl.tensor, count: tl.tensor, tile: tl.tuple) -> tl.tuple:
+    """Those of a tile, and which of them it owns."""
+    lane = tl.arange(0, tile.POSITIONS)
+    position = first + (lane - lane // RELAY * tile.RELAYS)
+    owned = (position < count) & (lane % RELAY >= tile.RELAYS) if tile.RELAYS else position < count
+    return position, place(owned, POSITIONS, False)
+
+
+@device_function
+def relayed(values: tl.tensor) -> tl.tensor:
+    """For each position, the value of the one before it in its relay. That compiles to one shuffle."""
+    AT: tl.constexpr = 3 - POSITIONS if MIRRORED else POSITIONS
+    relays = tl.reshape(values, values.shape[:AT] + (values.shape[AT] // RELAY, RELAY) + values.shape[AT + 1 :])
+    before = tl.expand_dims((spread(RELAY, POSITIONS, False) - 1) & (RELAY - 1), AT)
+    return tl.reshape(tl.gather(relays, tl.broadcast_to(before, relays.shape), AT + 1), values.shape)
+
+
+@device_function
 def shares(position: tl.tensor, box: tl.tensor, axes: tl.tuple, COUNT: tl.constexpr) -> tl.tuple:
     """For each axis, the vector at which each position's share starts, and the one at which the box stops."""
     starts, stops = (), ()
@@ -55,7 +74,8 @@ def shares(position: tl.tensor, box: tl.tensor, axes: tl.tuple, COUNT: tl.conste
             position = divide(position, magic, shift)
             share -= position * count
         among = share & (apart(axes[a], share) - 1)
-        starts, stops = starts + (start + among + (share - among) * axes[a].STEPS,), stops + (stop,)
+        start += share - axes[a].RELAYS if axes[a].RELAYS else among + (share - among) * axes[a].STEPS
+        starts, stops = starts + (start,), stops + (stop,)
     return starts, stops
 
 
@@ -82,7 +102,12 @@ def steps(axis: tl.tuple, start: tl.tensor, stop: tl.tensor, TRANSPOSING: tl.con
     """Each share's first vector, all its vectors, and those that it owns. All lie in the box, so loads need no mask."""
     first, owned = place(start, POSITIONS, TRANSPOSING), everywhere()
     index = first
-    if axis.STEPS > 1:
+    if axis.RELAYS:  # its steps lie far apart, so that neighbouring positions have neighbours in each
+        owned = first >= 0
+        if axis.STEPS > 1:
+            index = first + step_numbers(axis, TRANSPOSING) * (axis.shares.value - axis.RELAYS)
+            owned &= index < stop
+    elif axis.STEPS > 1:
         step = step_numbers(axis, TRANSPOSING)
         if axis.OVERLAPS:  # the last share starts early, and leaves the steps that it repeats to their owner
             early = tl.maximum(first + axis.STEPS * apart(axis, first) - stop, 0) >> axis.apart_bits

@@ -17,7 +17,7 @@ from triton_kernels.kernels.language import (
 )
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.maps.weighted import first_output, weight_of, weights_of
-from triton_kernels.kernels.tile import FAST_VECTOR, spread
+from triton_kernels.kernels.tile import FAST_VECTOR, relayed, spread
 from triton_kernels.kernels.words import last_vector, load_words
 
 
@@ -90,35 +90,39 @@ def shared_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tupl
 
 
 @device_function
-def first_uneven(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
-    """Finds the weight of each slot; and for pairs, the bits of those that are terms."""
+def first_relayed(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
+    """Finds the weights of each slot, and which slots lie in the segment whose first tap is input `index`."""
     ALIGNED_TO: tl.constexpr = map.LOAD_WIDTH - map.SKEW
-    first = first_output(map.whole, index - map.whole.forward.TAPS // 2)
-    if map.SKIPS:
-        first += (weight_of(map.whole, first, index) == 0).to(first.dtype)
+    segment = index + (map.whole.forward.TAPS // 2 - 1)
+    first, stop = first_output(map.whole, segment), first_output(map.whole, segment + 1)
     vector, weights, masks = (tl.minimum(first, map.last).to(tl.uint32) // ALIGNED_TO).to(index.dtype), (), ()
-    for number in tl.static_range(map.SLOTS):
-        weights = weights + (weight_of(map.whole, vector * ALIGNED_TO + number, index),)
-    if map.PAIRS and map.SLOTS % 2:
-        weights = weights + (0.0 * weights[0],)
-    for pair in tl.static_range(len(weights) // 2 if map.PAIRS else 0):
-        masks = masks + (pair_mask(weights[2 * pair] != 0, weights[2 * pair + 1] != 0, operand.dtype.element_ty),)
+    start, count = (vector * ALIGNED_TO - first).to(tl.uint32), (stop - first).to(tl.uint32)
+    for slot in tl.static_range(map.SLOTS):
+        weights = weights + (weights_of(map.whole, vector * ALIGNED_TO + slot, segment),)
+        if not map.PAIRS:
+            masks = masks + (start + slot < count,)
+        elif slot % 2 == 0:
+            masks = masks + (pair_mask(start + slot < count, start + (slot + 1) < count, operand.dtype.element_ty),)
     return vector * stride, everywhere(), (weights, masks, last_vector(map, operand) if map.RAGGED else ())
 
 
 @device_function
-def add_uneven(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
+def add_relayed(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    """Begins the sum of the segment's last tap, and ends that of its first. Pairs are masked, and other additions."""
     DTYPE: tl.constexpr = pointer.dtype.element_ty
-    words = load_words(map, pointer, mask, found[2])
-    total = tl.full(words[0].shape, 0, found[0][0].dtype)
-    for k in tl.static_range(len(found[1]) if map.PAIRS else map.SLOTS):
-        if map.PAIRS:
-            low, high = masked_halves(words[k], found[1][k], DTYPE)
-            total = weigh(total, found[0][2 * k], low)
-            if 2 * k + 1 < map.SLOTS:
-                total = weigh(total, found[0][2 * k + 1], high)
-        else:
-            total = weigh_if_any(total, found[0][k], words[k])
+    TAPS: tl.constexpr = map.whole.forward.TAPS
+    words, slots = load_words(map, pointer, mask, found[2]), ()
+    for k in tl.static_range(len(found[1])):
+        slots = slots + (masked_halves(words[k], found[1][k], DTYPE) if map.PAIRS else (widen(words[k]),))
+    total = tl.full(slots[0].shape, 0, slots[0].dtype)
+    for tap in tl.static_range(TAPS - 1, -1, -1):
+        for k in tl.static_range(map.SLOTS):
+            weight, adds = found[0][k][tap], everywhere() if map.PAIRS else found[1][k]
+            if k < map.TESTED and (tap > 0 or TAPS > 2):
+                adds &= weight != 0
+            total = tl.where(adds, weigh(total, weight, slots[k]), total)
+        if tap > 0:
+            total = relayed(total)
     return tl.where(mask, total, 0.0) if map.RAGGED else total
 
 
@@ -146,5 +150,5 @@ def add_long(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor
 
 REGULAR = MapFunctions(first_regular, total=add_regular)
 SHARED = MapFunctions(first_shared, shared_slot)
-UNEVEN = MapFunctions(first_uneven, total=add_uneven)
+RELAYED = MapFunctions(first_relayed, total=add_relayed)
 LONG = MapFunctions(first_long, total=add_long)
