@@ -55,6 +55,17 @@ def widen(values: tl.tensor) -> tl.tensor:
 
 
 @device_function
+def widen_vectors(values: tl.tensor) -> tl.tensor:
+    """`widen`, for what was loaded as vectors. LLVM would spend two instructions on the upper bfloat16 of each word."""
+    if not INTERPRETED and is_cuda() and values.dtype == tl.bfloat16 and values.shape[4] > 1:
+        CODE: tl.constexpr = "shl.b32 $0, $2, 16; and.b32 $1, $2, -65536;"
+        wide = tl.inline_asm_elementwise(CODE, "=&r,=r,r", [values], tl.float32, True, 2)
+    else:
+        wide = widen(values)
+    return wide
+
+
+@device_function
 def halves(pair: tl.tensor, DTYPE: tl.constexpr) -> tl.tuple:
     """The two 16-bit floats in each word, widened. Unless it is told how, LLVM first regroups them among the words."""
     if tl.bfloat16 == DTYPE:

@@ -15,6 +15,7 @@ from triton_kernels.kernels.language import (
     load_or_anything,
     weigh,
     widen,
+    widen_vectors,
     zeros,
 )
 from triton_kernels.kernels.runs import add_run
@@ -35,6 +36,9 @@ def add_terms(
     pointer, mask, walk, firsts = source
     if A < 0:
         total = load(advance(pointer, walk), mask, tile, isinstance(edge, tl.tensor), LEADS)
+        if tile.SUMS:  # widened plainly, an unweighted sum of two terms is one 16-bit addition
+            total = widen_vectors(total) if tile.STREAMS and axes[0].LOAD_WIDTH > 1 else widen(total)
+        total = repeat(add_groups(total, tile.GROUP), tile.REPEAT)
     elif tile.RUNS and tile.SUM_ORDER[D + 1] < 0:
         total = add_run(advance(pointer, walk), mask, firsts[A][1][0], edge, tile.run)
     elif axes[A].ADDS_ITSELF:
@@ -179,7 +183,7 @@ def load(pointer: tl.tensor, mask: tl.tensor, tile: tl.tuple, BORDER: tl.constex
         values = load_or_anything(pointer, mask, MODIFIER)
     else:
         values = tl.load(pointer, mask, other=0, cache_modifier=MODIFIER)
-    return repeat(add_groups(widen(values), tile.GROUP) if tile.SUMS else values, tile.REPEAT)
+    return values
 
 
 @device_function

@@ -13,6 +13,7 @@ from triton_kernels.kernels.language import (
     weigh,
     weigh_if_any,
     widen,
+    widen_vectors,
     zeros,
 )
 from triton_kernels.kernels.maps import MapFunctions
@@ -53,7 +54,7 @@ def add_regular(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.ten
         at = map.PIECES[piece][0] + spread(map.PIECES[piece][1], FAST_VECTOR, False)
         loaded = loaded + (tl.load(pointer + at, mask & found[1][piece], other=0),)
     for piece in tl.static_range(len(map.PIECES)):
-        slots = slots + columns(widen(loaded[piece]), map.PIECES[piece][1])
+        slots = slots + columns(widen_vectors(loaded[piece]), map.PIECES[piece][1])
     for result in tl.static_range(len(map.RESULTS)):
         for channel in tl.static_range(map.CHANNELS):
             total = tl.full(slots[0].shape, 0, slots[0].dtype)
