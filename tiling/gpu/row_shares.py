@@ -13,11 +13,11 @@ _UNROLLED_ROWS = 8  # more may be a loop, which carries sums of one slot
 FEW_CHANNELS = 3  # with 5, the vectorizer of Triton 3.6's LLVM aborts
 
 
-def of_a_row(job: Job, inner: list[Axis], widest: int) -> tuple[Share, list[Share]]:
-    """The fast share, and one for each of the `inner` sums. Vectors of up to `widest` channels leave enough threads."""
+def of_a_row(job: Job, inner: list[Axis], widest: int, channels: int) -> tuple[Share, list[Share]]:
+    """The fast share, and one for each of the `inner` sums. Vectors of so many `channels` leave enough threads."""
     if pixels := _whole_pixels(job, inner):
         return pixels[0], [*map(Share, inner[:-1]), pixels[1]]
-    fast = _of_channels(job, widest) if job.axes[0].map is COPY else _of_results(job, inner)
+    fast = _of_channels(job, min(widest, channels)) if job.axes[0].map is COPY else _of_results(job, inner, widest)
     return fast, [fast if axis is job.axes[0] else Share(axis) for axis in inner]
 
 
@@ -28,8 +28,8 @@ def _of_channels(job: Job, widest: int) -> Share:
     return share if width == share.width else Share(share.axis, width=width, vectors=COPY.in_vectors(width))
 
 
-def _of_results(job: Job, inner: list[Axis]) -> Share:
-    fast, width = job.axes[0], job.store_width
+def _of_results(job: Job, inner: list[Axis], widest: int) -> Share:
+    fast, width = job.axes[0], min(job.store_width, next_power_of_2(max(widest, 1)))
     if fast is inner[-1] and fast.operand_stride == 1:
         in_lines = len(inner) > 1 and inner[0].operand_stride * job.size % LINE_BYTES == 0
         alignment = _alignment(job, job.axes[1:], 1 + in_lines)

@@ -28,7 +28,7 @@ _SHARING_BYTES = 8  # of rows or planes, that share each weight of a long band
 _LOOPING_THREADS, _MOST_APART = 2**15, 8  # with fewer threads, up to so many share the long rows of a result
 _LOOP_REGISTERS = 96  # for the loads of one trip along those rows
 _BAND_REGISTERS = 192  # for the loads of a trip, and a relayed band's weights and masks
-_VOLUME_CHANNELS = 4  # of a thread; with more, parts would be so thin that their common faces weigh
+_VOLUME_ELEMENTS = 16  # of a step of a gradient. More leave no room for shared steps, and make parts thin
 _SHORT_STREAM = 16  # windows
 _FEW_RESULTS = 2**14
 _LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by its neighbour too
@@ -48,16 +48,16 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
         raise DoesNotFit("its sums have no weights")
     segments = None if summed[0] is axes[0] else summed[0].map.segments()
     along_rows = summed[1:] if segments else summed
-    widest = _most_threads(job) // (_FEWEST_THREADS // 2)
-    if segments and segments.gradient and len(along_rows) > 1 and along_rows[0].map.for_steps(2):
-        widest = min(widest, _VOLUME_CHANNELS)
-    fast, inner = row_shares.of_a_row(job, along_rows, widest)
+    volume = segments and segments.gradient and len(along_rows) > 1 and along_rows[0].map.for_steps(2)
+    widest = int(_VOLUME_ELEMENTS / math.prod(a.map.density for a in along_rows)) if volume else job.vector_elements
+    fast, inner = row_shares.of_a_row(job, along_rows, widest, _most_threads(job) // (_FEWEST_THREADS // 2))
     innermost = inner[-1].map if inner else COPY
     looped = innermost.in_pieces or (innermost.loops and innermost.terms > _MOST_TERMS)
     if segments and looped:
         return _looping_stream(job, fast, segments)
     if segments:
-        most_steps = most_steps or _most_threads(job) * (2 - segments.gradient) // (_FEWEST_THREADS * fast.width)
+        room = _most_threads(job) * (2 - segments.gradient) // (_FEWEST_THREADS * fast.width)
+        most_steps = most_steps or room + bool(volume and room == 1)
         return _unrolled_stream(job, fast, inner, segments, most_steps)
 
     inner, elements = _in_trips(inner), fast.width * math.prod(max(axis.map.density, 1) for axis in summed)
