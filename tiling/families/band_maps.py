@@ -15,7 +15,8 @@ from tiling.gpu.strain import WARP, WEIGHTS_ALLOW, lines_touched, strain
 if TYPE_CHECKING:
     from tiling.families.weighted_maps import WeightedGradMap, WeightedMap
 
-_WEIGHT_REGISTERS = 80
+_WEIGHT_REGISTERS = 80  # at most
+_EASY_WEIGHTS = 64  # each one more takes room from the loads that are under way
 _MOST_TERMS = 96  # of a band of whole pixels
 _MOST_PIECES = 7  # each touches all the cache lines of the warp's outputs
 _ROW_COST, _SKEW_COST = 10, 7  # instructions
@@ -225,7 +226,8 @@ class RelayedBandMap(ShortBandMap):
         instructions = _ROW_COST + slots * (whole.taps + widened + self._pairs / 2)
         instructions += _SKEW_COST + self.skew.bit_count() * (slots / (1 + self._pairs) + 1) if self.skew else 0
         useful = whole.outputs / (whole.inputs + self.relays) * (1 - self.relays / RELAY)
-        return self._strain(instructions, ceil_div(slots + self.skew, self.load_width), useful)
+        crowding = max(slots * whole.taps / _EASY_WEIGHTS, 1) ** 2
+        return self._strain(instructions, ceil_div(slots + self.skew, self.load_width), useful) * crowding
 
     def parameters(self, usage: Usage) -> RelayedParameters:
         whole, end, width = self.whole, self.alignment.end, self.load_width
@@ -290,10 +292,11 @@ def band_of_a_ratio(whole: "WeightedGradMap", width: int, alignment: Alignment) 
 
 def relayed_bands(whole: "WeightedGradMap", alignment: Alignment) -> Iterator[RelayedBandMap]:
     """For each width of the loads, and each narrower one that a band may start at a multiple of."""
-    aligned, widths = math.gcd(alignment.rows, whole.outputs), [w for w in (1, 2, 4, 8) if w <= alignment.blocks]
+    aligned, widest = math.gcd(alignment.rows, whole.outputs), min(alignment.blocks, whole.density + 1)
+    widths = [width for width in (1, 2, 4, 8) if width <= widest and whole.density >= 1]
     for at, start in enumerate(widths):
-        if whole.density >= 1 and start <= aligned and (slots := whole.span(start, 1)) <= _most_slots(whole):
-            yield from (RelayedBandMap(whole, alignment, width, slots, width - start) for width in widths[at:])
+        if start <= aligned and (slots := whole.span(start, 1)) <= _most_slots(whole):
+            yield from (RelayedBandMap(whole, alignment, width, slots, width - start) for width in widths[at:][-3:])
 
 
 def _most_slots(whole: "WeightedMap") -> int:

@@ -116,13 +116,19 @@ class WeightedMap(Map):
         real: Any = float if self.double else f32
         return math.floor(real(real(real(real(output) + self.half) * self.step) - self.half))
 
+    def _first_output(self, segment: int) -> int:
+        """Of that segment or a later one. Rounding moves it only a little from the exact one."""
+        exact, slack = int((segment + self.half) * self._inverse_step - self.half), 1 + (self.outputs >> 20)
+        window = (min(max(edge, 0), self.outputs) for edge in (exact - slack, exact + slack + 1))
+        return bisect.bisect_left(range(self.outputs), segment, *window, key=self._segment)
+
     def most_outputs(self, segments: int) -> int:
         """A bound on the outputs that so many neighbouring segments have."""
         if self.doubles_corner_to_corner:
             return min(2 * segments, self.outputs)
         exact = math.frexp(self.step)[0] == 0.5 and self.outputs <= _EXACT_POSITIONS
         usual = segments * self._inverse_step + (0 if exact else self.outputs * 2.0**-21)
-        last = self.outputs - bisect.bisect_left(range(self.outputs), self.inputs - segments, key=self._segment)
+        last = self.outputs - self._first_output(self.inputs - segments)
         return min(max(math.ceil(usual), last), self.outputs)
 
     @property
@@ -170,8 +176,7 @@ class WeightedGradMap(WeightedMap):
         """
         if self.taps > 2 or self.outputs > _EXACT_POSITIONS:
             return slots
-        latest = min(self.inputs - 2, self._segment(self.outputs - 1))
-        first = bisect.bisect_left(range(self.outputs), latest, key=self._segment)
+        first = self._first_output(min(self.inputs - 2, self._segment(self.outputs - 1)))
         return max(width, first - (self.outputs - slots) + 1)
 
     @cached_property
@@ -179,8 +184,9 @@ class WeightedGradMap(WeightedMap):
         """The first output of each segment whose outputs are terms, and then their end."""
         real: Any = np.float64 if self.double else np.float32
         positions = (np.arange(self.outputs, dtype=real) + real(self.half)) * real(self.step) - real(self.half)
-        firsts = positions.searchsorted(np.arange(-self.taps // 2, self.inputs))
-        return np.append(firsts, [self.outputs] * (self.taps // 2))
+        firsts = positions.searchsorted(np.arange(-self.taps // 2, self.inputs + self.taps // 2, dtype=real))
+        firsts[-self.taps // 2 :] = self.outputs
+        return firsts
 
     @property
     def density(self) -> float:

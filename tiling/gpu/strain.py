@@ -7,9 +7,13 @@ WEIGHTS_ALLOW = 1.5  # times those limits
 
 def strain(instructions: float, lines: float, useful_bytes: float) -> float:
     """Of a thread's instructions and its warp's cache lines: about 1 at the limit, and 2 at what a GPU affords."""
-    counts = (instructions / useful_bytes, _ISSUE_LIMIT), (lines * LINE_BYTES / WARP / useful_bytes, L1_LIMIT)
-    both = [min(count / limit, 1) + max(count - limit, 0) / (_AFFORDED - limit) for count, limit in counts]
-    return max(both) + sum(both) / 8
+    issue = _against(instructions / useful_bytes, _ISSUE_LIMIT)
+    cache = _against(lines * LINE_BYTES / WARP / useful_bytes, L1_LIMIT)
+    return max(issue, cache) + (issue + cache) / 8
+
+
+def _against(count: float, limit: float) -> float:
+    return count / limit if count < limit else 1 + (count - limit) / (_AFFORDED - limit)
 
 
 def lines_touched(pieces: float, piece_bytes: float, distance_bytes: float) -> float:

@@ -29,6 +29,7 @@ _LOOPING_THREADS, _MOST_APART = 2**15, 8  # with fewer threads, up to so many sh
 _LOOP_REGISTERS = 96  # for the loads of one trip along those rows
 _BAND_REGISTERS = 192  # for the loads of a trip, and a relayed band's weights and masks
 _VOLUME_ELEMENTS = 16  # of a step of a gradient. More leave no room for shared steps, and make parts thin
+_MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with the square of their number
 _SHORT_STREAM = 16  # windows
 _FEW_RESULTS = 2**14
 _LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by its neighbour too
@@ -95,8 +96,8 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
 
     within = math.prod(share.steps for share in inner)
     if segments.gradient:
-        held = within * fast.map.terms * (fast.map.relays + 2) * ceil_div(size, 4) if fast.map.relays else 0
-        rows = max(min(rows, min(2 * row_steps.REGISTERS, _BAND_REGISTERS - held) // (registers * steps)), 1)
+        rows = max(min(rows, 2 * row_steps.REGISTERS // (registers * steps)), 1)
+        rows = min(rows, _relayed_rows(inner, fast, size, registers * steps)) if fast.map.relays else rows
     elif within > 1:
         rows = max(min(rows, _STORED_ELEMENTS // (within * fast.width)), 1)
     others = max(job.elements // (axis.length * fast.width * steps * together), 1)
@@ -110,6 +111,13 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
             return _side_by_side(job, shares, stream._replace(rows=at_once, side_by_side=True), apart)
     variant = "stepping stream" if within > 1 else "stream"
     return Tile(variant, shares, shares[0], job.threads, may_spill=False, stream=stream)
+
+
+def _relayed_rows(inner: list[Share], fast: Share, size: int, registers: int) -> int:
+    """The most in a trip, if the loads of each take so many `registers`."""
+    held = inner[-1].steps * fast.map.terms * (fast.map.relays + 2) * ceil_div(size, 4)
+    bands = math.prod(share.unrolled for share in inner[:-1])
+    return max(min((_BAND_REGISTERS - held) // registers, _MOST_BANDS // bands), 1)
 
 
 def _part_length(segments: Segments, threads: int, trip_bytes: int) -> int:
