@@ -19,9 +19,9 @@ from tests.support import (
 from tests.test_maps import every_kind_of_map
 from tests.variants import VARIANTS
 from tilebridge.cases.case import Case
-from tiling.families.band_maps import RelayedBandMap
 from tiling.families.nearest_maps import NearestGradMap
 from tiling.families.pad_maps import MODES, PadGradMap
+from tiling.families.relayed_maps import RelayedBandMap
 from tiling.families.window_maps import WindowsMap
 from tiling.gpu.bands import PlainBandMap
 from tiling.gpu.launches import Target, View, plan_launch

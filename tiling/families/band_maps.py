@@ -3,23 +3,20 @@
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu.maps import Alignment, Band, Map, Usage, Vectors
-from tiling.gpu.parameters import RELAY
 from tiling.gpu.strain import WARP, WEIGHTS_ALLOW, lines_touched, strain
 
 if TYPE_CHECKING:
     from tiling.families.weighted_maps import WeightedGradMap, WeightedMap
 
-_WEIGHT_REGISTERS = 80  # at most
-_EASY_WEIGHTS = 64  # each one more takes room from the loads that are under way
+_WEIGHT_REGISTERS = 80
 _MOST_TERMS = 96  # of a band of whole pixels
 _MOST_PIECES = 7  # each touches all the cache lines of the warp's outputs
-_ROW_COST, _SKEW_COST = 10, 7  # instructions
+ROW_COST = 10  # instructions
 _PIECE = 32  # slots in each trip of a long band
 
 
@@ -112,7 +109,7 @@ class RegularBandMap(ShortBandMap):
     def forecast(self) -> float:
         pieces = self.pieces
         widened = sum(width for _, width in pieces) if self.alignment.element_bytes == 2 else 0
-        instructions = _ROW_COST * (self.width + 1) / 2 + widened + self.whole.taps * self.own
+        instructions = ROW_COST * (self.width + 1) / 2 + widened + self.whole.taps * self.own
         return self._strain(instructions, len(pieces), self.own)
 
     def parameters(self, usage: Usage) -> RegularParameters:
@@ -180,64 +177,6 @@ class SharedBandMap(BandMap):
         return SharedParameters(whole.parameters(usage), length, *sizes, self.gradient)
 
 
-class RelayedParameters(NamedTuple):
-    whole: Any
-    last: int  # the latest index at which a band may start
-    end: int  # with RAGGED, the operand's elements
-    SLOTS: int
-    LOAD_WIDTH: int
-    RAGGED: bool  # whether its last elements fill no whole vector
-    SKEW: int  # the most slots by which a band starts later than a vector
-    PAIRS: bool  # whether its 16-bit slots are shifted and masked in pairs
-    TESTED: int  # so many leading slots may have a weight of zero for an input
-
-
-@dataclass(frozen=True)
-class RelayedBandMap(ShortBandMap):
-    """A gradient by any factor. A thread loads one segment, adds it to the sum of each tap, and hands those on.
-
-    With a `skew`, the vectors that are loaded are wider than rows are aligned, and are shifted down to the band.
-    """
-
-    functions = "bands.RELAYED"
-    whole: "WeightedGradMap"
-    slots: int
-    skew: int
-
-    @property
-    def terms(self) -> int:
-        return self.slots
-
-    @property
-    def relays(self) -> int:
-        return self.whole.taps - 1
-
-    @property
-    def _pairs(self) -> bool:
-        return self.alignment.element_bytes == 2 and self.load_width > 1
-
-    @property
-    def band(self) -> Band:
-        return Band(Vectors(self, self.load_width - self.skew), 1)
-
-    @property
-    def forecast(self) -> float:
-        slots, whole, widened = self.slots, self.whole, self.alignment.element_bytes == 2
-        instructions = _ROW_COST + slots * (whole.taps + widened + self._pairs / 2)
-        instructions += _SKEW_COST + self.skew.bit_count() * (slots / (1 + self._pairs) + 1) if self.skew else 0
-        useful = whole.outputs / (whole.inputs + self.relays) * (1 - self.relays / RELAY)
-        crowding = max(slots * whole.taps / _EASY_WEIGHTS, 1) ** 2
-        return self._strain(instructions, ceil_div(slots + self.skew, self.load_width), useful) * crowding
-
-    def parameters(self, usage: Usage) -> RelayedParameters:
-        whole, end, width = self.whole, self.alignment.end, self.load_width
-        flags = self.skew > 0 and end % width > 0, self.skew, self._pairs
-        tested = whole.tested_slots(self.slots, width - self.skew)
-        return RelayedParameters(
-            whole.parameters(usage), whole.outputs - self.slots, end, self.slots, width, *flags, tested
-        )
-
-
 class LongParameters(NamedTuple):
     whole: Any
     trips: int
@@ -274,7 +213,7 @@ def regular_band(whole: "WeightedMap", width: int, alignment: Alignment, gradien
     results, indices = (whole.inputs, whole.outputs) if gradient else (whole.outputs, whole.inputs)
     own, rest = divmod(width * indices, results)
     vector = math.gcd(alignment.rows, own * alignment.channels)
-    spills = own > min(_most_slots(whole), _MOST_TERMS // (whole.taps * alignment.channels))
+    spills = own > min(most_slots(whole), _MOST_TERMS // (whole.taps * alignment.channels))
     if rest or (gradient and (vector == 1 or spills)):
         return None
     return RegularBandMap(whole, alignment, vector, own, width, gradient)
@@ -290,14 +229,6 @@ def band_of_a_ratio(whole: "WeightedGradMap", width: int, alignment: Alignment) 
     return None
 
 
-def relayed_bands(whole: "WeightedGradMap", alignment: Alignment) -> Iterator[RelayedBandMap]:
-    """For each width of the loads, and each narrower one that a band may start at a multiple of."""
-    aligned, widest = math.gcd(alignment.rows, whole.outputs), min(alignment.blocks, whole.density + 1)
-    widths = [width for width in (1, 2, 4, 8) if width <= widest and whole.density >= 1]
-    for at, start in enumerate(widths):
-        if start <= aligned and (slots := whole.span(start, 1)) <= _most_slots(whole):
-            yield from (RelayedBandMap(whole, alignment, width, slots, width - start) for width in widths[at:][-3:])
-
-
-def _most_slots(whole: "WeightedMap") -> int:
+def most_slots(whole: "WeightedMap") -> int:
+    """Whose weights fit in a thread's registers."""
     return _WEIGHT_REGISTERS // (whole.taps * (1 + whole.double))

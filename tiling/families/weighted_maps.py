@@ -13,16 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiling.arithmetic import ceil_div, f32, round_up
-from tiling.families.band_maps import (
-    RegularBandMap,
-    SharedBandMap,
-    ShortBandMap,
-    band_of_a_ratio,
-    long_band,
-    regular_band,
-    relayed_bands,
-)
+from tiling.families.band_maps import RegularBandMap, SharedBandMap, band_of_a_ratio, long_band, regular_band
 from tiling.families.nearest_maps import search_window
+from tiling.families.relayed_maps import relayed_bands
 from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage
 
 _EXACT_POSITIONS = 2**22  # outputs for which a step that is a power of two rounds nothing
@@ -202,8 +195,7 @@ class WeightedGradMap(WeightedMap):
         regular = self._regular_band(width, alignment)
         if alignment.channels > 1:
             return regular.band if regular else None
-        bands: list[ShortBandMap] = [*relayed_bands(self, alignment), *filter(None, [regular])]
-        if bands:
+        if bands := [band for band in (*relayed_bands(self, alignment), regular) if band]:
             return min(bands, key=lambda band: band.forecast).band
         return long_band(self, alignment) if self.terms > _LONG_TERMS else None
 

@@ -20,7 +20,7 @@ _MANY_TAPS, _LONG_TRIP_BYTES = 4, 384  # so many windows overlap that streams ar
 class WindowsParameters(NamedTuple):
     windows: int
     window_stride: Stride
-    end: int  # this and the fields after STEP are those of `band_maps.RelayedParameters`
+    end: int  # this and the fields after STEP are those of `relayed_maps.RelayedParameters`
     STEP: int
     SLOTS: int
     LOAD_WIDTH: int

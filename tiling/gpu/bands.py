@@ -24,7 +24,7 @@ _ROW_COST, _SKEW_COST = 20, 6  # instructions
 class BandParameters(NamedTuple):
     FUNCTIONS: Functions  # this and the next are those of the map that it stands for
     whole: Any
-    last: int  # this and the fields from SLOTS to PAIRS are those of `band_maps.RelayedParameters`
+    last: int  # this and the fields from SLOTS to PAIRS are those of `relayed_maps.RelayedParameters`
     end: int
     SLOTS: int
     LOAD_WIDTH: int

@@ -26,10 +26,12 @@ Each step away from that saves instructions or traffic, and none changes the ord
    other (`transpose`). The two may be the rows and the columns of one axis, which is *folded*.
 4. Where only a border has more than one term, a tile that does not touch it skips the rest (`touched_borders`).
 5. A long sum is a loop. Its rows may go to different threads (`terms.py`), and terms that are neighbours in memory
-   are loaded as vectors (`runs.py`). So is a patch with all the terms of several results (`maps/patches.py`).
+   are loaded as vectors (`runs.py`, `words.py`). So is a patch with all the terms of several results
+   (`maps/patches.py`).
 6. A weighted map multiplies each term. Then neighbouring results share terms, so a thread streams along the outermost
    axis and adds up each row once (`streams.py`). By a whole factor, its steps along a second axis share their terms
-   as well (`SHARES_TERMS`). Short windows stream too (`maps/windows.py`, `maps/sliding.py`).
+   as well (`SHARES_TERMS`). Along memory, a gradient's sums may pass from thread to thread (`RELAYS`). Short windows
+   stream too (`maps/windows.py`, `maps/sliding.py`).
 7. With a platform, program ids 1 and 2 choose a box of a block from `table`, and positions count within it.
 
 `axes` and `tile` are the tuples of `tiling.gpu.parameters`. Triton turns constants into run-time values when a tuple

@@ -1,4 +1,4 @@
-"""Loads a thread's own stretch of slots as aligned vectors. `map` has the fields of `band_maps.RelayedParameters`."""
+"""Loads a thread's own stretch of slots as aligned vectors. `map` has the fields of `RelayedParameters`."""
 
 import triton.language as tl
 

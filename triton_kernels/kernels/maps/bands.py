@@ -1,4 +1,4 @@
-"""Weighted sums whose terms are loaded as vectors, for the maps of `tiling.families.band_maps`."""
+"""Weighted sums whose terms are loaded as vectors, for the maps of `tiling.families.band_maps` and `relayed_maps`."""
 
 import triton.language as tl
 
@@ -109,7 +109,7 @@ def first_relayed(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: t
 
 @device_function
 def add_relayed(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
-    """Begins the sum of the segment's last tap, and ends that of its first. Pairs are masked, and other additions."""
+    """Begins the sum of the segment's last tap, and ends that of its first. Pairs are cleared by their masks."""
     DTYPE: tl.constexpr = pointer.dtype.element_ty
     TAPS: tl.constexpr = map.whole.forward.TAPS
     words, slots = load_words(map, pointer, mask, found[2]), ()

@@ -1,0 +1,83 @@
+"""The band of a weighted gradient by any factor, which loads each element once.
+
+A thread loads one segment. The sum of an input passes through the threads of all its segments, in order: each adds its
+own outputs, and *relays* the sum to the next.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tiling.arithmetic import ceil_div
+from tiling.families.band_maps import ROW_COST, ShortBandMap, most_slots
+from tiling.gpu.maps import Alignment, Band, Usage, Vectors
+from tiling.gpu.parameters import RELAY
+
+if TYPE_CHECKING:
+    from tiling.families.weighted_maps import WeightedGradMap
+
+_EASY_WEIGHTS = 64  # each one more takes room from the loads that are under way
+_SKEW_COST = 7  # instructions
+
+
+class RelayedParameters(NamedTuple):
+    whole: Any
+    last: int  # the latest index at which a band may start
+    end: int  # with RAGGED, the operand's elements
+    SLOTS: int
+    LOAD_WIDTH: int
+    RAGGED: bool  # whether its last elements fill no whole vector
+    SKEW: int  # the most slots by which a band starts later than a vector
+    PAIRS: bool  # whether its 16-bit slots are shifted and masked in pairs
+    TESTED: int  # so many leading slots may have a weight of zero for an input
+
+
+@dataclass(frozen=True)
+class RelayedBandMap(ShortBandMap):
+    """With a `skew`, the vectors that are loaded are wider than rows are aligned, and are shifted down to the band."""
+
+    functions = "bands.RELAYED"
+    whole: "WeightedGradMap"
+    slots: int
+    skew: int
+
+    @property
+    def terms(self) -> int:
+        return self.slots
+
+    @property
+    def relays(self) -> int:
+        return self.whole.taps - 1
+
+    @property
+    def _pairs(self) -> bool:
+        return self.alignment.element_bytes == 2 and self.load_width > 1
+
+    @property
+    def band(self) -> Band:
+        return Band(Vectors(self, self.load_width - self.skew), 1)
+
+    @property
+    def forecast(self) -> float:
+        slots, whole, widened = self.slots, self.whole, self.alignment.element_bytes == 2
+        instructions = ROW_COST + slots * (whole.taps + widened + self._pairs / 2)
+        instructions += _SKEW_COST + self.skew.bit_count() * (slots / (1 + self._pairs) + 1) if self.skew else 0
+        useful = whole.outputs / (whole.inputs + self.relays) * (1 - self.relays / RELAY)
+        crowding = max(slots * whole.taps / _EASY_WEIGHTS, 1) ** 2
+        return self._strain(instructions, ceil_div(slots + self.skew, self.load_width), useful) * crowding
+
+    def parameters(self, usage: Usage) -> RelayedParameters:
+        whole, end, width = self.whole, self.alignment.end, self.load_width
+        flags = self.skew > 0 and end % width > 0, self.skew, self._pairs
+        last, tested = whole.outputs - self.slots, whole.tested_slots(self.slots, width - self.skew)
+        return RelayedParameters(whole.parameters(usage), last, end, self.slots, width, *flags, tested)
+
+
+def relayed_bands(whole: "WeightedGradMap", alignment: Alignment) -> Iterator[RelayedBandMap]:
+    """For each width of the loads, and each narrower one that a band may start at a multiple of."""
+    aligned, widest = math.gcd(alignment.rows, whole.outputs), min(alignment.blocks, whole.density + 1)
+    widths = [width for width in (1, 2, 4, 8) if width <= widest and whole.density >= 1]
+    for at, start in enumerate(widths):
+        if start <= aligned and (slots := whole.span(start, 1)) <= most_slots(whole):
+            yield from (RelayedBandMap(whole, alignment, width, slots, width - start) for width in widths[at:][-3:])
