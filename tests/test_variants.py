@@ -27,6 +27,7 @@ from tiling.gpu.bands import PlainBandMap
 from tiling.gpu.launches import Target, View, plan_launch
 from tiling.gpu.parameters import Constant
 from tiling.gpu.patches import PatchMap
+from tiling.gpu.sliding import SlidingMap
 from tiling.layouts import dense_strides
 
 
@@ -89,6 +90,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
         ([axis.map for axis in axes if axis.FUNCTIONS.name == RelayedBandMap.functions], "SKEW PAIRS RAGGED"),
         ([stream.map for stream in streams if stream.FUNCTIONS.name == WindowsMap.functions], "SKEW RAGGED PAIRS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PlainBandMap.functions], "SKEW RAGGED MASKED"),
+        ([stream.map.run for stream in streams if stream.FUNCTIONS.name == SlidingMap.functions], "RAGGED PAIRS"),
         ([launch.tile.run for launch in launches if launch.tile.RUNS], "SKEW SURE LOOP RAGGED PAIRS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PadGradMap.functions], "CROPS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PatchMap.functions], "TRIP"),

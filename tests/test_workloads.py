@@ -105,6 +105,13 @@ def test_the_fewest_bytes_in_flight(workload):
     checked_counts(workload)
 
 
+def test_short_windows_in_a_tensor_that_fills_no_vector():
+    case = Case.of("unfold_grad", dtype="float32", input_shape=(1171, 4103), dim=1, size=7, step=1)
+    windows = workloads.Workload("windows", "large", case, (4097 * 7, 7, 1))
+    assert emulated(sampling.measure, windows)["faults"] == []
+    checked_counts(windows)
+
+
 def test_a_transposed_matrix_of_frames():
     case = Case.of("unfold_grad", dtype="float32", input_shape=(64, 160000), dim=1, size=400, step=160)
     frames = workloads.Workload("frames", "large", case, (998 * 400, 1, 998))

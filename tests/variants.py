@@ -96,6 +96,7 @@ VARIANTS = [
     _unfold("aligned windows with gaps", "windows", "float32", (3, 37, 45), 6, 7, platform=TWO_CORES),
     _unfold("windows to a ragged end", "windows", "bfloat16", (1, 146, 33), 15, 7),
     _unfold("sliding", "sliding", "bfloat16", (8, 203), 11, 1),
+    _unfold("sliding to a ragged end", "sliding", "float16", (3, 101), 7, 1),
     _unfold("sliding by 3", "sliding", "float32", (6, 90), 10, 3, platform=TWO_CORES),
     _unfold("loop over windows", "long sums", "float32", (1, 4400), 2200, 33),
     _unfold("lockstep", "lockstep", "float32", (2, 170), 80, 1),

@@ -103,7 +103,7 @@ class Run(NamedTuple):
     """How an element's terms are loaded, along an axis on which they are neighbours in memory. See `runs.py`."""
 
     slots: int  # with LOOP, those that it covers
-    end: int  # with RAGGED, the operand's elements in whole vectors
+    end: int  # with RAGGED, the operand's elements; for `add_run`, only those in whole vectors
     reach: int  # from an element's first term to just past its last
     PIECES: tuple[int, ...]  # slots in each load
     TERMS: int  # that are added, besides the skew; in a loop, the slots of a trip

@@ -47,13 +47,14 @@ def plan(job: Job, runs_each: float, small: bool, large: bool) -> Run:
     return run._replace(end=block - block % run.WIDTH if run.RAGGED else 0, reach=reach)
 
 
-def whole(job: Job, slots: int, results: int, others: list[Axis]) -> Run:
-    """For so many slots that are all added, with no loop. Its vectors fill the operand, so none is left over.
+def whole(job: Job, slots: int, results: int, others: list[Axis], ragged: bool = False) -> Run:
+    """For so many slots that are all added, with no loop. Unless it may be `ragged`, its vectors fill the operand.
 
     A thread with many results loads at least one vector itself. Or Triton would not keep all its sums in that thread,
     and would move each through shared memory.
     """
-    width = math.gcd(job.block_vector, job.operand_blocks[0])
+    end = job.operand_blocks[0]
+    width = job.block_vector if ragged else math.gcd(job.block_vector, end)
     skew = width - math.gcd(width, *(other.operand_stride for other in others))
     vectors, piece = ceil_div(slots + skew, width), _longest_piece(width, job.size)
     full, rest = divmod(vectors * width, piece)
@@ -61,7 +62,7 @@ def whole(job: Job, slots: int, results: int, others: list[Axis]) -> Run:
     if pieces[-1] > width and results > _FEW_RESULTS:
         full, rest = divmod((vectors - 1) * width, piece)
         pieces = (width,) + (piece,) * full + (next_power_of_2(rest),) * (rest > 0)
-    return Run(0, 0, 0, pieces, slots, width, skew, slots + 1, False, False, job.size == 2 and width > 1)
+    return Run(0, end, 0, pieces, slots, width, skew, slots + 1, False, end % width > 0, job.size == 2 and width > 1)
 
 
 @functools.lru_cache(256)

@@ -16,6 +16,7 @@ from tiling.gpu.parameters import Run
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
 
 _TRIP_BYTES, _STEPPING_BYTES = 400, 256  # at step 1 and at others, whose stores need more registers
+_RAGGED_BYTES = 288  # in 16 bits, where the operand's last elements fill no vector and are held too
 _TRIP_RESULTS, _LEAST_WINDOWS = 16, 4  # in a trip
 _THREADS, _FEWEST_THREADS = 2**15, 12_000
 _LEAST_PART = 3  # times the windows that are caught up with
@@ -51,27 +52,35 @@ def find(job: Job) -> Stream | None:
     if not dense or job.summed != [axis] or not (found := axis.map.end_to_end()):
         return None
     size, step, windows = found
-    fitting = min((_TRIP_BYTES if step == 1 else _STEPPING_BYTES) // (size * job.size), _TRIP_RESULTS // step)
+    ragged = not _in_vectors(job, math.gcd(job.block_vector, job.operand_blocks[0]))
+    most = _STEPPING_BYTES if step > 1 else _RAGGED_BYTES if ragged and job.size == 2 else _TRIP_BYTES
+    fitting = min(most // (size * job.size), _TRIP_RESULTS // step)
     if fitting < _LEAST_WINDOWS or step >= size:
         return None
     trip, taps, count = 1 << (fitting.bit_length() - 1), ceil_div(size, step), ceil_div(axis.length, step)
     early = round_up(taps - 1, trip)
     parts = max(min(ceil_div(_THREADS * axis.length, job.elements), count // (_LEAST_PART * early)), 1)
     length = round_up(ceil_div(count, parts), trip)
-    run = runs.whole(job, trip * size, trip * step, [*others, axis._replace(operand_stride=trip * size)])
+    run = runs.whole(job, trip * size, trip * step, [*others, axis._replace(operand_stride=trip * size)], ragged)
     map = SlidingMap(SlidingParameters(run, windows, size, step, early, next_power_of_2(trip * step)))
     segments = Segments(count, trip, trip, taps, True)
     return Stream(axis._replace(map=map), streams.numbered(axis, segments, length), segments, length, trip)
 
 
+def _in_vectors(job: Job, width: int) -> bool:
+    return 2 * width >= job.vector_elements
+
+
 def pays(job: Job, in_lockstep: bool) -> Stream | None:
-    """In 16 bits, lockstep is dear for any window that fits here. In 32, it is so only for short ones."""
-    in_vectors = 2 * math.gcd(job.block_vector, job.operand_blocks[0]) >= job.vector_elements
-    windows = job.large and in_vectors and job.size <= 4 and job.axes[0].map.end_to_end()
+    """In 16 bits, lockstep is dear unless a trip here has few results. In 32, it is so only for short windows."""
+    windows = job.large and _in_vectors(job, job.block_vector) and job.size <= 4 and job.axes[0].map.end_to_end()
     if not windows or not (stream := find(job)):
         return None
     terms, threads = stream.segments.taps, stream.threads(job.elements)
-    found = terms > _SCATTERED if job.size == 2 else (in_lockstep or terms >= _SCATTERED) and windows[0] <= _SHORT
+    if job.size == 2:
+        found = terms >= _SCATTERED and stream.rows * windows[1] > _LEAST_WINDOWS
+    else:
+        found = (in_lockstep or terms >= _SCATTERED) and windows[0] <= _SHORT
     return stream if found and threads >= _FEWEST_THREADS else None
 
 

@@ -11,10 +11,10 @@ def add_run(pointer: tl.tensor, mask: tl.tensor, count: tl.tensor, end: tl.tenso
     """The `count` elements from `pointer` on, from left to right. Unless `end` is None, vectors stop there."""
     DTYPE: tl.constexpr = pointer.dtype.element_ty
     BYTES: tl.constexpr = DTYPE.primitive_bitwidth // 8
-    address, wide, total = pointer.to(tl.int64), count, zeros(pointer)
+    wide, total = count, zeros(pointer)
     base, early = aligned_down(pointer, run)
     if end is not None:
-        wide = tl.minimum(tl.maximum((end.to(tl.int64) - address) // BYTES, 0), count.to(tl.int64)).to(count.dtype)
+        wide = before(end, pointer, count)
     skew, present = early // BYTES, mask & (wide > 0)
     stop = tl.where(present, skew + wide, 0)
 
@@ -40,6 +40,14 @@ def add_run(pointer: tl.tensor, mask: tl.tensor, count: tl.tensor, end: tl.tenso
 
 
 @device_function
+def before(end: tl.tensor, pointer: tl.tensor, count: tl.tensor) -> tl.tensor:
+    """How many of the `count` elements from `pointer` on lie before the address `end`."""
+    BYTES: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth // 8
+    left = (end.to(tl.int64) - pointer.to(tl.int64)) // BYTES
+    return tl.minimum(tl.maximum(left, 0), count.to(tl.int64)).to(count.dtype)
+
+
+@device_function
 def aligned_down(pointer: tl.tensor, run: tl.tuple) -> tl.tuple:
     """The vector that `pointer` lies in, and how many bytes early that starts."""
     DTYPE: tl.constexpr = pointer.dtype.element_ty
@@ -57,16 +65,43 @@ def may_reach_the_end(pointer: tl.tensor, operand: tl.tensor, run: tl.tuple) -> 
 
 
 @device_function
-def load_pieces(base: tl.tensor, present: tl.tensor, early: tl.tensor, count: tl.tensor, run: tl.tuple) -> tl.tuple:
-    """All loads come before any is taken apart, so that they are under way together."""
+def ragged_end(operand: tl.tensor, end: tl.tensor, WIDTH: tl.constexpr, PAIRS: tl.constexpr) -> tl.tuple:
+    """The address of the elements that fill no whole vector, and the words that would be loaded there."""
+    rest, words = end % WIDTH, ()
+    start = operand + (end - rest)
+    for slot in tl.static_range(WIDTH):
+        word = tl.load(start + slot, slot < rest, other=0)
+        if PAIRS:
+            word = word.to(tl.uint16, bitcast=True).to(tl.uint32)
+        words = words[:-1] + (words[-1] | word << 16,) if PAIRS and slot % 2 else words + (word,)
+    return start.to(tl.int64), words
+
+
+@device_function
+def repeated(words: tl.tuple, at: tl.tensor) -> tl.tensor:
+    """`words[at % len(words)]`."""
+    values = tl.broadcast_to(words[0], at.shape)
+    for k in tl.static_range(1, len(words)):
+        values = tl.where(at % len(words) == k, words[k], values)
+    return values
+
+
+@device_function
+def load_pieces(
+    base: tl.tensor, present: tl.tensor, early: tl.tensor, count: tl.tensor, run: tl.tuple, other: tl.tuple = None
+) -> tl.tuple:
+    """All loads come before any is taken apart, so that they are under way together.
+
+    A vector that is not needed holds the words `other`, or zeros.
+    """
     EACH: tl.constexpr = 2 if run.PAIRS else 1
     BYTES: tl.constexpr = base.dtype.element_ty.primitive_bitwidth // 8 // EACH
     loaded, first = (), 0
     for piece in tl.static_range(len(run.PIECES)):
-        at = first + spread(run.PIECES[piece] // EACH, FAST_VECTOR, False)
+        at = spread(run.PIECES[piece] // EACH, FAST_VECTOR, False) + first
         slot = at // (run.WIDTH // EACH) * run.WIDTH
         needed = slot - count < early // BYTES if run.LOOP else ((slot - count) * BYTES < early) | (slot == 0)
-        loaded = loaded + (tl.load(base + at, present & needed, other=0),)
+        loaded = loaded + (tl.load(base + at, present & needed, other=0 if other is None else repeated(other, at)),)
         first += run.PIECES[piece] // EACH
     return loaded
 

@@ -3,23 +3,15 @@
 import triton.language as tl
 
 from triton_kernels.kernels.language import columns, device_function
-from triton_kernels.kernels.runs import shifted_down
+from triton_kernels.kernels.runs import ragged_end, repeated, shifted_down
 from triton_kernels.kernels.tile import FAST_VECTOR, spread
 
 
 @device_function
 def last_vector(map: tl.tuple, operand: tl.tensor) -> tl.tuple:
-    """The address of the elements that fill no whole vector, and the words that would be loaded there."""
-    EACH: tl.constexpr = 2 if map.PAIRS else 1
-    rest, word = map.end % map.LOAD_WIDTH, spread(map.LOAD_WIDTH // EACH, FAST_VECTOR, False)
-    start = operand + (map.end - rest)
-    words = tl.full(word.shape, 0, tl.uint32 if map.PAIRS else operand.dtype.element_ty)
-    for slot in tl.static_range(map.LOAD_WIDTH - 1):
-        value = tl.load(start + slot, slot < rest, other=0)
-        if map.PAIRS:
-            value = words | value.to(tl.uint16, bitcast=True).to(tl.uint32) << slot % 2 * 16
-        words = tl.where(word == slot // EACH, value, words)
-    return start.to(tl.int64), words
+    """`ragged_end`, as a vector."""
+    start, words = ragged_end(operand, map.end, map.LOAD_WIDTH, map.PAIRS)
+    return start, repeated(words, spread(len(words), FAST_VECTOR, False))
 
 
 @device_function

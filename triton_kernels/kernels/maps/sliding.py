@@ -4,7 +4,7 @@ import triton.language as tl
 
 from triton_kernels.kernels.language import device_function, joined, narrow, padded, widen, zeros
 from triton_kernels.kernels.maps import MapFunctions
-from triton_kernels.kernels.runs import aligned_down, load_pieces, slots_in_place
+from triton_kernels.kernels.runs import aligned_down, before, load_pieces, ragged_end, slots_in_place
 from triton_kernels.kernels.tile import FAST_VECTOR, spread
 
 
@@ -19,11 +19,18 @@ def slide(
     done, sums = tl.cast(-tile.stream.map.EARLY, share.dtype), ()
     for _ in tl.static_range(SIZE - STEP):
         sums = sums + (zeros(source[0]),)
+    if tile.stream.map.run.RAGGED:
+        end, last = ragged_end(operand, tile.stream.map.run.end, tile.stream.map.run.WIDTH, tile.stream.map.run.PAIRS)
     while done < tile.stream.length:
         first = share * tile.stream.length + done
         count = tl.where(first >= 0, tl.minimum(tile.stream.map.windows - first, TRIP), 0)
-        base, early = aligned_down(source[0] + first * SIZE, tile.stream.map.run)
-        pieces = load_pieces(base, source[1] & (count > 0), early, count * SIZE, tile.stream.map.run)
+        pointer = source[0] + first * SIZE
+        base, early = aligned_down(pointer, tile.stream.map.run)
+        if tile.stream.map.run.RAGGED:  # no slot of another vector that is not loaded is added
+            wide = before(end, pointer, count * SIZE)
+            pieces = load_pieces(base, source[1] & (wide > 0), early, wide, tile.stream.map.run, last)
+        else:
+            pieces = load_pieces(base, source[1] & (count > 0), early, count * SIZE, tile.stream.map.run)
         slots, finished = slots_in_place(pieces, early, DTYPE, tile.stream.map.run), ()
         for window in tl.static_range(TRIP):
             added = ()
