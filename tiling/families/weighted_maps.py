@@ -109,11 +109,11 @@ class WeightedMap(Map):
         real: Any = float if self.double else f32
         return math.floor(real(real(real(real(output) + self.half) * self.step) - self.half))
 
-    def _first_output(self, segment: int) -> int:
-        """Of that segment or a later one. Rounding moves it only a little from the exact one."""
-        exact, slack = int((segment + self.half) * self._inverse_step - self.half), 1 + (self.outputs >> 20)
-        window = (min(max(edge, 0), self.outputs) for edge in (exact - slack, exact + slack + 1))
-        return bisect.bisect_left(range(self.outputs), segment, *window, key=self._segment)
+    def _first_output(self, segment: int, latest: int) -> int:
+        """Of that segment or a later one, but at most `latest`. Usually one position shows that it is no earlier."""
+        if latest <= 0 or self._segment(latest - 1) < segment:
+            return max(latest, 0)
+        return bisect.bisect_left(range(latest), segment, key=self._segment)
 
     def most_outputs(self, segments: int) -> int:
         """A bound on the outputs that so many neighbouring segments have."""
@@ -121,8 +121,7 @@ class WeightedMap(Map):
             return min(2 * segments, self.outputs)
         exact = math.frexp(self.step)[0] == 0.5 and self.outputs <= _EXACT_POSITIONS
         usual = segments * self._inverse_step + (0 if exact else self.outputs * 2.0**-21)
-        last = self.outputs - self._first_output(self.inputs - segments)
-        return min(max(math.ceil(usual), last), self.outputs)
+        return self.outputs - self._first_output(self.inputs - segments, self.outputs - math.ceil(usual))
 
     @property
     def _outputs_of_a_segment(self) -> tuple[int, int]:
@@ -169,8 +168,9 @@ class WeightedGradMap(WeightedMap):
         """
         if self.taps > 2 or self.outputs > _EXACT_POSITIONS:
             return slots
-        first = self._first_output(min(self.inputs - 2, self._segment(self.outputs - 1)))
-        return max(width, first - (self.outputs - slots) + 1)
+        latest, start = min(self.inputs - 2, self._segment(self.outputs - 1)), self.outputs - slots
+        later = range(start + width - 1, self.outputs)
+        return width + bisect.bisect_left(later, latest, key=self._segment)
 
     @cached_property
     def _firsts(self) -> np.ndarray:
