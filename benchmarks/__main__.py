@@ -40,8 +40,8 @@ def main() -> int:
     from benchmarks import checking, measuring, reporting, timing, workloads
 
     usual = *workloads.models(), *workloads.cliffs(), *workloads.family(), *workloads.weighted()
-    chosen = workloads.neighbours(("float16",)) if options.neighbours else usual
-    chosen = workloads.sweep() if options.sweep else chosen
+    asked = (options.neighbours, workloads.neighbours(("float16",))), (options.sweep, workloads.sweep())
+    chosen = tuple(workload for wanted, group in asked if wanted for workload in group) or usual
     device = torch.device("cpu" if options.smoke else "cuda")
     meter, console = timing.Meter(device), Console(markup=False, highlight=False)
     compiler = "aot_eager" if options.smoke else "inductor" if options.compile else None
