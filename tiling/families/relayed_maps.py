@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tiling.arithmetic import ceil_div
 from tiling.families.band_maps import ROW_COST, ShortBandMap, most_slots
 from tiling.gpu.maps import Alignment, Band, Usage, Vectors
-from tiling.gpu.parameters import RELAY
+from tiling.gpu.parameters import RELAY, Words
 
 if TYPE_CHECKING:
     from tiling.families.weighted_maps import WeightedGradMap
@@ -24,12 +24,7 @@ _SKEW_COST = 7  # instructions
 class RelayedParameters(NamedTuple):
     whole: Any
     last: int  # the latest index at which a band may start
-    end: int  # with RAGGED, the operand's elements
-    SLOTS: int
-    LOAD_WIDTH: int
-    RAGGED: bool  # whether its last elements fill no whole vector
-    SKEW: int  # the most slots by which a band starts later than a vector
-    PAIRS: bool  # whether its 16-bit slots are shifted and masked in pairs
+    words: Words
     TESTED: int  # so many leading slots may have a weight of zero for an input
 
 
@@ -68,10 +63,9 @@ class RelayedBandMap(ShortBandMap):
         return self._strain(instructions, ceil_div(slots + self.skew, self.load_width), useful) * crowding
 
     def parameters(self, usage: Usage) -> RelayedParameters:
-        whole, end, width = self.whole, self.alignment.end, self.load_width
-        flags = self.skew > 0 and end % width > 0, self.skew, self._pairs
-        last, tested = whole.outputs - self.slots, whole.tested_slots(self.slots, width - self.skew)
-        return RelayedParameters(whole.parameters(usage), last, end, self.slots, width, *flags, tested)
+        whole, words = self.whole, Words.of(self.alignment.end, self.slots, self.load_width, self.skew, self._pairs)
+        tested = whole.tested_slots(self.slots, self.load_width - self.skew)
+        return RelayedParameters(whole.parameters(usage), whole.outputs - self.slots, words, tested)
 
 
 def relayed_bands(whole: "WeightedGradMap", alignment: Alignment) -> Iterator[RelayedBandMap]:

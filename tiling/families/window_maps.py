@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu.maps import Alignment, Map, Segments, Usage
-from tiling.gpu.parameters import Stride
+from tiling.gpu.parameters import Stride, Words
 
 if TYPE_CHECKING:
     from tiling.families.unfold import UnfoldGradMap
@@ -20,13 +20,8 @@ _MANY_TAPS, _LONG_TRIP_BYTES = 4, 384  # so many windows overlap that streams ar
 class WindowsParameters(NamedTuple):
     windows: int
     window_stride: Stride
-    end: int  # this and the fields after STEP are those of `relayed_maps.RelayedParameters`
+    words: Words  # of a window
     STEP: int
-    SLOTS: int
-    LOAD_WIDTH: int
-    RAGGED: bool
-    SKEW: int
-    PAIRS: bool
 
 
 @dataclass(frozen=True)
@@ -52,11 +47,9 @@ class WindowsMap(Map):
         return Segments(ceil_div(self.length, step), trip, trip, taps, True)
 
     def parameters(self, usage: Usage) -> WindowsParameters:
-        whole, end, width = self.whole, self.alignment.end, self.load_width
-        flags = self.skew > 0 and end % width > 0, self.skew, self.alignment.element_bytes == 2
-        return WindowsParameters(
-            whole.windows, Stride.of(whole.window_stride, 1), end, whole.step, whole.size, width, *flags
-        )
+        whole, pairs = self.whole, self.alignment.element_bytes == 2
+        words = Words.of(self.alignment.end, whole.size, self.load_width, self.skew, pairs)
+        return WindowsParameters(whole.windows, Stride.of(whole.window_stride, 1), words, whole.step)
 
 
 def whole_windows(whole: "UnfoldGradMap", length: int, alignment: Alignment) -> WindowsMap | None:

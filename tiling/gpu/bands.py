@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Map, Usage, Vectors
-from tiling.gpu.parameters import Functions
+from tiling.gpu.parameters import Functions, Words
 from tiling.gpu.row_shares import FEW_CHANNELS, pixel_shares
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import WARP, lines_touched, strain
@@ -24,13 +24,8 @@ _ROW_COST, _SKEW_COST = 20, 6  # instructions
 class BandParameters(NamedTuple):
     FUNCTIONS: Functions  # this and the next are those of the map that it stands for
     whole: Any
-    last: int  # this and the fields from SLOTS to PAIRS are those of `relayed_maps.RelayedParameters`
-    end: int
-    SLOTS: int
-    LOAD_WIDTH: int
-    RAGGED: bool
-    SKEW: int
-    PAIRS: bool
+    last: int  # the latest index at which a band may start
+    words: Words
     CHANNELS: int  # slots of an index
     WIDTH: int  # those, rounded up
     MASKED: bool  # whether a slot may hold no term
@@ -72,17 +67,12 @@ class PlainBandMap(Map):
         return strain(instructions, self.vectors * lines_touched(WARP, 0, run_bytes), run_bytes)
 
     def parameters(self, usage: Usage) -> BandParameters:
-        whole, width = self.whole, self.load_width
+        whole = self.whole
         return BandParameters(
             FUNCTIONS=Functions(whole.functions),
             whole=whole.parameters(usage),
             last=self.indices - self.terms,
-            end=self.end,
-            SLOTS=self.terms * self.channels,
-            LOAD_WIDTH=width,
-            RAGGED=self.skew > 0 and self.end % width > 0,
-            SKEW=self.skew,
-            PAIRS=True,
+            words=Words.of(self.end, self.terms * self.channels, self.load_width, self.skew, pairs=True),
             CHANNELS=self.channels,
             WIDTH=next_power_of_2(self.channels),
             MASKED=self.start > 1 or not whole.spacing,

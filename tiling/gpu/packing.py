@@ -113,6 +113,7 @@ def _tile_parameters(
         stream=_stream_parameters(tile, tile.stream, Usage(bits, roles.load_unit, True)) if tile.stream else (),
         AXES=len(tile.shares),
         POSITIONS=tile.positions,
+        ADVANCE=tile.advance,
         SUM_ORDER=(*map(tile.shares.index, roles.summed), -1),
         SUMS=sums,
         GUARDED=sums and tile.guarded,

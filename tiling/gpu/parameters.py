@@ -115,6 +115,21 @@ class Run(NamedTuple):
     PAIRS: bool  # whether its 16-bit slots are shifted and masked in pairs
 
 
+class Words(NamedTuple):
+    """How a thread loads its own stretch of slots as aligned vectors. See `words.py`."""
+
+    end: int  # with RAGGED, the operand's elements
+    SLOTS: int
+    LOAD_WIDTH: int
+    RAGGED: bool  # whether its last elements fill no whole vector
+    SKEW: int  # the most slots by which the stretch starts later than a vector
+    PAIRS: bool  # whether its 16-bit slots are shifted and masked in pairs
+
+    @classmethod
+    def of(cls, end: int, slots: int, width: int, skew: int, pairs: bool) -> "Words":
+        return cls(end, slots, width, skew > 0 and end % width > 0, skew, pairs)
+
+
 class StreamParameters(NamedTuple):
     """See `shares.Stream`."""
 
@@ -139,6 +154,7 @@ class TileParameters(NamedTuple):
     stream: Any  # with STREAMS, its StreamParameters
     AXES: int  # how many there are
     POSITIONS: int
+    ADVANCE: int  # see `Tile.advance`
     SUM_ORDER: tuple[int, ...]  # the axes that have sums, the outermost first, and then -1
     SUMS: bool  # if not, bits are copied
     GUARDED: bool  # whether an absent term is not added, which spares the instruction that would make it zero

@@ -58,7 +58,7 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
         return _looping_stream(job, fast, segments)
     if segments:
         room = _most_threads(job) * (2 - segments.gradient) // (_FEWEST_THREADS * fast.width)
-        most_steps = most_steps or room + bool(volume and room == 1)
+        most_steps = most_steps or (2 if volume and room == 1 else room)
         return _unrolled_stream(job, fast, inner, segments, most_steps)
 
     inner, elements = _in_trips(inner), fast.width * math.prod(max(axis.map.density, 1) for axis in summed)

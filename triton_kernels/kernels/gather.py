@@ -47,7 +47,6 @@ from triton_kernels.kernels.terms import add_terms
 from triton_kernels.kernels.tile import (
     FAST_VECTOR,
     POSITIONS,
-    RELAY,
     address,
     advance,
     indices,
@@ -66,7 +65,7 @@ from triton_kernels.kernels.tile import (
 @triton.jit
 def gather_sum(operand: tl.tensor, result: tl.tensor, table: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> None:
     INDEX: tl.constexpr = tl.int64 if tile.INDEX_BITS == 64 else tl.int32
-    first = tl.program_id(0).to(INDEX) * (tile.POSITIONS - tile.POSITIONS // RELAY * tile.RELAYS)
+    first = tl.program_id(0).to(INDEX) * tile.ADVANCE
     box, begin, count = table, 0, tl.cast(tile.total, INDEX)
     if tile.ROW:
         box = table + (tl.program_id(1) * tile.BOXES + tl.program_id(2)) * tile.ROW

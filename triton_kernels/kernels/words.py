@@ -1,4 +1,4 @@
-"""Loads a thread's own stretch of slots as aligned vectors. `map` has the fields of `RelayedParameters`."""
+"""Loads a thread's own stretch of slots as aligned vectors. `how` is a `tiling.gpu.parameters.Words`."""
 
 import triton.language as tl
 
@@ -8,33 +8,37 @@ from triton_kernels.kernels.tile import FAST_VECTOR, spread
 
 
 @device_function
-def last_vector(map: tl.tuple, operand: tl.tensor) -> tl.tuple:
-    """`ragged_end`, as a vector."""
-    start, words = ragged_end(operand, map.end, map.LOAD_WIDTH, map.PAIRS)
-    return start, repeated(words, spread(len(words), FAST_VECTOR, False))
+def last_vector(how: tl.tuple, operand: tl.tensor) -> tl.tuple:
+    """`ragged_end` as a vector, if there is one."""
+    if how.RAGGED:
+        start, words = ragged_end(operand, how.end, how.LOAD_WIDTH, how.PAIRS)
+        last = start, repeated(words, spread(len(words), FAST_VECTOR, False))
+    else:
+        last = ()
+    return last
 
 
 @device_function
-def load_words(map: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tuple) -> tl.tuple:
+def load_words(how: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tuple) -> tl.tuple:
     """The slots from `pointer` on, singly or in pairs. No vector is loaded that holds none of them."""
     BYTES: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth // 8
-    EACH: tl.constexpr = 2 if map.PAIRS else 1
-    WORDS: tl.constexpr = map.LOAD_WIDTH // EACH
-    SKEW: tl.constexpr = map.SKEW
+    EACH: tl.constexpr = 2 if how.PAIRS else 1
+    WORDS: tl.constexpr = how.LOAD_WIDTH // EACH
+    SKEW: tl.constexpr = how.SKEW
     address = pointer.to(tl.int64)
-    base = address & -(map.LOAD_WIDTH * BYTES) if SKEW else address
-    base = base.to(tl.pointer_type(tl.uint32 if map.PAIRS else pointer.dtype.element_ty))
-    base = tl.multiple_of(base, (1, 1, 1, 1, map.LOAD_WIDTH * BYTES))
+    base = address & -(how.LOAD_WIDTH * BYTES) if SKEW else address
+    base = base.to(tl.pointer_type(tl.uint32 if how.PAIRS else pointer.dtype.element_ty))
+    base = tl.multiple_of(base, (1, 1, 1, 1, how.LOAD_WIDTH * BYTES))
     skew, loaded, words = address.to(tl.uint32) & (SKEW * BYTES), (), ()  # in bytes
-    for start in tl.static_range(0, map.SLOTS + SKEW, map.LOAD_WIDTH):
-        needed, other = mask if start < map.SLOTS else mask & (skew > (start - map.SLOTS) * BYTES), 0
-        if map.RAGGED and start + map.LOAD_WIDTH >= map.SLOTS:  # an earlier vector ends before the last slot
+    for start in tl.static_range(0, how.SLOTS + SKEW, how.LOAD_WIDTH):
+        needed, other = mask if start < how.SLOTS else mask & (skew > (start - how.SLOTS) * BYTES), 0
+        if how.RAGGED and start + how.LOAD_WIDTH >= how.SLOTS:  # an earlier vector ends before the last slot
             needed, other = needed & (address < last[0] - start * BYTES), last[1]
         loaded = loaded + (tl.load(base + (start // EACH + spread(WORDS, FAST_VECTOR, False)), needed, other=other),)
     for vector in tl.static_range(len(loaded)):
         words = words + columns(loaded[vector], WORDS)
     words = shifted_down(words, skew, SKEW * BYTES)
-    if SKEW & 1 and map.PAIRS:
+    if SKEW & 1 and how.PAIRS:
         moved, bits = (), ((skew & 2) * 8).to(tl.uint64)
         for k in tl.static_range(len(words) - 1):
             moved = moved + (((words[k + 1].to(tl.uint64) << 32 | words[k].to(tl.uint64)) >> bits).to(tl.uint32),)

@@ -93,18 +93,18 @@ def shared_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tupl
 @device_function
 def first_relayed(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
     """Finds the weights of each slot, and which slots lie in the segment whose first tap is input `index`."""
-    ALIGNED_TO: tl.constexpr = map.LOAD_WIDTH - map.SKEW
+    ALIGNED_TO: tl.constexpr = map.words.LOAD_WIDTH - map.words.SKEW
     segment = index + (map.whole.forward.TAPS // 2 - 1)
     first, stop = first_output(map.whole, segment), first_output(map.whole, segment + 1)
     vector, weights, masks = (tl.minimum(first, map.last).to(tl.uint32) // ALIGNED_TO).to(index.dtype), (), ()
     start, count = (vector * ALIGNED_TO - first).to(tl.uint32), (stop - first).to(tl.uint32)
-    for slot in tl.static_range(map.SLOTS):
+    for slot in tl.static_range(map.words.SLOTS):
         weights = weights + (weights_of(map.whole, vector * ALIGNED_TO + slot, segment),)
-        if not map.PAIRS:
+        if not map.words.PAIRS:
             masks = masks + (start + slot < count,)
         elif slot % 2 == 0:
             masks = masks + (pair_mask(start + slot < count, start + (slot + 1) < count, operand.dtype.element_ty),)
-    return vector * stride, everywhere(), (weights, masks, last_vector(map, operand) if map.RAGGED else ())
+    return vector * stride, everywhere(), (weights, masks, last_vector(map.words, operand))
 
 
 @device_function
@@ -112,19 +112,19 @@ def add_relayed(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.ten
     """Begins the sum of the segment's last tap, and ends that of its first. Pairs are cleared by their masks."""
     DTYPE: tl.constexpr = pointer.dtype.element_ty
     TAPS: tl.constexpr = map.whole.forward.TAPS
-    words, slots = load_words(map, pointer, mask, found[2]), ()
+    words, slots = load_words(map.words, pointer, mask, found[2]), ()
     for k in tl.static_range(len(found[1])):
-        slots = slots + (masked_halves(words[k], found[1][k], DTYPE) if map.PAIRS else (widen(words[k]),))
+        slots = slots + (masked_halves(words[k], found[1][k], DTYPE) if map.words.PAIRS else (widen(words[k]),))
     total = tl.full(slots[0].shape, 0, slots[0].dtype)
     for tap in tl.static_range(TAPS - 1, -1, -1):
-        for k in tl.static_range(map.SLOTS):
-            weight, adds = found[0][k][tap], everywhere() if map.PAIRS else found[1][k]
+        for k in tl.static_range(map.words.SLOTS):
+            weight, adds = found[0][k][tap], everywhere() if map.words.PAIRS else found[1][k]
             if k < map.TESTED and (tap > 0 or TAPS > 2):
                 adds &= weight != 0
             total = tl.where(adds, weigh(total, weight, slots[k]), total)
         if tap > 0:
             total = relayed(total)
-    return tl.where(mask, total, 0.0) if map.RAGGED else total
+    return tl.where(mask, total, 0.0) if map.words.RAGGED else total
 
 
 @device_function

@@ -10,30 +10,30 @@ from triton_kernels.kernels.words import last_vector, load_words
 @device_function
 def first_slot(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
     """Finds the bits of the slots that are terms."""
-    ALIGNED_TO: tl.constexpr = map.LOAD_WIDTH - map.SKEW
+    ALIGNED_TO: tl.constexpr = map.words.LOAD_WIDTH - map.words.SKEW
     first, present, found = map.FUNCTIONS.first_term(map.whole, index, tl.cast(1, index.dtype))
     vector, masks = first * map.CHANNELS, ()
     if map.MASKED:
         vector = (tl.minimum(first, map.last).to(tl.uint32) // ALIGNED_TO).to(index.dtype)
         start, count = (vector * ALIGNED_TO - first).to(tl.uint32), tl.cast(found[0], tl.uint32)
-        for slot in tl.static_range(0, map.SLOTS, 2):
+        for slot in tl.static_range(0, map.words.SLOTS, 2):
             low, high = start + slot // map.CHANNELS < count, start + (slot + 1) // map.CHANNELS < count
             masks = masks + (pair_mask(low, high, operand.dtype.element_ty),)
         vector *= map.CHANNELS
-    return vector * stride, present, (masks, last_vector(map, operand) if map.RAGGED else ())
+    return vector * stride, present, (masks, last_vector(map.words, operand))
 
 
 @device_function
 def add_band(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
     DTYPE: tl.constexpr = pointer.dtype.element_ty
-    words, slots, totals = load_words(map, pointer, mask, found[1]), (), ()
-    for k in tl.static_range((map.SLOTS + 1) // 2):
+    words, slots, totals = load_words(map.words, pointer, mask, found[1]), (), ()
+    for k in tl.static_range((map.words.SLOTS + 1) // 2):
         slots = slots + (masked_halves(words[k], found[0][k], DTYPE) if map.MASKED else halves(words[k], DTYPE))
     for channel in tl.static_range(map.CHANNELS):
         total = slots[channel]
-        for slot in tl.static_range(channel + map.CHANNELS, map.SLOTS, map.CHANNELS):
+        for slot in tl.static_range(channel + map.CHANNELS, map.words.SLOTS, map.CHANNELS):
             total += slots[slot]
-        totals = totals + (tl.where(mask, total, 0.0) if map.RAGGED else total,)
+        totals = totals + (tl.where(mask, total, 0.0) if map.words.RAGGED else total,)
     return joined(padded(totals, map.WIDTH))
 
 

@@ -15,9 +15,9 @@ def stream_windows(
     """Adds each window to the sums that it overlaps, and stores those that no later window reaches."""
     STEP: tl.constexpr = tile.stream.map.STEP
     pointer = advance(source[0], source[2])
-    last = last_vector(tile.stream.map, operand) if tile.stream.map.RAGGED else ()
+    last = last_vector(tile.stream.map.words, operand)
     done, sums = tl.cast(1 - tile.stream.TAPS, share.dtype), ()
-    for _ in tl.static_range(tile.stream.map.SLOTS - STEP):
+    for _ in tl.static_range(tile.stream.map.words.SLOTS - STEP):
         sums = sums + (zeros(pointer),)
     while done < tile.stream.length:
         first, windows = share * tile.stream.length + done, ()
@@ -37,11 +37,11 @@ def stream_windows(
 @device_function
 def load_window(map: tl.tuple, pointer: tl.tensor, used: tl.tensor, window: tl.tensor, last: tl.tuple) -> tl.tuple:
     present, slots = used & (window >= 0) & (window < map.windows), ()
-    words = load_words(map, pointer + window * elements(map.window_stride, window), present, last)
-    for k in tl.static_range((map.SLOTS + 1) // 2 if map.PAIRS else map.SLOTS):
-        word = tl.where(present, words[k], 0) if map.RAGGED else words[k]
-        slots = slots + (halves(word, pointer.dtype.element_ty) if map.PAIRS else (word,))
-    return slots[: map.SLOTS]
+    words = load_words(map.words, pointer + window * elements(map.window_stride, window), present, last)
+    for k in tl.static_range((map.words.SLOTS + 1) // 2 if map.words.PAIRS else map.words.SLOTS):
+        word = tl.where(present, words[k], 0) if map.words.RAGGED else words[k]
+        slots = slots + (halves(word, pointer.dtype.element_ty) if map.words.PAIRS else (word,))
+    return slots[: map.words.SLOTS]
 
 
 @device_function
