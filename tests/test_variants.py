@@ -92,9 +92,11 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
         ([axis.map.words for axis in axes if axis.FUNCTIONS.name == PlainBandMap.functions], "SKEW RAGGED"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PlainBandMap.functions], "MASKED"),
         ([stream.map.run for stream in streams if stream.FUNCTIONS.name == SlidingMap.functions], "RAGGED PAIRS"),
+        ([stream.map for stream in streams if stream.FUNCTIONS.name == SlidingMap.functions], "EARLY"),
         ([launch.tile.run for launch in launches if launch.tile.RUNS], "SKEW SURE LOOP RAGGED PAIRS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PadGradMap.functions], "CROPS"),
-        ([axis.map for axis in axes if axis.FUNCTIONS.name == PatchMap.functions], "TRIP"),
+        ([axis.map for axis in axes if axis.FUNCTIONS.name == PatchMap.functions], "TRIP REST"),
+        ([axis.map.run for axis in axes if axis.FUNCTIONS.name == PatchMap.functions], "SKEW RAGGED PAIRS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == NearestGradMap.functions], "GAPS"),
     ]:
         for switch in switches.split():

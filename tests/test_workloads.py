@@ -91,10 +91,10 @@ def test_odd_channels_last(workload):
 
 
 SWEPT = "pool7", "x8_rgb_grad", "x64_rgb_grad", "x4.5_cl_grad", "pad7_1", "pad14_1", "window12_1", "window16_1_inner"
-SWEPT += "window128_1", "x16_rgb", "x1.3_grad", "x4.5_grad", "x7_rgb_grad", "pad28_3"
+SWEPT += "window128_1", "x16_rgb", "x1.3_grad", "x4.5_grad", "x7_rgb_grad", "pad28_3", "pad5_1"
 
 
-@each([w for w in workloads.sweep(("bfloat16",)) if w.name.partition("/")[0] in SWEPT])
+@each([w for w in workloads.sweep() if w.name.removesuffix("/bfloat16") in (*SWEPT, "x7_rgb_grad/float32")])
 def test_some_of_the_sweep(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
     checked_counts(workload)
@@ -105,9 +105,10 @@ def test_the_fewest_bytes_in_flight(workload):
     checked_counts(workload)
 
 
-def test_short_windows_in_a_tensor_that_fills_no_vector():
-    case = Case.of("unfold_grad", dtype="float32", input_shape=(1171, 4103), dim=1, size=7, step=1)
-    windows = workloads.Workload("windows", "large", case, (4097 * 7, 7, 1))
+@pytest.mark.parametrize(("dtype", "length", "size"), [("float32", 4103, 7), ("float16", 361, 25)])
+def test_short_windows_in_a_tensor_that_fills_no_vector(dtype, length, size):
+    case = Case.of("unfold_grad", dtype=dtype, input_shape=(1171, length), dim=1, size=size, step=1)
+    windows = workloads.Workload("windows", "large", case, ((length - size + 1) * size, size, 1))
     assert emulated(sampling.measure, windows)["faults"] == []
     checked_counts(windows)
 

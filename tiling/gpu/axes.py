@@ -41,8 +41,8 @@ def result_axes(problem: Problem, operand_strides: Shape, result_strides: Shape,
     axes = [Axis(*values) for values in fields]
     axes = [axis for axis in reversed(axes) if axis.length > 1 or axis.map is not COPY] or [axes[-1]]
 
-    first = _merged([axis for axis in axes if axis.cut == 0])
-    others = _merged(sorted((axis for axis in axes if axis.cut != 0), key=_memory_order))
+    first = merged([axis for axis in axes if axis.cut == 0])
+    others = merged(sorted((axis for axis in axes if axis.cut != 0), key=_memory_order))
     if len(first) > 1:
         return others + [axis._replace(flattened=True) for axis in first]
     return sorted(others + first, key=_memory_order)
@@ -69,7 +69,7 @@ def by_outer_periods(axes: list[Axis]) -> list[Axis]:
     """With the slowest mapped axis in periods, if it has them and they continue through all slower axes."""
     at = len(axes) - 1 - (axes[-1].map is COPY and len(axes) > 1)
     parts = in_periods(axes[at])
-    outer = _merged([parts[1], *axes[at + 1 :]]) if parts else []
+    outer = merged([parts[1], *axes[at + 1 :]]) if parts else []
     return [*axes[:at], parts[0], *outer] if parts and len(outer) == 1 else axes
 
 
@@ -93,15 +93,15 @@ def _memory_order(axis: Axis) -> tuple[bool, int]:
     return axis.length == 1, axis.result_stride
 
 
-def _merged(axes: list[Axis]) -> list[Axis]:
+def merged(axes: list[Axis]) -> list[Axis]:
     """Joins plain neighbours that are one evenly spaced run in both tensors."""
-    merged = axes[:1]
+    joined = axes[:1]
     for outer in axes[1:]:
-        inner = merged[-1]
+        inner = joined[-1]
         continued = inner.length * inner.operand_stride, inner.length * inner.result_stride
         plain = inner.map is outer.map is COPY and inner.cut == outer.cut
         if plain and (outer.operand_stride, outer.result_stride) == continued:
-            merged[-1] = inner._replace(length=inner.length * outer.length)
+            joined[-1] = inner._replace(length=inner.length * outer.length)
         else:
-            merged.append(outer)
-    return merged
+            joined.append(outer)
+    return joined

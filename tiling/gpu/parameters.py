@@ -164,7 +164,8 @@ class TileParameters(NamedTuple):
     GROUP: int  # or each group of this many neighbours is added
     RUNS: bool
     STREAMS: bool
-    RELAYS: int  # those of the fastest axis
+    RELAYS: int  # those of the fastest axis, or LEAD
+    LEAD: int  # positions before the first, that only fill up its relay
     BORDERS: int  # how many axes have a border bit
     LONE_BORDER: bool  # whether a tile that touches only the first of those has code of its own, with one round trip
     INDEX_BITS: int

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import long_sums, runs
-from tiling.gpu.axes import Axis
+from tiling.gpu import bands, long_sums, runs
+from tiling.gpu.axes import Axis, merged
 from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import IDLE_THREADS
 from tiling.gpu.maps import COPY, Listing, Map, Usage, Vectors
@@ -21,7 +21,7 @@ from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES
 # The most slots and bytes. An outer sum repeats the code that adds a row, and a run of pixels has few results.
 _OF_PLANES, _OF_ROWS, _OF_PIXELS = (256, 640), (144, 512), (192, 768)
 _MOST_RESULTS = 64
-_JOINED_BYTES = 160  # smaller patches are joined up to this
+_JOINED_BYTES, _PAIRED_BYTES = 160, 200  # patches are joined up to this; the latter if results fill no words
 _TRIP_BYTES = 256
 _FEW_COPIES = 8  # of a listing, that are taken into one patch
 _LEAST_TERMS = 5  # single loads of fewer waste little
@@ -43,9 +43,10 @@ class Sums(NamedTuple):
 
 class PatchParameters(NamedTuple):
     run: Run
-    rows: int  # whole patches whose sums are added
+    rows: int  # whole patches whose sums are added in a loop
     row_stride: Stride
     TRIP: int  # rows in each; 0 if there is only one
+    REST: int  # rows after the loop
     SUMS: tuple[Sums, ...]  # the innermost first
     RESULTS: int
     WIDTH: int
@@ -139,7 +140,8 @@ def _pays_for_runs(job: Job, patch: Patch) -> bool:
     if channels > 1:  # a warp's single loads would lie a whole run of pixels apart
         _, slots, results, others = _joined(patch, job.size)
         shifted = slots * job.size < LINE_BYTES and runs.whole(job, slots, results, others).SKEW
-        return channels * job.size < SECTOR_BYTES and terms >= _LEAST_TERMS * (2 if shifted else 1) + (not narrow)
+        long = channels * job.size < SECTOR_BYTES and terms >= _LEAST_TERMS + (not narrow)
+        return long and not (shifted and bands.pays(job))
     if inner.length <= 2:  # the rows of a small plane
         row_bytes = terms * inner.length * job.size
         return narrow and row_bytes >= _LEAST_ROW and (row_bytes % SECTOR_BYTES == 0 or _apart(job, patch) == 1)
@@ -158,8 +160,10 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
         rows, stride = axis.map.terms, axis.operand_stride
         trip = long_sums.trip_of(rows, max(_TRIP_BYTES // (slots * job.size), 1), exact=True) or rows
         others[others.index(axis)] = axis._replace(map=COPY, operand_stride=rows * stride)
+        others = merged(others)
 
-    map = PatchMap(PatchParameters(run, rows, Stride.of(stride, 1), trip, sums, results, width))
+    rest = rows % (trip or 1)
+    map = PatchMap(PatchParameters(run, rows - rest, Stride.of(stride, 1), trip, rest, sums, results, width))
     whole = Axis(map, width, 1, 1, job.summed[-1].logical)
     fast = Share(whole, width=width, vectors=Vectors(map, 1), stored=results % width, fitted=True)
     shares = [Share(axis, trip=int(axis.map.loops), fitted=axis.has_strides(slots, results)) for axis in others]
@@ -193,7 +197,8 @@ def _joined(patch: Patch, size: int) -> Patch:
     """With its neighbours, which share the cost of a position and are better aligned."""
     sums, slots, results, (*others,) = patch
     while others and (axis := others[0]).map is COPY and axis.cut is None and axis.length % 2 == 0:
-        room = 2 * slots * size <= _JOINED_BYTES and 2 * results <= _MOST_RESULTS
+        most = _PAIRED_BYTES if results * size % 4 else _JOINED_BYTES
+        room = 2 * slots * size <= most and 2 * results <= _MOST_RESULTS
         if not (room and axis.has_strides(slots, results) and _stores_align(2 * results, others[1:])):
             break
         slots, results = 2 * slots, 2 * results

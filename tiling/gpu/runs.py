@@ -20,6 +20,7 @@ _MOST_PIECE, _MOST_VECTORS = 64, 18
 _OWN_VECTORS = 3  # that are left over from whole pieces, and a thread loads itself
 _FEW_RESULTS = 8
 _LOAD_COST, _RUN_COST, _POSITION_COST = 3, 10, 30  # instructions
+_NARROWER, _RAGGED_PATCH = 1.25, 1.3  # times the cost of a slot of a patch
 _RAGGED = 1.2  # for compiling the sum twice
 
 
@@ -47,14 +48,21 @@ def plan(job: Job, runs_each: float, small: bool, large: bool) -> Run:
     return run._replace(end=block - block % run.WIDTH if run.RAGGED else 0, reach=reach)
 
 
-def whole(job: Job, slots: int, results: int, others: list[Axis], ragged: bool = False) -> Run:
-    """For so many slots that are all added, with no loop. Unless it may be `ragged`, its vectors fill the operand.
+def whole(job: Job, slots: int, results: int, others: list[Axis]) -> Run:
+    """For so many slots that are all added, with no loop. Half as wide a vector may fill the operand, or a piece."""
+    widest = job.block_vector
+    ways = [_whole(job, slots, results, others, width) for width in (widest, widest // 2) if width * job.size >= 8]
+    return min(ways or [_whole(job, slots, results, others, widest)], key=lambda run: _dearness(run, widest))
 
-    A thread with many results loads at least one vector itself. Or Triton would not keep all its sums in that thread,
-    and would move each through shared memory.
+
+def _dearness(run: Run, widest: int) -> float:
+    return sum(run.PIECES) * (_RAGGED_PATCH if run.RAGGED else 1) * (1 if widest == run.WIDTH else _NARROWER)
+
+
+def _whole(job: Job, slots: int, results: int, others: list[Axis], width: int) -> Run:
+    """A thread with many results loads at least one vector itself. Or Triton would not keep all its sums in that
+    thread, and would move each through shared memory.
     """
-    end = job.operand_blocks[0]
-    width = job.block_vector if ragged else math.gcd(job.block_vector, end)
     skew = width - math.gcd(width, *(other.operand_stride for other in others))
     vectors, piece = ceil_div(slots + skew, width), _longest_piece(width, job.size)
     full, rest = divmod(vectors * width, piece)
@@ -62,6 +70,17 @@ def whole(job: Job, slots: int, results: int, others: list[Axis], ragged: bool =
     if pieces[-1] > width and results > _FEW_RESULTS:
         full, rest = divmod((vectors - 1) * width, piece)
         pieces = (width,) + (piece,) * full + (next_power_of_2(rest),) * (rest > 0)
+    return _all_added(job, pieces, slots, width, skew)
+
+
+def aligned(job: Job, slots: int) -> Run:
+    """For so many slots that begin with a vector, and fill their last. Nothing is loaded by its own thread."""
+    full, rest = divmod(slots, piece := _longest_piece(job.block_vector, job.size))
+    return _all_added(job, (piece,) * full + (next_power_of_2(rest),) * (rest > 0), slots, job.block_vector, 0)
+
+
+def _all_added(job: Job, pieces: tuple[int, ...], slots: int, width: int, skew: int) -> Run:
+    end = job.operand_blocks[0]
     return Run(0, end, 0, pieces, slots, width, skew, slots + 1, False, end % width > 0, job.size == 2 and width > 1)
 
 

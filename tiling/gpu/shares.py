@@ -73,15 +73,20 @@ class Tile:
     stream: Stream | None = None
     scale: int = 1  # times the usual threads
     guarded: bool = False  # see `TileParameters.GUARDED`: for unweighted, single 16-bit loads
+    lead: int = 0  # the `relays`, if a row's first position needs nothing from those before it
 
     @property
     def transposed(self) -> bool:
         return self.variant.startswith("transposed")
 
     @property
+    def relays(self) -> int:
+        return self.lead or self.fast.map.relays
+
+    @property
     def advance(self) -> int:
         """From one program's first position to the next one's."""
-        return self.positions - self.positions // RELAY * self.fast.map.relays
+        return self.positions - self.positions // RELAY * self.relays
 
     def positions_of(self, box: Box) -> tuple[int, int]:
         """The first position of a box, and how many it has."""

@@ -1,27 +1,27 @@
 """The tile for short, much overlapping windows along the fastest axis, as in a moving average.
 
-A thread streams along a part of a row. In each trip it loads a few whole windows as one run, adds them to the sums
-that they overlap, and stores those that are finished. Its first trips only catch up with the windows before its part.
+A thread loads a few whole windows as one run, and a warp's runs follow each other in memory. A sum passes through the
+threads of all its windows, in order: each adds its own, and *relays* the sum to the next. A row's first thread begins a
+few windows early, where a vector does, so that no slot has to be shifted into place.
 """
 
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tiling.arithmetic import ceil_div, next_power_of_2, round_up
-from tiling.gpu import runs, streams
+from tiling.arithmetic import ceil_div
+from tiling.gpu import runs
+from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
-from tiling.gpu.maps import Map, Segments, Usage
-from tiling.gpu.parameters import Run
+from tiling.gpu.maps import COPY, Map, Segments, Usage
+from tiling.gpu.parameters import RELAY, Run
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
+from tiling.gpu.strain import L1_LIMIT, LINE_BYTES, WARP, strain
 
-_TRIP_BYTES, _STEPPING_BYTES = 400, 256  # at step 1 and at others, whose stores need more registers
-_RAGGED_BYTES = 288  # in 16 bits, where the operand's last elements fill no vector and are held too
-_TRIP_RESULTS, _LEAST_WINDOWS = 16, 4  # in a trip
-_THREADS, _FEWEST_THREADS = 2**15, 12_000
-_LEAST_PART = 3  # times the windows that are caught up with
-_SCATTERED = 7  # terms; a warp's single loads would touch about as many times the cache lines that it needs
-_SHORT = 14  # elements of a window; in lockstep, most terms would be absent
+_MOST_BYTES, _MOST_RESULTS = 608, 32  # of a thread
+_MOST_RELAYS, _FEW_RELAYS = 5, 3
+_STORED = 8  # results at a time. A warp stores along memory, so a thread has the addresses of as many others
+_POSITION_COST, _TERM_COST, _RESULT_COST = 450, 3.6, 8  # instructions
 
 
 class SlidingParameters(NamedTuple):
@@ -29,8 +29,9 @@ class SlidingParameters(NamedTuple):
     windows: int
     SIZE: int
     STEP: int
-    EARLY: int  # windows before a part that are loaded
-    WIDTH: int  # the results of a trip, rounded up
+    EARLY: int  # the most windows by which a row begins early, one less than a power of two
+    BITS: int  # the logarithm of a vector's slots
+    WIDTH: int  # results in one store
 
 
 @dataclass(frozen=True)
@@ -46,46 +47,52 @@ class SlidingMap(Map):
         return self.whole
 
 
-def find(job: Job) -> Stream | None:
+class Sliding(NamedTuple):
+    windows: tuple[int, int, int]  # see `Map.end_to_end`
+    own: int  # windows of a thread
+    parts: int  # threads of a row
+    relays: int
+    issue: float  # forecast instructions for each byte
+
+
+def find(job: Job) -> Sliding | None:
     axis, *others = job.axes
     dense = axis.operand_stride == axis.result_stride == 1 and axis.cut is None
-    if not dense or job.summed != [axis] or not (found := axis.map.end_to_end()):
+    if not dense or job.summed != [axis] or not (windows := axis.map.end_to_end()):
         return None
-    size, step, windows = found
-    ragged = not _in_vectors(job, math.gcd(job.block_vector, job.operand_blocks[0]))
-    most = _STEPPING_BYTES if step > 1 else _RAGGED_BYTES if ragged and job.size == 2 else _TRIP_BYTES
-    fitting = min(most // (size * job.size), _TRIP_RESULTS // step)
-    if fitting < _LEAST_WINDOWS or step >= size:
+    (size, step, count), width, ways = windows, job.block_vector, []
+    unit, rows = math.gcd(width, size), math.gcd(width, *(other.operand_stride for other in others))
+    longest = axis.length + (width - rows) // unit * step  # with the windows that a row may begin early
+    for own in (4, 8, 16, 32):
+        relays, parts = ceil_div(size - step, own * step), ceil_div(longest, own * step)
+        fits = own * size * job.size <= _MOST_BYTES and own * step <= _MOST_RESULTS and 0 < relays <= _MOST_RELAYS
+        if fits and own * size % width == rows % unit == 0:
+            each = (_POSITION_COST + own * (size * _TERM_COST + step * _RESULT_COST)) / (1 - relays / RELAY)
+            ways.append(Sliding(windows, own, parts, relays, each * parts / (job.size * (count * size + axis.length))))
+    return min(ways, key=lambda way: way.issue, default=None)
+
+
+def pays(job: Job, in_lockstep: bool) -> Sliding | None:
+    """A warp's single loads touch a cache line for each term. Lockstep is dear, but the least so for short rows."""
+    in_vectors = job.size <= 4 and 2 * job.block_vector >= job.vector_elements
+    if not job.large or not in_vectors or not (way := find(job)):
         return None
-    trip, taps, count = 1 << (fitting.bit_length() - 1), ceil_div(size, step), ceil_div(axis.length, step)
-    early = round_up(taps - 1, trip)
-    parts = max(min(ceil_div(_THREADS * axis.length, job.elements), count // (_LEAST_PART * early)), 1)
-    length = round_up(ceil_div(count, parts), trip)
-    run = runs.whole(job, trip * size, trip * step, [*others, axis._replace(operand_stride=trip * size)], ragged)
-    map = SlidingMap(SlidingParameters(run, windows, size, step, early, next_power_of_2(trip * step)))
-    segments = Segments(count, trip, trip, taps, True)
-    return Stream(axis._replace(map=map), streams.numbered(axis, segments, length), segments, length, trip)
+    (size, step, count), narrow = way.windows, job.size == 2
+    if in_lockstep:
+        return way if count * step >= 2 * size or (narrow and way.relays <= _FEW_RELAYS) else None
+    lines = ceil_div(size, step) + narrow
+    return way if lines >= L1_LIMIT and strain(way.issue, 0, 1) <= strain(0, lines * WARP / LINE_BYTES, 1) else None
 
 
-def _in_vectors(job: Job, width: int) -> bool:
-    return 2 * width >= job.vector_elements
-
-
-def pays(job: Job, in_lockstep: bool) -> Stream | None:
-    """In 16 bits, lockstep is dear unless a trip here has few results. In 32, it is so only for short windows."""
-    windows = job.large and _in_vectors(job, job.block_vector) and job.size <= 4 and job.axes[0].map.end_to_end()
-    if not windows or not (stream := find(job)):
-        return None
-    terms, threads = stream.segments.taps, stream.threads(job.elements)
-    if job.size == 2:
-        found = terms >= _SCATTERED and stream.rows * windows[1] > _LEAST_WINDOWS
-    else:
-        found = (in_lockstep or terms >= _SCATTERED) and windows[0] <= _SHORT
-    return stream if found and threads >= _FEWEST_THREADS else None
-
-
-def sliding_tile(job: Job, stream: Stream | None = None) -> Tile:
-    if not (stream := stream or find(job)):
+def sliding_tile(job: Job, way: Sliding | None = None) -> Tile:
+    if not (way := way or find(job)):
         raise DoesNotFit("its fastest axis has no short windows that lie end to end")
-    shares = [stream.parts, *map(Share, job.axes[1:])]
-    return Tile("sliding", shares, stream.parts, job.threads, may_spill=False, stream=stream)
+    (axis, *others), (size, step, count) = job.axes, way.windows
+    run = runs.aligned(job, way.own * size)
+    early, bits = run.WIDTH // math.gcd(run.WIDTH, size) - 1, run.WIDTH.bit_length() - 1
+    windows = SlidingMap(SlidingParameters(run, count, size, step, early, bits, _STORED))
+    parts = Share(Axis(COPY, way.parts, 0, 0, axis.logical))
+    segments = Segments(ceil_div(axis.length, step), way.own, way.own, windows.terms, True)
+    stream = Stream(axis._replace(map=windows), parts, segments, way.own, way.own)
+    shares = [parts, *map(Share, others)]
+    return Tile("sliding", shares, parts, job.threads, may_spill=False, stream=stream, lead=way.relays)

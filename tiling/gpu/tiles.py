@@ -45,8 +45,8 @@ def choose(name: str | None, job: Job) -> Tile:
     if streams.pays(job) and not _operand_axis(axes, _SIDE):
         return streams.stream_tile(job)
     found = lockstep.find(job)
-    if stream := sliding.pays(job, bool(found)):
-        return sliding.sliding_tile(job, stream)
+    if way := sliding.pays(job, bool(found)):
+        return sliding.sliding_tile(job, way)
     if _fills_windows(job, bool(found)) and streams.windows_pay(job) and not _transposes_vectors(job):
         return streams.windows_tile(job)
     if found:

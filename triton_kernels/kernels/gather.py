@@ -41,7 +41,7 @@ is assigned, so `axes[a]` is passed on and never named.
 import triton
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, elements, everywhere, narrow, union
+from triton_kernels.kernels.language import device_function, elements, everywhere, narrow, union, within
 from triton_kernels.kernels.runs import may_reach_the_end
 from triton_kernels.kernels.terms import add_terms
 from triton_kernels.kernels.tile import (
@@ -71,15 +71,18 @@ def gather_sum(operand: tl.tensor, result: tl.tensor, table: tl.tensor, axes: tl
         box = table + (tl.program_id(1) * tile.BOXES + tl.program_id(2)) * tile.ROW
         begin, count = tl.load(box), tl.load(box + 1)
     if tile.ROW == 0 or first < count:
-        position, inside = positions(first, count, tile)
+        position, inside = positions(first - tile.LEAD, count, tile)
         # Threads past the end store nothing. They repeat the last position's loads, unless those are MASKED.
-        position = position if tile.MASKED else tl.minimum(position, count - 1)
+        if tile.LEAD:
+            position = tl.where(within(position, count), position, 0)
+        elif not tile.MASKED:
+            position = tl.minimum(position, count - 1)
         starts, stops = shares(begin + position, box, axes, tile.AXES)
         source = sources(operand, inside if tile.MASKED else everywhere(), axes, tile, starts, stops)
         if tile.STREAMS:
             target = targets(result, inside, axes, tile, starts, stops)
             part = place(starts[tile.stream.AXIS], POSITIONS, False)
-            tile.stream.FUNCTIONS.stream(operand, source, target, part, axes, tile)
+            tile.stream.FUNCTIONS.stream((operand, result), source, target, part, axes, tile)
         else:
             values = gather(operand, source, axes, tile, starts)
             pointer, owned = targets(result, inside, axes, tile, starts, stops)

@@ -43,6 +43,20 @@ def divide(n: tl.tensor, magic: tl.tensor, shift: tl.tensor) -> tl.tensor:
 
 
 @device_function
+def offset_in(tensor: tl.tensor, pointer: tl.tensor, like: tl.tensor) -> tl.tensor:
+    """In elements, as an index of the same type as `like`. The compiler undoes the addition that made `pointer`."""
+    BYTES: tl.constexpr = tensor.dtype.element_ty.primitive_bitwidth // 8
+    return ((pointer.to(tl.int64) - tensor.to(tl.int64)) // BYTES).to(like.dtype)
+
+
+@device_function
+def within(index: tl.tensor, length: tl.tensor) -> tl.tensor:
+    """`0 <= index < length`, in one comparison."""
+    UNSIGNED: tl.constexpr = tl.uint64 if index.dtype == tl.int64 else tl.uint32
+    return index.to(UNSIGNED) < tl.cast(length, UNSIGNED)
+
+
+@device_function
 def widen(values: tl.tensor) -> tl.tensor:
     """To the type that sums are made in. The interpreter's own conversion loses bfloat16 subnormals."""
     if INTERPRETED and values.dtype == tl.bfloat16:

@@ -87,21 +87,16 @@ def repeated(words: tl.tuple, at: tl.tensor) -> tl.tensor:
 
 
 @device_function
-def load_pieces(
-    base: tl.tensor, present: tl.tensor, early: tl.tensor, count: tl.tensor, run: tl.tuple, other: tl.tuple = None
-) -> tl.tuple:
-    """All loads come before any is taken apart, so that they are under way together.
-
-    A vector that is not needed holds the words `other`, or zeros.
-    """
+def load_pieces(base: tl.tensor, present: tl.tensor, early: tl.tensor, count: tl.tensor, run: tl.tuple) -> tl.tuple:
+    """All loads come before any is taken apart, so that they are under way together."""
     EACH: tl.constexpr = 2 if run.PAIRS else 1
     BYTES: tl.constexpr = base.dtype.element_ty.primitive_bitwidth // 8 // EACH
     loaded, first = (), 0
     for piece in tl.static_range(len(run.PIECES)):
-        at = spread(run.PIECES[piece] // EACH, FAST_VECTOR, False) + first
-        slot = at // (run.WIDTH // EACH) * run.WIDTH
+        at = spread(run.PIECES[piece] // EACH, FAST_VECTOR, False)
+        slot = (at + first) // (run.WIDTH // EACH) * run.WIDTH
         needed = slot - count < early // BYTES if run.LOOP else ((slot - count) * BYTES < early) | (slot == 0)
-        loaded = loaded + (tl.load(base + at, present & needed, other=0 if other is None else repeated(other, at)),)
+        loaded = loaded + (tl.load(base + at + first, present & needed, other=0),)
         first += run.PIECES[piece] // EACH
     return loaded
 

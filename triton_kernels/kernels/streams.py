@@ -13,7 +13,7 @@ from triton_kernels.kernels.tile import SLOW_STEPS, spread
 
 @device_function
 def stream_forward(
-    operand: tl.tensor, source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: tl.tuple, tile: tl.tuple
+    tensors: tl.tuple, source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: tl.tuple, tile: tl.tuple
 ) -> None:
     """The sums are those of the operand's rows."""
     TAPS: tl.constexpr = tile.stream.TAPS
@@ -41,7 +41,7 @@ def stream_forward(
 
 @device_function
 def stream_gradient(
-    operand: tl.tensor, source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: tl.tuple, tile: tl.tuple
+    tensors: tl.tuple, source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: tl.tuple, tile: tl.tuple
 ) -> None:
     """The sums are those of the result's rows. After each segment, the first of them is complete."""
     TAPS: tl.constexpr = tile.stream.TAPS

@@ -21,6 +21,10 @@ from triton_kernels.kernels.language import (
 from triton_kernels.kernels.runs import add_run
 from triton_kernels.kernels.tile import FAST_VECTOR, advance, spread, step_numbers, swap_with_last
 
+# This is the default for a load. Spelt out in a border's branch, it keeps the compiler from lifting the loads that both
+# branches have above them, where they would be a round trip of their own.
+BORDER_MODIFIER = tl.constexpr(".ca")
+
 
 @device_function
 def add_terms(
@@ -41,6 +45,8 @@ def add_terms(
         total = repeat(add_groups(total, tile.GROUP), tile.REPEAT)
     elif tile.RUNS and tile.SUM_ORDER[D + 1] < 0:
         total = add_run(advance(pointer, walk), mask, firsts[A][1][0], edge, tile.run)
+    elif axes[A].ADDS_ITSELF and isinstance(edge, tl.tensor):
+        total = axes[A].FUNCTIONS.total(axes[A].map, firsts[A][1], advance(pointer, walk), mask, BORDER_MODIFIER)
     elif axes[A].ADDS_ITSELF:
         total = axes[A].FUNCTIONS.total(axes[A].map, firsts[A][1], advance(pointer, walk), mask)
     elif axes[A].SHARES_TERMS:
@@ -176,9 +182,7 @@ def in_one_slot(distance: tl.tensor, present: tl.tensor, axis: tl.tuple) -> tl.t
 
 @device_function
 def load(pointer: tl.tensor, mask: tl.tensor, tile: tl.tuple, BORDER: tl.constexpr, LEADS: tl.constexpr) -> tl.tensor:
-    """The modifier is the default. Spelt out in one branch, it keeps the compiler from lifting the loads that both have
-    above the branch, where they would be a round trip of their own."""
-    MODIFIER: tl.constexpr = ".ca" if BORDER else ""
+    MODIFIER: tl.constexpr = BORDER_MODIFIER if BORDER else ""
     if tile.GUARDED and mask.numel > 1 and not (LEADS and LANES_NEED_A_LOAD):
         values = load_or_anything(pointer, mask, MODIFIER)
     else:

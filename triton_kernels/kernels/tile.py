@@ -9,7 +9,7 @@ A tile has five dimensions, most of them of size 1. Their order decides where a 
 import triton.language as tl
 
 from tiling.gpu import parameters
-from triton_kernels.kernels.language import MIRRORED, device_function, divide, everywhere
+from triton_kernels.kernels.language import MIRRORED, device_function, divide, everywhere, within
 
 POSITIONS = tl.constexpr(parameters.POSITIONS)
 SLOW_STEPS = tl.constexpr(parameters.SLOW_STEPS)
@@ -50,7 +50,7 @@ def positions(first: tl.tensor, count: tl.tensor, tile: tl.tuple) -> tl.tuple:
     """Those of a tile, and which of them it owns."""
     lane = tl.arange(0, tile.POSITIONS)
     position = first + (lane - lane // RELAY * tile.RELAYS)
-    owned = (position < count) & (lane % RELAY >= tile.RELAYS) if tile.RELAYS else position < count
+    owned = within(position, count) & (lane % RELAY >= tile.RELAYS) if tile.RELAYS else position < count
     return position, place(owned, POSITIONS, False)
 
 

@@ -17,9 +17,9 @@ class MapFunctions(NamedTuple):
     # terms are those of all the steps, and a fourth value says which steps add one.
     term: Any = None
     # If the map `adds_itself`, in place of `term`: (map, that tuple, pointer, mask) -> the sums.
-    # Then `first_term` also gets the operand's address.
+    # Then `first_term` also gets the operand's address. In another axis's border, a cache modifier comes fifth.
     total: Any = None
-    # If it has `segments`, one of `kernels/streams.py`
+    # If it has `segments`, as in `kernels/streams.py`: ((operand, result), source, target, part, axes, tile)
     stream: Any = None
     # And if that one weighs: (map, segment) -> its first output, and (map, output, segment) -> the weight of each tap
     first_output: Any = None

@@ -10,12 +10,12 @@ from triton_kernels.kernels.words import last_vector, load_words
 
 @device_function
 def stream_windows(
-    operand: tl.tensor, source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: tl.tuple, tile: tl.tuple
+    tensors: tl.tuple, source: tl.tuple, target: tl.tuple, share: tl.tensor, axes: tl.tuple, tile: tl.tuple
 ) -> None:
     """Adds each window to the sums that it overlaps, and stores those that no later window reaches."""
     STEP: tl.constexpr = tile.stream.map.STEP
     pointer = advance(source[0], source[2])
-    last = last_vector(tile.stream.map.words, operand)
+    last = last_vector(tile.stream.map.words, tensors[0])
     done, sums = tl.cast(1 - tile.stream.TAPS, share.dtype), ()
     for _ in tl.static_range(tile.stream.map.words.SLOTS - STEP):
         sums = sums + (zeros(pointer),)
