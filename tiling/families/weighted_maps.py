@@ -23,7 +23,7 @@ _SELDOM = 0.1  # of the segments may have one output more than the usual number
 _MOST_STREAMED_STEP = 2  # beyond it, most rows that a forward stream loads would be no taps
 _LEAST_STEP = 2.0**-40  # below it, all outputs lie in one segment
 _LONG_TERMS = 32  # more are not loaded singly
-_FEW_OUTPUTS = 2**12
+_FEW_OUTPUTS, _NEARLY_WHOLE = 2**12, 0.05
 _EXACT_INPUTS = 2**24
 _DOUBLED_INPUTS = 2**11  # up to which rounding moves a position by less than its distance from an input
 
@@ -157,9 +157,10 @@ class WeightedGradMap(WeightedMap):
 
     def span(self, width: int, segments: int) -> int:
         """A bound on the outputs in those aligned vectors of `width` that hold so many neighbouring segments."""
-        if self.outputs > _FEW_OUTPUTS:
+        tight = width == 1 and _NEARLY_WHOLE < segments * self._inverse_step % 1 < 1 - _NEARLY_WHOLE
+        if tight or self.outputs > _FEW_OUTPUTS:
             return min(round_up(self.most_outputs(segments) + width - 1, width), self.outputs)
-        return round_up(int((self._firsts[segments:] - self._firsts[:-segments] // width * width).max()), width)
+        return round_up(int((self._firsts[segments:] - (self._firsts[:-segments] & -width)).max()), width)
 
     def tested_slots(self, slots: int, width: int) -> int:
         """Of a segment's band, which starts on a vector of `width` or ends with the axis.
@@ -176,7 +177,7 @@ class WeightedGradMap(WeightedMap):
     def _firsts(self) -> np.ndarray:
         """The first output of each segment whose outputs are terms, and then their end."""
         real: Any = np.float64 if self.double else np.float32
-        positions = (np.arange(self.outputs, dtype=real) + real(self.half)) * real(self.step) - real(self.half)
+        positions = np.arange(self.half, self.outputs, dtype=real) * self.step - self.half
         firsts = positions.searchsorted(np.arange(-self.taps // 2, self.inputs + self.taps // 2, dtype=real))
         firsts[-self.taps // 2 :] = self.outputs
         return firsts
