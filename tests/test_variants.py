@@ -155,7 +155,7 @@ def check_guarded(case, borders):
     operand = operand_of(case)
     with watched(), recorded_launches() as launches:
         result = run(case, operand, "large")
-    assert launches[0].tile.GUARDED and borders == launches[0].tile.BORDERS
+    assert (launches[0].tile.GUARDED or launches[0].variant == "bands") and borders == launches[0].tile.BORDERS
     assert_right(case, operand, result)
     return result
 
@@ -164,12 +164,22 @@ def check_guarded(case, borders):
     ("op", "shape", "keywords", "borders"),
     [
         ("upsample_nearest2d_grad", (1, 32, 15, 131), {"output_size": (17, 150)}, 1),
+        ("upsample_nearest2d_grad", (1, 16, 15, 131), {"output_size": (32, 283)}, 1),
+        ("upsample_nearest2d_grad", (1, 7, 15, 131), {"output_size": (61, 541)}, 1),
         ("upsample_nearest2d_grad", (1, 3, 9, 33), {"output_size": (7, 85)}, 0),
         ("pad_grad", (1, 5, 18, 22), {"pad": (3, 2, -1, 3), "mode": "reflect"}, 0),
         ("unfold_grad", (2, 201), {"dim": 1, "size": 90, "step": 1}, 0),
         ("unfold_grad", (1, 150, 9), {"dim": 1, "size": 65, "step": 1}, 0),
     ],
-    ids=["few rows with two terms", "gaps", "pairs", "lockstep", "transposed lockstep"],
+    ids=[
+        "few rows with two terms",
+        "three",
+        "five in bands",
+        "gaps",
+        "pairs",
+        "lockstep",
+        "transposed lockstep",
+    ],
 )
 def test_large_16_bit_problems_add_no_absent_term(op, shape, keywords, borders):
     here_and_compiled(check_guarded, Case.of(op, dtype="bfloat16", input_shape=shape, **keywords), borders)

@@ -138,8 +138,8 @@ class NearestGradMap(NearestMap):
         return self.outputs / self.inputs
 
     @property
-    def later_terms(self) -> float:
-        return min(max(1 / self.step - 1, 0), 1)
+    def last_terms(self) -> float:
+        return min(max(1 / self.step - (self.terms - 1), 0), 1) if self.terms > 1 else 1
 
     @property
     def least_terms(self) -> int:

@@ -17,6 +17,7 @@ from tiling.gpu.strain import WARP, lines_touched, strain
 from tiling.gpu.walks import planes_walk
 
 _LEAST_TERMS, _MOST_TERMS = 5, 8  # on an axis
+_FULL_ROWS = 3.6  # terms on average; then four pay for a band that must be shifted
 _LOAD_REGISTERS, _MOST_STEPS = 224, 8
 _ROW_COST, _SKEW_COST = 20, 6  # instructions
 
@@ -102,7 +103,7 @@ def pays(job: Job) -> PlainBandMap | None:
     if not job.large or not square or not (band := find(job)):
         return None
     enough = job.summed[-1].length * band.channels >= WARP
-    long = band.whole.terms >= _LEAST_TERMS - (band.skew == 0)
+    long = band.whole.terms >= _LEAST_TERMS - (band.skew == 0 or band.whole.density >= _FULL_ROWS)
     as_runs = band.channels == 1 and (band.whole.spacing or band.whole.terms == _MOST_TERMS)
     return band if enough and long and not as_runs else None
 

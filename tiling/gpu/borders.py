@@ -11,7 +11,8 @@ from tiling.gpu.strain import L1_LIMIT, LINE_BYTES, WARP
 
 FEW_CHANNELS = 8  # in a narrow pixel, in elements or in vectors
 _OFTEN = 0.6  # of the tiles: beyond it, a look at the border costs a round trip to memory and saves little
-_DOUBLED = 0.5  # the same, for a look at rows with a second term
+_LONGER = 0.5  # the same, for a look at rows with a term more
+_FEW_TERMS = 5  # to skip the last of more saves too little for a compile that is twice as long
 _SELDOM = 256  # vectors of a row for each term of its border: then few tiles of whole rows wait
 _MANY_PLANES, _SLAB_GAIN = 256, 1.05
 _SMALL_SIDES = range(3, 17)
@@ -29,7 +30,7 @@ def _touching(share: Share, covered: float) -> float:
 def skippable(tile: Tile) -> list[Share]:
     """The axes on which a tile first looks whether it touches the border, and skips the later terms if not."""
     if not (bordered := sum(bool(share.map.border) for share in tile.shares)):
-        return _seldom_doubled(tile) if tile.guarded else []
+        return _seldom_longer(tile) if tile.guarded or tile.variant == "bands" else []
     narrow_pixels = tile.fast.map is COPY and tile.fast.axis.length < FEW_CHANNELS * tile.fast.width
     chosen, covered = [], float(tile.positions)
     for at, share in enumerate(tile.shares):
@@ -41,11 +42,15 @@ def skippable(tile: Tile) -> list[Share]:
     return chosen
 
 
-def _seldom_doubled(tile: Tile) -> list[Share]:
-    """By a factor just above 1, the few rows that have a second term are like a border."""
-    covered = float(tile.positions)
+def _seldom_longer(tile: Tile) -> list[Share]:
+    """By a factor just above a small whole number, the few rows that have a term more are like a border.
+
+    Beyond two terms, the factors must be alike. Or images of many sizes would take too many compiles.
+    """
+    covered, alike = float(tile.positions), all(share.axis.map.last_terms for share in tile.shares)
     for share in tile.shares:
-        if share.steps == 1 and share.map.terms == 2 and share.map.later_terms * (1 + covered) < _DOUBLED:
+        short = share.steps == 1 and not share.trip and share.map.terms <= (_FEW_TERMS if alike else 2)
+        if short and share.map.last_terms * (1 + covered) < _LONGER:
             return [share]
         covered /= ceil_div(share.axis.length, share.steps)
     return []

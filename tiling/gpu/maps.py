@@ -119,8 +119,8 @@ class Map(ABC):
         return None
 
     @property
-    def later_terms(self) -> float:
-        """Without a border, about what part of the elements have a second term. Those must be spread out evenly."""
+    def last_terms(self) -> float:
+        """Without a border, about what part of the elements have all `terms`. Those must be spread out evenly."""
         return 1
 
     @property

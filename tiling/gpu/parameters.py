@@ -93,7 +93,7 @@ class AxisParameters(NamedTuple):
     SIDE_BY_SIDE: bool  # whether the terms of a trip lie along a dimension of the tile,
     TERM_DIM: int  # and which
     HAS_BORDER: bool
-    BORDER_BIT: int  # if not 0, a tile that does not touch the border skips the later terms
+    BORDER_BIT: int  # if not 0, a tile that does not touch the border skips the later terms; without one, the last
     BORDER_SLOTS: int  # if not 0, a bit for each slot that can lie in the border; on a slow axis, for each step
     SHARED_SLOTS: tuple[int, ...]  # two of those that one load serves, if they differ
     COLUMN: int  # where the table holds this axis's range; 0 if every box covers the whole axis

@@ -151,11 +151,11 @@ def locate(operand: tl.tensor, axis: tl.tuple, index: tl.tensor, TRANSPOSING: tl
 
 @device_function
 def touched_borders(axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, firsts: tl.tuple) -> tl.tensor:
-    """The bits of the axes on which some element of this tile lies in the border, or else has a second term."""
+    """The bits of the axes on which some element of this tile lies in the border, or else has the last term."""
     bits = tl.full(starts[0].shape, 0, tl.int32)
     for a in tl.static_range(tile.AXES):
         if axes[a].BORDER_BIT and not axes[a].HAS_BORDER:
-            has = axes[a].FUNCTIONS.term(axes[a].map, firsts[a][1], 1)[1]
+            has = axes[a].FUNCTIONS.term(axes[a].map, firsts[a][1], axes[a].TERMS - 1)[1]
             bits |= tl.reshape(tl.where(has, axes[a].BORDER_BIT, 0), bits.shape)
         elif axes[a].BORDER_BIT:
             start, stop, edges = starts[a], starts[a] + axes[a].STEPS, axes[a].border

@@ -68,13 +68,17 @@ def add_terms(
             total = tl.where(present, total, 0.0)
         if axes[A].WEIGHTED:
             total *= axes[A].FUNCTIONS.term(axes[A].map, found, 0)[2]
+        SURE: tl.constexpr = axes[A].TERMS - 1 if axes[A].BORDER_BIT and not axes[A].HAS_BORDER else 1
+        for number in tl.static_range(1, SURE):
+            term = axes[A].FUNCTIONS.term(axes[A].map, found, number)
+            total = add_term(total, term, source, edge, axes, tile, D, False)
         if axes[A].BORDER_BIT == 0 or edge & axes[A].BORDER_BIT != 0:
             if axes[A].LOOP:
                 total = add_in_a_loop(total, (pointer, mask, walk, firsts), edge, axes, tile, D)
             elif axes[A].HAS_BORDER and axes[A].TERMS > 1:
                 total = add_trip(total, 1, (pointer, mask, walk, firsts), edge, axes, tile, D)
             else:
-                for number in tl.static_range(1, axes[A].TERMS):
+                for number in tl.static_range(SURE, axes[A].TERMS):
                     term = axes[A].FUNCTIONS.term(axes[A].map, found, number)
                     total = add_term(total, term, source, edge, axes, tile, D, False)
     return total

@@ -19,7 +19,9 @@ def last_vector(how: tl.tuple, operand: tl.tensor) -> tl.tuple:
 
 
 @device_function
-def load_words(how: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tuple) -> tl.tuple:
+def load_words(
+    how: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tuple, MODIFIER: tl.constexpr = ""
+) -> tl.tuple:
     """The slots from `pointer` on, singly or in pairs. No vector is loaded that holds none of them."""
     BYTES: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth // 8
     EACH: tl.constexpr = 2 if how.PAIRS else 1
@@ -34,7 +36,8 @@ def load_words(how: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tupl
         needed, other = mask if start < how.SLOTS else mask & (skew > (start - how.SLOTS) * BYTES), 0
         if how.RAGGED and start + how.LOAD_WIDTH >= how.SLOTS:  # an earlier vector ends before the last slot
             needed, other = needed & (address < last[0] - start * BYTES), last[1]
-        loaded = loaded + (tl.load(base + (start // EACH + spread(WORDS, FAST_VECTOR, False)), needed, other=other),)
+        at = start // EACH + spread(WORDS, FAST_VECTOR, False)
+        loaded = loaded + (tl.load(base + at, needed, other=other, cache_modifier=MODIFIER),)
     for vector in tl.static_range(len(loaded)):
         words = words + columns(loaded[vector], WORDS)
     words = shifted_down(words, skew, SKEW * BYTES)

@@ -47,7 +47,7 @@ def first_copy(map: tl.tuple, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
 @device_function
 def later_copy(map: tl.tuple, found: tl.tuple, number: tl.tensor) -> tl.tuple:
     count, stride = found
-    return number * stride, number < count
+    return number * stride, count > number
 
 
 @device_function

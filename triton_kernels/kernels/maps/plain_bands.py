@@ -24,9 +24,11 @@ def first_slot(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.t
 
 
 @device_function
-def add_band(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
+def add_band(
+    map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor, MODIFIER: tl.constexpr = ""
+) -> tl.tensor:
     DTYPE: tl.constexpr = pointer.dtype.element_ty
-    words, slots, totals = load_words(map.words, pointer, mask, found[1]), (), ()
+    words, slots, totals = load_words(map.words, pointer, mask, found[1], MODIFIER), (), ()
     for k in tl.static_range((map.words.SLOTS + 1) // 2):
         slots = slots + (masked_halves(words[k], found[0][k], DTYPE) if map.MASKED else halves(words[k], DTYPE))
     for channel in tl.static_range(map.CHANNELS):
