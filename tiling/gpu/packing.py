@@ -139,7 +139,7 @@ def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.S
     sizes = axis.length if gradient else count - 1, outputs, stream.length
     constants = tile.shares.index(stream.parts), stream.rows, taps, min(usual, stream.rows) < outputs
     fields = Functions(axis.map.functions), axis.map.parameters(usage), *strides, *sizes, *constants
-    return parameters.StreamParameters(*fields, stream.side_by_side)
+    return parameters.StreamParameters(*fields, stream.side_by_side, stream.together)
 
 
 def _cut(tile: Tile) -> list[Share]:

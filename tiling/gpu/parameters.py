@@ -145,6 +145,7 @@ class StreamParameters(NamedTuple):
     TAPS: int
     UNEVEN: bool  # whether some segments need fewer trips of ROWS than `outputs` would
     SIDE_BY_SIDE: bool  # whether those rows lie along a dimension of the tile
+    TOGETHER: int
 
 
 class TileParameters(NamedTuple):

@@ -7,7 +7,7 @@ registers for all the results that weigh it, and finds the weights of the other 
 import math
 from dataclasses import replace
 
-from tiling.arithmetic import ceil_div, next_power_of_2, round_up
+from tiling.arithmetic import ceil_div, next_power_of_2, round_down, round_up
 from tiling.gpu import row_shares, row_steps
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
@@ -31,6 +31,7 @@ _BAND_REGISTERS = 192  # for the loads of a trip, and a relayed band's weights a
 _VOLUME_ELEMENTS = 16  # of a step of a gradient. More leave no room for shared steps, and make parts thin
 _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with the square of their number
 _SHORT_STREAM = 16  # windows
+_PAIRED_BYTES = 5 * 2**21  # that a forward's threads move for each round trip, below which they load two rows in one
 _FEW_RESULTS = 2**14
 _LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by its neighbour too
 
@@ -103,6 +104,9 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
     others = max(job.elements // (axis.length * fast.width * steps * together), 1)
     length = _part_length(segments, others, int(size * steps * elements * rows))
     stream = Stream(axis, numbered(axis, segments, length), segments, length, ceil_div(usual, ceil_div(usual, rows)))
+    if not segments.gradient and registers * steps <= row_steps.REGISTERS:
+        moved = 1 / axis.map.density + math.prod(share.map.density for share in inner)
+        stream = _in_pairs(stream, others, size * steps * elements * moved)
     shares, threads = _ordered(job, [fast, *inner, *walk, stream.parts]), others * stream.parts.axis.length
     if segments.gradient and steps * together == 1 and threads < IDLE_THREADS:
         apart = min(next_power_of_2(ceil_div(_LOOPING_THREADS, threads)), _MOST_APART)
@@ -111,6 +115,15 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
             return _side_by_side(job, shares, stream._replace(rows=at_once, side_by_side=True), apart)
     variant = "stepping stream" if within > 1 else "stream"
     return Tile(variant, shares, shares[0], job.threads, may_spill=False, stream=stream)
+
+
+def _in_pairs(stream: Stream, threads: int, segment_bytes: float) -> Stream:
+    """For so many `threads` in each part."""
+    if min(threads * stream.parts.axis.length, 2 * _FEWEST_THREADS) * segment_bytes >= _PAIRED_BYTES:
+        return stream
+    count, lengths = stream.segments.length, (round_up(stream.length, 2), max(round_down(stream.length, 2), 2))
+    length = min(lengths, key=lambda n: ceil_div(count, n) * (n + stream.segments.taps))
+    return stream._replace(parts=numbered(stream.axis, stream.segments, length), length=length, together=2)
 
 
 def _relayed_rows(inner: list[Share], fast: Share, size: int, registers: int) -> int:

@@ -17,26 +17,38 @@ def stream_forward(
 ) -> None:
     """The sums are those of the operand's rows."""
     TAPS: tl.constexpr = tile.stream.TAPS
+    TOGETHER: tl.constexpr = tile.stream.TOGETHER
     segment, sums = share * tile.stream.length - 1, ()
     for tap in tl.static_range(TAPS - 1):
         sums = sums + (input_row(source, segment + (tap + 1 - TAPS // 2), axes, tile),)
     first, trip = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment), tl.cast(0, share.dtype)
     while trip < tile.stream.length:
-        taps = sums + (input_row(source, segment + TAPS // 2, axes, tile),)
-        stop, done = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment + 1), tl.cast(0, share.dtype)
-        outputs = most_outputs(stop - first, tile)
-        while done < outputs:
-            for row in tl.static_range(tile.stream.ROWS):
-                output = first + done + row
-                weights, total = tile.stream.FUNCTIONS.weights(tile.stream.map, output, segment), zeros(target[0])
-                for tap in tl.static_range(TAPS):
-                    if TAPS == 2 and tap == 0:  # its weight is never zero
-                        total = weigh(total, weights[tap], taps[tap])
-                    else:
-                        total = weigh_if_any(total, weights[tap], taps[tap])
-                store_row(target, output, total, output < stop, tile)
-            done += tile.stream.ROWS
-        sums, first, segment, trip = taps[1:], stop, segment + 1, trip + 1
+        rows = sums
+        for k in tl.static_range(TOGETHER):
+            rows = rows + (input_row(source, segment + (k + TAPS // 2), axes, tile),)
+        for k in tl.static_range(TOGETHER):
+            first = store_segment(target, segment + k, first, rows[k : k + TAPS], tile)
+        sums, segment, trip = rows[TOGETHER:], segment + TOGETHER, trip + TOGETHER
+
+
+@device_function
+def store_segment(target: tl.tuple, segment: tl.tensor, first: tl.tensor, taps: tl.tuple, tile: tl.tuple) -> tl.tensor:
+    """Its outputs from `first` on. Returns the first of the next."""
+    TAPS: tl.constexpr = tile.stream.TAPS
+    stop, done = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment + 1), tl.cast(0, segment.dtype)
+    outputs = most_outputs(stop - first, tile)
+    while done < outputs:
+        for row in tl.static_range(tile.stream.ROWS):
+            output = first + done + row
+            weights, total = tile.stream.FUNCTIONS.weights(tile.stream.map, output, segment), zeros(target[0])
+            for tap in tl.static_range(TAPS):
+                if TAPS == 2 and tap == 0:  # its weight is never zero
+                    total = weigh(total, weights[tap], taps[tap])
+                else:
+                    total = weigh_if_any(total, weights[tap], taps[tap])
+            store_row(target, output, total, output < stop, tile)
+        done += tile.stream.ROWS
+    return stop
 
 
 @device_function
