@@ -89,7 +89,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
         (streams, "UNEVEN SIDE_BY_SIDE"),
         ([axis.map.words for axis in axes if axis.FUNCTIONS.name == RelayedBandMap.functions], "SKEW PAIRS RAGGED"),
         ([each.map.words for each in streams if each.FUNCTIONS.name == WindowsMap.functions], "SKEW RAGGED PAIRS"),
-        ([axis.map.words for axis in axes if axis.FUNCTIONS.name == PlainBandMap.functions], "SKEW RAGGED"),
+        ([axis.map.words for axis in axes if axis.FUNCTIONS.name == PlainBandMap.functions], "SKEW RAGGED PAIRS"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == PlainBandMap.functions], "MASKED"),
         ([stream.map.run for stream in streams if stream.FUNCTIONS.name == SlidingMap.functions], "RAGGED PAIRS"),
         ([stream.map for stream in streams if stream.FUNCTIONS.name == SlidingMap.functions], "EARLY"),

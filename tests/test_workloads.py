@@ -6,6 +6,7 @@ from benchmarks import sampling, traffic, workloads
 from tests.emulating import emulated
 from tests.support import without_a_gpu
 from tilebridge.cases.case import Case
+from tiling.layouts import dense_strides
 
 pytestmark = [without_a_gpu, pytest.mark.slow]
 
@@ -111,6 +112,15 @@ def test_short_windows_in_a_tensor_that_fills_no_vector(dtype, length, size):
     windows = workloads.Workload("windows", "large", case, ((length - size + 1) * size, size, 1))
     assert emulated(sampling.measure, windows)["faults"] == []
     checked_counts(windows)
+
+
+@pytest.mark.parametrize(("shape", "layout"), [((21, 64, 18, 18), None), ((459, 3, 18, 18), "channels_last")])
+def test_a_long_uneven_factor(shape, layout):
+    case = Case.of("upsample_nearest2d_grad", dtype="bfloat16", input_shape=shape, output_size=156, layout=layout)
+    strides = dense_strides(case.problem.operand_shape, case.problem.layout)
+    uneven = workloads.Workload("uneven", "large", case, strides)
+    assert emulated(sampling.measure, uneven)["faults"] == []
+    checked_counts(uneven)
 
 
 def test_a_transposed_matrix_of_frames():

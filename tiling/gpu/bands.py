@@ -1,10 +1,10 @@
-"""The tile for 16-bit runs that are too long for single loads, and too short to pay for a loop over their rows.
+"""The tile for runs that are too long for single loads, and too short to pay for the masks of each row.
 
 A thread loads the band of one result, or of one pixel of a few channels. Its masks serve every row, and some planes.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
@@ -16,9 +16,13 @@ from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import WARP, lines_touched, strain
 from tiling.gpu.walks import planes_walk
 
-_LEAST_TERMS, _MOST_TERMS = 5, 8  # on an axis
+_LEAST_TERMS, _LONG, _MOST_TERMS = 5, 8, 24  # along memory
 _FULL_ROWS = 3.6  # terms on average; then four pay for a band that must be shifted
+_LEAST_ROW = 96  # elements of the operand; a warp's shorter rows lie in too many cache lines
 _LOAD_REGISTERS, _MOST_STEPS = 224, 8
+_UNROLLED_REGISTERS, _TRIP_REGISTERS = 150, 128  # for all the rows of a result; for those of a trip, and their steps
+_THREADS = 2**15  # that long bands need
+_MOST_TRIP, _TRIP_COST = 5, 0.4  # in rows
 _ROW_COST, _SKEW_COST = 20, 6  # instructions
 
 
@@ -42,6 +46,7 @@ class PlainBandMap(Map):
     load_width: int
     start: int  # a band starts at a multiple of so many slots, as every row does
     end: int
+    element_bytes: int
 
     @property
     def terms(self) -> int:
@@ -57,23 +62,23 @@ class PlainBandMap(Map):
 
     @property
     def words(self) -> int:
-        return self.vectors * self.load_width // 2
+        return self.vectors * self.load_width * self.element_bytes // 4
 
     @property
     def forecast(self) -> float:
         slots = self.terms * self.channels
         instructions = _ROW_COST + 2 * slots + self.vectors + self.words / 2
-        instructions += _SKEW_COST + self.skew.bit_count() * (slots / 2 + 1) if self.skew else 0
-        run_bytes = 2 * self.channels * self.whole.density
+        instructions += _SKEW_COST + self.skew.bit_count() * (slots * self.element_bytes / 4 + 1) if self.skew else 0
+        run_bytes = self.element_bytes * self.channels * self.whole.density
         return strain(instructions, self.vectors * lines_touched(WARP, 0, run_bytes), run_bytes)
 
     def parameters(self, usage: Usage) -> BandParameters:
-        whole = self.whole
+        whole, pairs = self.whole, self.element_bytes == 2
         return BandParameters(
             FUNCTIONS=Functions(whole.functions),
             whole=whole.parameters(usage),
             last=self.indices - self.terms,
-            words=Words.of(self.end, self.terms * self.channels, self.load_width, self.skew, pairs=True),
+            words=Words.of(self.end, self.terms * self.channels, self.load_width, self.skew, pairs),
             CHANNELS=self.channels,
             WIDTH=next_power_of_2(self.channels),
             MASKED=self.start > 1 or not whole.spacing,
@@ -85,35 +90,45 @@ def find(job: Job) -> PlainBandMap | None:
     channels = 1 if axis is fast else fast.length
     pixels = fast.map is COPY and fast.cut is None and fast.has_strides(1, 1) and job.axes[1:2] == [axis]
     dense = axis is fast or (pixels and channels <= FEW_CHANNELS and axis.result_stride == channels)
-    short = all(each.map.consecutive and each.map.terms <= _MOST_TERMS for each in job.summed)
-    if job.size != 2 or not (axis.map.consecutive and dense and short and axis.operand_stride == channels):
+    runs = all(each.map.consecutive for each in job.summed) and axis.map.consecutive
+    if job.size > 4 or not (runs and dense and axis.operand_stride == channels) or axis.map.terms > _MOST_TERMS:
         return None
     indices = round(axis.length * axis.map.density)
     rows = math.gcd(indices, *(other.operand_stride for other in job.others(axis))) if channels == 1 else 1
     widths = [width for width in (2, 4, 8) if width <= job.block_vector]
     ways = [(width, start) for width in widths for start in (1, 2) if rows % start == 0]
-    bands = [PlainBandMap(axis.map, indices, channels, *way, job.operand_blocks[0]) for way in ways]
+    bands = [PlainBandMap(axis.map, indices, channels, *way, job.operand_blocks[0], job.size) for way in ways]
     return min(bands, key=lambda band: band.forecast, default=None)
 
 
 def pays(job: Job) -> PlainBandMap | None:
-    """Single loads of so many terms would touch too many cache lines. Exact or long ones do well as runs."""
-    terms = [axis.map.terms for axis in job.summed]
-    square = len(terms) == 2 and terms[0] == terms[1] >= _LEAST_TERMS - 1  # or each pair would be a compile
-    if not job.large or not square or not (band := find(job)):
+    """Single loads of so many terms would touch too many cache lines.
+
+    Without channels, runs do as well for whole factors, in 32 bits, where terms fill a vector, and for few results.
+    """
+    if not job.large or len(job.summed) != 2 or (job.size != 2 and job.axes[0].map is not COPY):
         return None
-    enough = job.summed[-1].length * band.channels >= WARP
-    long = band.whole.terms >= _LEAST_TERMS - (band.skew == 0 or band.whole.density >= _FULL_ROWS)
-    as_runs = band.channels == 1 and (band.whole.spacing or band.whole.terms == _MOST_TERMS)
-    return band if enough and long and not as_runs else None
+    (rows, terms), spacing = (axis.map.terms for axis in job.summed), job.summed[-1].map.spacing
+    if terms < (_LEAST_TERMS - 1 if job.size == 2 else _LONG) or not (band := find(job)):
+        return None
+    alike = rows == terms or (band.channels > 1 and terms >= _LONG)  # or each pair would be a compile
+    enough = job.summed[-1].length * band.channels >= WARP or (terms > _LONG and band.indices >= _LEAST_ROW)
+    long = terms >= _LEAST_TERMS - (band.skew == 0 or band.whole.density >= _FULL_ROWS)
+    as_runs = band.channels == 1 and (spacing or terms % _LONG == 0 or (terms > _LONG and job.elements < _THREADS))
+    return band if alike and enough and long and not as_runs else None
 
 
 def band_tile(job: Job, band: PlainBandMap | None = None) -> Tile:
     if not (band := band or find(job)):
-        raise DoesNotFit("its terms lie in no short 16-bit runs")
-    axis, vectors = job.summed[-1], Vectors(band, band.start)
+        raise DoesNotFit("its terms lie in no short runs")
+    axis, vectors, each = job.summed[-1], Vectors(band, band.start), band.words + 2  # registers for a row
     shares = [Share(axis, vectors=vectors)] if band.channels == 1 else pixel_shares(job.axes[0], axis, vectors, 1)
-    registers = math.prod(other.map.terms for other in job.summed[:-1]) * (band.words + 2)
-    most = min(max(_LOAD_REGISTERS // registers, 1), _MOST_STEPS)
-    walk = planes_walk(job.axes[len(shares) :], job.boxes, most)
+    rows = math.prod(other.map.terms for other in job.summed[:-1])
+    unrolled = rows <= band.whole.terms and rows * each <= _UNROLLED_REGISTERS
+    trips = range(max(min(_TRIP_REGISTERS // each, _MOST_TRIP), 1), 0, -1)[:3]
+    trip = 0 if unrolled else min(trips, key=lambda trip: ceil_div(rows, trip) * (trip + _TRIP_COST))
+    most = _LOAD_REGISTERS // (rows * each) if unrolled else _TRIP_REGISTERS // (trip * each)
+    most = min(most, job.elements // (band.channels * _THREADS)) if rows > _LONG else most
+    walk = planes_walk(job.axes[len(shares) :], job.boxes, min(max(most, 1), _MOST_STEPS))
+    walk = [replace(share, trip=trip) if share.map.loops else share for share in walk]
     return Tile("bands", [*shares, *walk], shares[0], job.threads, may_spill=False)

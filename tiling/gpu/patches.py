@@ -25,8 +25,9 @@ _JOINED_BYTES, _PAIRED_BYTES = 160, 200  # patches are joined up to this; the la
 _TRIP_BYTES = 256
 _FEW_COPIES = 8  # of a listing, that are taken into one patch
 _LEAST_TERMS = 5  # single loads of fewer waste little
+_BANDED_TERMS = 8  # up to so many, a 16-bit band is shifted into place for less
 _CROWDED_ROW = 12  # results; single 16-bit loads of such rows touch too many cache lines
-_EXCHANGED_TERMS = 32  # such runs pass through shared memory row by row, each after a round trip of its own
+_EXCHANGED_TERMS = 26  # such runs pass through shared memory row by row, each after a round trip of its own
 _LEAST_ROW = 56  # bytes, where a loop takes the rows of a plane: shorter ones of a warp lie in too many cache lines
 _ENOUGH_THREADS = 2**15
 _BUSY_BYTES, _MOST_APART = 2**23, 8  # that all threads should have under way, with so many at the most to a result
@@ -141,26 +142,27 @@ def _pays_for_runs(job: Job, patch: Patch) -> bool:
         _, slots, results, others = _joined(patch, job.size)
         shifted = slots * job.size < LINE_BYTES and runs.whole(job, slots, results, others).SKEW
         long = channels * job.size < SECTOR_BYTES and terms >= _LEAST_TERMS + (not narrow)
-        return long and not (shifted and bands.pays(job))
+        return long and not (narrow and shifted and terms <= _BANDED_TERMS and bands.pays(job))
     if inner.length <= 2:  # the rows of a small plane
         row_bytes = terms * inner.length * job.size
         return narrow and row_bytes >= _LEAST_ROW and (row_bytes % SECTOR_BYTES == 0 or _apart(job, patch) == 1)
-    shifted, exchanged = terms % 2 == 1, terms % _EXCHANGED_TERMS == 0  # as runs, each row would be
+    shifted, exchanged = terms % 2 == 1, terms >= _EXCHANGED_TERMS  # as runs, each row would be
     return narrow and len(job.summed) > 1 and terms > _LEAST_TERMS and (shifted or exchanged)
 
 
 def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     if not (patch := patch or find(job)):
         raise DoesNotFit("its terms lie in no patch")
-    sums, slots, results, others = _joined(patch, job.size)
+    axis, apart = _whole_rows(job, patch), _apart(job, patch)
+    scarce = job.large and axis and apart == 1 and job.elements < 2 * _ENOUGH_THREADS * patch.results
+    sums, slots, results, others = patch if scarce else _joined(patch, job.size)
     run, width = runs.whole(job, slots, results, others), next_power_of_2(results)
     rows, stride, trip = 1, 0, 0
-    axis, apart = _whole_rows(job, patch), _apart(job, patch)
     if axis and apart == 1:
         rows, stride = axis.map.terms, axis.operand_stride
         trip = long_sums.trip_of(rows, max(_TRIP_BYTES // (slots * job.size), 1), exact=True) or rows
-        others[others.index(axis)] = axis._replace(map=COPY, operand_stride=rows * stride)
-        others = merged(others)
+        whole_rows = axis._replace(map=COPY, operand_stride=rows * stride)
+        others = merged([whole_rows if other is axis else other for other in others])
 
     rest = rows % (trip or 1)
     map = PatchMap(PatchParameters(run, rows - rest, Stride.of(stride, 1), trip, rest, sums, results, width))

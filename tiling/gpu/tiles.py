@@ -107,8 +107,12 @@ def _operand_axis(axes: list[Axis], least_length: int) -> Axis | None:
 
 def _fills_windows(job: Job, in_lockstep: bool) -> bool:
     """Whether enough lanes lie side by side for a stream of windows. Fewer will do where its rivals are dear."""
-    dear = job.size == 2 and all(axis.map.unbroken(axis.length) >= _LEAST_RUN // 2 for axis in job.summed)
-    return job.axes[0].length >= (_WINDOW_BYTES // job.size if in_lockstep else _SIDE // 2 if dear else _SIDE)
+    lanes, narrow = job.axes[0].length, job.size == 2
+    size = min((axis.map.unbroken(axis.length) for axis in job.summed), default=0)
+    if in_lockstep:
+        return lanes >= _WINDOW_BYTES // job.size
+    dear = size >= _LEAST_RUN or (narrow and _terms(job.axes) == 1)
+    return lanes >= (_LEAST_RUN if dear else _SIDE // 2 if narrow and size >= _LEAST_RUN // 2 else _SIDE)
 
 
 def _scatters(fast: Axis, size: int) -> bool:

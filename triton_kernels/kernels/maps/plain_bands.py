@@ -1,4 +1,4 @@
-"""Unweighted 16-bit sums whose terms are loaded as a band, for `tiling.gpu.bands.PlainBandMap`."""
+"""Unweighted sums whose terms are loaded as a band, for `tiling.gpu.bands.PlainBandMap`."""
 
 import triton.language as tl
 
@@ -16,9 +16,9 @@ def first_slot(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.t
     if map.MASKED:
         vector = (tl.minimum(first, map.last).to(tl.uint32) // ALIGNED_TO).to(index.dtype)
         start, count = (vector * ALIGNED_TO - first).to(tl.uint32), tl.cast(found[0], tl.uint32)
-        for slot in tl.static_range(0, map.words.SLOTS, 2):
+        for slot in tl.static_range(0, map.words.SLOTS, 2 if map.words.PAIRS else 1):
             low, high = start + slot // map.CHANNELS < count, start + (slot + 1) // map.CHANNELS < count
-            masks = masks + (pair_mask(low, high, operand.dtype.element_ty),)
+            masks = masks + (pair_mask(low, high, operand.dtype.element_ty) if map.words.PAIRS else low,)
         vector *= map.CHANNELS
     return vector * stride, present, (masks, last_vector(map.words, operand))
 
@@ -29,8 +29,11 @@ def add_band(
 ) -> tl.tensor:
     DTYPE: tl.constexpr = pointer.dtype.element_ty
     words, slots, totals = load_words(map.words, pointer, mask, found[1], MODIFIER), (), ()
-    for k in tl.static_range((map.words.SLOTS + 1) // 2):
-        slots = slots + (masked_halves(words[k], found[0][k], DTYPE) if map.MASKED else halves(words[k], DTYPE))
+    for k in tl.static_range((map.words.SLOTS + 1) // 2 if map.words.PAIRS else map.words.SLOTS):
+        if map.words.PAIRS:
+            slots = slots + (masked_halves(words[k], found[0][k], DTYPE) if map.MASKED else halves(words[k], DTYPE))
+        else:
+            slots = slots + (tl.where(found[0][k], words[k], 0.0) if map.MASKED else words[k],)
     for channel in tl.static_range(map.CHANNELS):
         total = slots[channel]
         for slot in tl.static_range(channel + map.CHANNELS, map.words.SLOTS, map.CHANNELS):
