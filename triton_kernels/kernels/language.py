@@ -14,6 +14,7 @@ INTERPRETED = tl.constexpr(bool(triton.knobs.runtime.interpret))
 MIRRORED = tl.constexpr(not triton.__version__.startswith("3.6."))
 # 3.6 would lay out the lanes of a loop or a branch anew, and badly, if all its loads were `load_or_anything`.
 LANES_NEED_A_LOAD = tl.constexpr(not MIRRORED)
+NO_MODIFIER = tl.constexpr("")  # of a load. 3.6 takes no bare string as the default of an argument
 
 
 def device_function(function: Callable[..., Any]) -> Any:

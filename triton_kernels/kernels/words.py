@@ -2,7 +2,7 @@
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import columns, device_function
+from triton_kernels.kernels.language import NO_MODIFIER, columns, device_function
 from triton_kernels.kernels.runs import ragged_end, repeated, shifted_down
 from triton_kernels.kernels.tile import FAST_VECTOR, spread
 
@@ -20,7 +20,7 @@ def last_vector(how: tl.tuple, operand: tl.tensor) -> tl.tuple:
 
 @device_function
 def load_words(
-    how: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tuple, MODIFIER: tl.constexpr = ""
+    how: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tuple, MODIFIER: tl.constexpr = NO_MODIFIER
 ) -> tl.tuple:
     """The slots from `pointer` on, singly or in pairs. No vector is loaded that holds none of them."""
     BYTES: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth // 8

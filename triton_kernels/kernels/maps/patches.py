@@ -2,7 +2,16 @@
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, elements, everywhere, joined, padded, widen, zeros
+from triton_kernels.kernels.language import (
+    NO_MODIFIER,
+    device_function,
+    elements,
+    everywhere,
+    joined,
+    padded,
+    widen,
+    zeros,
+)
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.runs import aligned_down, ragged_end, repeated, slots_in_place
 from triton_kernels.kernels.tile import FAST_VECTOR, spread
@@ -16,7 +25,7 @@ def first_slot(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.t
 
 @device_function
 def add_patch(
-    map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor, MODIFIER: tl.constexpr = ""
+    map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor, MODIFIER: tl.constexpr = NO_MODIFIER
 ) -> tl.tensor:
     """Rows are added before the sums are joined. After that, Triton would move each row's sums between threads."""
     done, sums = tl.cast(0, found[0].dtype), ()

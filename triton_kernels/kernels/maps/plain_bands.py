@@ -2,7 +2,15 @@
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, halves, joined, masked_halves, padded, pair_mask
+from triton_kernels.kernels.language import (
+    NO_MODIFIER,
+    device_function,
+    halves,
+    joined,
+    masked_halves,
+    padded,
+    pair_mask,
+)
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.words import last_vector, load_words
 
@@ -25,7 +33,7 @@ def first_slot(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.t
 
 @device_function
 def add_band(
-    map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor, MODIFIER: tl.constexpr = ""
+    map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor, MODIFIER: tl.constexpr = NO_MODIFIER
 ) -> tl.tensor:
     DTYPE: tl.constexpr = pointer.dtype.element_ty
     words, slots, totals = load_words(map.words, pointer, mask, found[1], MODIFIER), (), ()
