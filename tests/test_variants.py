@@ -22,6 +22,7 @@ from tilebridge.cases.case import Case
 from tiling.families.nearest_maps import NearestGradMap
 from tiling.families.pad_maps import MODES, PadGradMap
 from tiling.families.relayed_maps import RelayedBandMap
+from tiling.families.weighted_maps import WeightedGradMap
 from tiling.families.window_maps import WindowsMap
 from tiling.gpu.bands import PlainBandMap
 from tiling.gpu.launches import Target, View, plan_launch
@@ -86,7 +87,8 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
     for records, switches in [
         (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN COLUMNS STORED"),
         ([launch.tile for launch in launches], "SUMS GUARDED MASKED TRANSPOSED BORDERS LONE_BORDER ROW RUNS STREAMS"),
-        (streams, "UNEVEN SIDE_BY_SIDE"),
+        (streams, "UNEVEN SIDE_BY_SIDE LONE_ROW"),
+        ([axis.map for axis in axes if axis.FUNCTIONS.name == WeightedGradMap.functions], "UNROLLED SURE"),
         ([axis.map.words for axis in axes if axis.FUNCTIONS.name == RelayedBandMap.functions], "SKEW PAIRS RAGGED"),
         ([each.map.words for each in streams if each.FUNCTIONS.name == WindowsMap.functions], "SKEW RAGGED PAIRS"),
         ([axis.map.words for axis in axes if axis.FUNCTIONS.name == PlainBandMap.functions], "SKEW RAGGED PAIRS"),

@@ -1,5 +1,7 @@
 """What is particular to linear and bicubic resizing."""
 
+import random
+
 import numpy as np
 import pytest
 import torch
@@ -122,6 +124,27 @@ def test_doubling_from_corner_to_corner_keeps_the_taps_of_plain_doubling(dtype):
             assert np.array_equal(*(np.where(weights != 0, places, -1) for places, weights in both)), n
             claimed += 1
     assert claimed == 2047
+
+
+def test_every_input_has_the_terms_that_are_loaded_without_a_mask():
+    """Counted from the first output at or after the input before it. Some scales leave the last inputs few outputs."""
+    draw, claimed = random.Random(0), 0
+    for trial in range(1500):
+        inputs = draw.randint(1, 40 if trial % 100 else 2**17)
+        outputs = max(int(inputs * draw.choice([2, 3, 4, 8, draw.uniform(0.5, 16)])) + draw.choice([0, 0, 1, -1]), 2)
+        corners, dtype = draw.random() < 0.4, draw.choice(["float32", "float64"])
+        scale = None if corners else draw.choice([None, None, outputs / inputs * draw.uniform(0.6, 1.4)])
+        how = {"output_size": outputs, "mode": "linear", "align_corners": corners, "scales": (scale,)}
+        case = Case.of("resize_grad", dtype=dtype, input_shape=(1, 1, inputs), **how)
+        if sure := getattr(case.problem.maps((outputs, outputs, 1)).get(2), "sure_terms", 0):
+            places, weights = weighted.taps(np.arange(outputs), inputs, outputs, scale, "linear", corners, dtype)
+            weighed = np.bincount(places[weights != 0], minlength=inputs)
+            before = np.bincount(places[1, (weights[1] == 0) & (places[1] > places[0])], minlength=inputs)
+            before[1] = min(before[1], 1)  # the others were moved onto input 0
+            assert (weighed + before >= sure.bit_length()).all() and before.max() <= 1, case
+            assert not sure & 1 or weighed.min() >= sure.bit_length(), case
+            claimed += 1
+    assert claimed > 800
 
 
 def test_unchanged_lengths_are_a_copy_whatever_the_scale():

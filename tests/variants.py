@@ -134,6 +134,7 @@ VARIANTS = [
     _weighted("stream of taps", "stream", "resize", "float16", (1, 3, 9, 7), (18, 17)),
     _weighted("stream of regular bands", "stream", "resize", "bfloat16", (1, 2, 3, 2, 8), (6, 4, 16)),
     _weighted("stream of channels", "stream", "resize_grad", "float32", (1, 64, 4, 3), (7, 5), layout=LAST),
+    _weighted("sure terms", "stream", "resize_grad", "bfloat16", (1, 128, 3, 4), (13, 17), layout=LAST),
     _weighted("shared taps", "stepping stream", "resize", "float16", (2, 24, 2, 9), (3, 18), layout=LAST),
     _weighted("shared rows", "stepping stream", "resize_grad", "float32", (1, 2, 2, 7, 8), (3, 14, 16)),
     _weighted("steps along a row", "stepping stream", "resize", "float32", (1, 1, 2, 50), (3, 125)),

@@ -29,6 +29,10 @@ class BandMap(Map):
     def density(self) -> float:
         return self.whole.density
 
+    def _whole_parameters(self, usage: Usage) -> Any:
+        """As in a loop, with nothing of its own terms compiled in."""
+        return self.whole.parameters(usage._replace(loop=True))
+
 
 @dataclass(frozen=True)
 class ShortBandMap(BandMap):
@@ -116,7 +120,7 @@ class RegularBandMap(ShortBandMap):
         whole, channels = self.whole, self.alignment.channels
         length, width = whole.outputs if self.gradient else whole.inputs, next_power_of_2(self.width * channels)
         sizes = self.own, channels, self.load_width, width, self.gradient
-        return RegularParameters(whole.parameters(usage), length * channels, self.pieces, self.results, *sizes)
+        return RegularParameters(self._whole_parameters(usage), length * channels, self.pieces, self.results, *sizes)
 
 
 @functools.lru_cache(256)
@@ -174,7 +178,7 @@ class SharedBandMap(BandMap):
         whole = self.whole
         length, terms = (whole.outputs, 2 * self.factor) if self.gradient else (whole.inputs, 2)
         sizes = self.factor, self._own, -self._beyond, self.terms, terms
-        return SharedParameters(whole.parameters(usage), length, *sizes, self.gradient)
+        return SharedParameters(self._whole_parameters(usage), length, *sizes, self.gradient)
 
 
 class LongParameters(NamedTuple):
@@ -201,7 +205,7 @@ class LongBandMap(BandMap):
 
     def parameters(self, usage: Usage) -> LongParameters:
         trips = ceil_div(self.whole.span(self.load_width, self.whole.taps), self.terms)
-        return LongParameters(self.whole.parameters(usage._replace(loop=True)), trips, self.terms, self.load_width)
+        return LongParameters(self._whole_parameters(usage), trips, self.terms, self.load_width)
 
 
 def long_band(whole: "WeightedGradMap", alignment: Alignment) -> Band:

@@ -65,7 +65,7 @@ class RelayedBandMap(ShortBandMap):
     def parameters(self, usage: Usage) -> RelayedParameters:
         whole, words = self.whole, Words.of(self.alignment.end, self.slots, self.load_width, self.skew, self._pairs)
         tested = whole.tested_slots(self.slots, self.load_width - self.skew)
-        return RelayedParameters(whole.parameters(usage), whole.outputs - self.slots, words, tested)
+        return RelayedParameters(self._whole_parameters(usage), whole.outputs - self.slots, words, tested)
 
 
 def relayed_bands(whole: "WeightedGradMap", alignment: Alignment) -> Iterator[RelayedBandMap]:

@@ -20,6 +20,7 @@ from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage
 
 _EXACT_POSITIONS = 2**22  # outputs for which a step that is a power of two rounds nothing
 _SELDOM = 0.1  # of the segments may have one output more than the usual number
+_LONE_ROWS, _LONG_SEGMENT = 0.35, 3  # so many of a gradient's, if it has round trips to spare for that row
 _MOST_STREAMED_STEP = 2  # beyond it, most rows that a forward stream loads would be no taps
 _LEAST_STEP = 2.0**-40  # below it, all outputs lie in one segment
 _LONG_TERMS = 32  # more are not loaded singly
@@ -46,6 +47,7 @@ class WeightedParameters(NamedTuple):
     SEARCH_BITS: int
     SEARCH_BEFORE: int
     UNROLLED: int  # terms whose weights are found at once; 0 in a loop
+    SURE: int  # a bit for each of those that every result of a gradient has
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,11 @@ class WeightedMap(Map):
     @property
     def terms(self) -> int:
         return self.taps
+
+    @property
+    def sure_terms(self) -> int:
+        """See `WeightedParameters.SURE`."""
+        return 0
 
     @property
     def density(self) -> float:
@@ -123,14 +130,13 @@ class WeightedMap(Map):
         usual = segments * self._inverse_step + (0 if exact else self.outputs * 2.0**-21)
         return self.outputs - self._first_output(self.inputs - segments, self.outputs - math.ceil(usual))
 
-    @property
-    def _outputs_of_a_segment(self) -> tuple[int, int]:
+    def _outputs_of_a_segment(self, seldom: float) -> tuple[int, int]:
         most = self.most_outputs(1)
-        return min(math.ceil(self._inverse_step - _SELDOM), most) if self.step <= 1 else 0, most
+        return min(math.ceil(self._inverse_step - seldom), most) if self.step <= 1 else 0, most
 
     def segments(self) -> Segments | None:
         fits = self.step <= _MOST_STREAMED_STEP
-        return Segments(self.inputs + 1, *self._outputs_of_a_segment, self.taps, False) if fits else None
+        return Segments(self.inputs + 1, *self._outputs_of_a_segment(_SELDOM), self.taps, False) if fits else None
 
     def parameters(self, usage: Usage) -> Any:
         high = f32(self.step)
@@ -138,8 +144,8 @@ class WeightedMap(Map):
         parts = (high, middle, f32(self.step - high - middle)) if self.double else (high,)
         start = _LEAST_STEP if self.doubles_corner_to_corner else 0.0
         forward = Positions(parts, self.half, start, self.inputs, self.taps, self.double, self.inputs < _EXACT_INPUTS)
-        inverse, unrolled = f32(self._inverse_step), 0 if usage.loop else self.terms
-        return WeightedParameters(forward, inverse, self.outputs, self.terms, *search_window(self.outputs), unrolled)
+        sizes = f32(self._inverse_step), self.outputs, self.terms, *search_window(self.outputs)
+        return WeightedParameters(forward, *sizes, *((0, 0) if usage.loop else (self.terms, self.sure_terms)))
 
 
 @dataclass(frozen=True)
@@ -154,6 +160,19 @@ class WeightedGradMap(WeightedMap):
         """An uneven factor's bound changes from size to size, and each value is a compile."""
         terms = self.most_outputs(self.taps)
         return min(terms if terms <= 8 else round_up(terms, 2 if terms <= 16 else 4), self.outputs)
+
+    @property
+    def sure_terms(self) -> int:
+        """Of two taps, only the first term can lie on an input. The inputs at either end have the fewest."""
+        if self.taps > 2 or self.outputs > _EXACT_POSITIONS or self.inputs < 2 or self.step > 1:
+            return 0
+        if factor := self._whole_factor:
+            return 2 ** (3 * factor // 2) - 1
+        for count in (self.terms * 5 // 8, self.terms * 3 // 8):
+            ends = count > 2 and self._segment(count - 1) < 1 and self._segment(self.outputs - count) >= self.inputs - 2
+            if ends and count <= 2 * self._inverse_step - 1:
+                return 2**count - 2
+        return 0
 
     def span(self, width: int, segments: int) -> int:
         """A bound on the outputs in those aligned vectors of `width` that hold so many neighbouring segments."""
@@ -187,7 +206,8 @@ class WeightedGradMap(WeightedMap):
         return self.outputs / self.inputs
 
     def segments(self) -> Segments:
-        return Segments(self.inputs, *self._outputs_of_a_segment, self.taps, True)
+        seldom = _LONE_ROWS if self._inverse_step > _LONG_SEGMENT else _SELDOM
+        return Segments(self.inputs, *self._outputs_of_a_segment(seldom), self.taps, True)
 
     def for_steps(self, steps: int) -> Map | None:
         return SharedBandMap(self, factor, steps, True) if (factor := self._whole_factor) and self.taps == 2 else None

@@ -13,6 +13,7 @@ from tiling.splits import Box
 _ZERO, _ONE = Constant(0), Constant(1)
 _ONLY = _ONE, _ONE, _ZERO  # the divisor for a patch's one share
 _WINDOW = 1024  # a stride this short is a window's size, which does not change with the input
+_OFTEN_LONE = 1.75  # outputs of a segment, below which many have only one
 _BOX_COLUMNS, _RANGE_COLUMNS = 2, 5
 
 
@@ -137,9 +138,11 @@ def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.S
     axis, (count, usual, outputs, taps, gradient) = stream.axis, stream.segments
     strides = Stride.of(axis.operand_stride, usage.unit), Stride.of(axis.result_stride, _store_unit(tile))
     sizes = axis.length if gradient else count - 1, outputs, stream.length
-    constants = tile.shares.index(stream.parts), stream.rows, taps, min(usual, stream.rows) < outputs
+    uneven = min(usual, stream.rows) < outputs or (gradient and stream.rows == 2 and axis.map.density < _OFTEN_LONE)
+    lone_row = gradient and uneven and stream.rows > 1 and not stream.side_by_side
+    constants = tile.shares.index(stream.parts), stream.rows, taps, uneven, stream.side_by_side, lone_row
     fields = Functions(axis.map.functions), axis.map.parameters(usage), *strides, *sizes, *constants
-    return parameters.StreamParameters(*fields, stream.side_by_side, stream.together)
+    return parameters.StreamParameters(*fields, stream.together)
 
 
 def _cut(tile: Tile) -> list[Share]:
@@ -162,7 +165,8 @@ def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
         return Stride(_ONE, share.axis.operand_stride and share.load_width)
     stride, fast = share.axis.operand_stride, tile.fast
     few = stride < borders.FEW_CHANNELS or (share.map.weighted and fast.axis.is_planes)
-    to_next_pixel = fast.map is COPY and share.map.terms > 1 and stride == fast.axis.length and few
+    channels = (other.axis.length for other in tile.shares if other.axis.logical == fast.axis.logical)  # or groups
+    to_next_pixel = fast.map is COPY and share.map.terms > 1 and few and stride == math.prod(channels)
     in_lockstep = "lockstep" in tile.variant and (stride == 1 or (share is fast and stride < _WINDOW))
     near = tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel)
     if in_lockstep or near or share.fitted:

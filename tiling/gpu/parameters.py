@@ -145,7 +145,8 @@ class StreamParameters(NamedTuple):
     TAPS: int
     UNEVEN: bool  # whether some segments need fewer trips of ROWS than `outputs` would
     SIDE_BY_SIDE: bool  # whether those rows lie along a dimension of the tile
-    TOGETHER: int
+    LONE_ROW: bool  # whether a gradient's segment that has one row left takes it alone, and not in a trip of ROWS
+    TOGETHER: int  # see `Stream.together`
 
 
 class TileParameters(NamedTuple):

@@ -28,6 +28,7 @@ _SHARING_BYTES = 8  # of rows or planes, that share each weight of a long band
 _LOOPING_THREADS, _MOST_APART = 2**15, 8  # with fewer threads, up to so many share the long rows of a result
 _LOOP_REGISTERS = 96  # for the loads of one trip along those rows
 _BAND_REGISTERS = 192  # for the loads of a trip, and a relayed band's weights and masks
+_SCARCE_REGISTERS = 176  # for the loads of a trip, if a GPU holds all the threads at once however many they take
 _VOLUME_ELEMENTS = 16  # of a step of a gradient. More leave no room for shared steps, and make parts thin
 _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with the square of their number
 _SHORT_STREAM = 16  # windows
@@ -97,13 +98,15 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
 
     within = math.prod(share.steps for share in inner)
     if segments.gradient:
-        rows = max(min(rows, 2 * row_steps.REGISTERS // (registers * steps)), 1)
+        scarce = len(inner) == 1 and _most_threads(job) <= _LOOPING_THREADS * fast.width * steps * together
+        rows = max(min(rows, (_SCARCE_REGISTERS if scarce else 2 * row_steps.REGISTERS) // (registers * steps)), 1)
         rows = min(rows, _relayed_rows(inner, fast, size, registers * steps)) if fast.map.relays else rows
     elif within > 1:
         rows = max(min(rows, _STORED_ELEMENTS // (within * fast.width)), 1)
     others = max(job.elements // (axis.length * fast.width * steps * together), 1)
     length = _part_length(segments, others, int(size * steps * elements * rows))
-    stream = Stream(axis, numbered(axis, segments, length), segments, length, ceil_div(usual, ceil_div(usual, rows)))
+    balanced = rows if segments.gradient and usual % rows == 1 else ceil_div(usual, ceil_div(usual, rows))
+    stream = Stream(axis, numbered(axis, segments, length), segments, length, balanced)
     if not segments.gradient and registers * steps <= row_steps.REGISTERS:
         moved = 1 / axis.map.density + math.prod(share.map.density for share in inner)
         stream = _in_pairs(stream, others, size * steps * elements * moved)
@@ -192,6 +195,9 @@ def _looping_stream(job: Job, fast: Share, segments: Segments) -> Tile:
     rows = rows_at_once(max(segments.outputs, 1), each * apart)
     apart = min(apart, ceil_div(rows, 2))
     trip = trip_of(innermost.map.terms, min(_LOOP_REGISTERS * apart // (rows * words), _MOST_TERMS), exact=True)
+    held = innermost.map.terms * (2 * words + ceil_div(job.size, 4))  # two rows, and weights that are found once
+    if fast.map is COPY and fast.vectors and len(job.summed) == 2 and job.large and held <= _BAND_REGISTERS:
+        trip, rows = 0, rows_at_once(max(segments.outputs, 1), 2 * apart)
 
     inner = [fast if each is job.axes[0] else Share(each) for each in job.summed[1:]]
     looped = [replace(share, trip=trip if share.axis is innermost else 1) for share in inner if share.map.loops]

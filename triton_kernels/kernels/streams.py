@@ -57,26 +57,54 @@ def stream_gradient(
 ) -> None:
     """The sums are those of the result's rows. After each segment, the first of them is complete."""
     TAPS: tl.constexpr = tile.stream.TAPS
-    segment, sums = share * tile.stream.length - TAPS // 2, ()
+    start, trip, sums = share * tile.stream.length + (TAPS // 2 - 1), tl.cast(1 - TAPS, share.dtype), ()
     for _ in tl.static_range(TAPS):
         sums = sums + (zeros(target[0]),)
-    first, trip = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment), tl.cast(1 - TAPS, share.dtype)
+    first = tile.stream.FUNCTIONS.first_output(tile.stream.map, start + trip)
     while trip < tile.stream.length:
+        segment = start + trip
+        if tile.stream.SIDE_BY_SIDE:  # if it were carried, Triton would pass every weight through shared memory
+            first = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment)
         stop, done = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment + 1), tl.cast(0, share.dtype)
         outputs = most_outputs(stop - first, tile)
-        while done < outputs:
-            rows = output_rows(source, first + done, tl.maximum(stop - 1, 0), axes, tile)
-            for row in tl.static_range(tile.stream.ROWS):
-                weights, added = tile.stream.FUNCTIONS.weights(tile.stream.map, first + done + row, segment), ()
-                for tap in tl.static_range(TAPS):
-                    present = (first + done + row < stop) & (weights[tap] != 0)
-                    added = added + (tl.where(present, weigh(sums[tap], weights[tap], rows[row]), sums[tap]),)
-                sums = added
+        while done < (outputs - 1 if tile.stream.LONE_ROW else outputs):
+            sums = add_rows(sums, source, segment, first + done, stop, axes, tile, tile.stream.ROWS)
             done += tile.stream.ROWS
+        if tile.stream.LONE_ROW and done < outputs:
+            sums = add_rows(sums, source, segment, first + done, stop, axes, tile, 1)
         index = segment + (1 - TAPS // 2)
         own = tl.broadcast_to(trip, index.shape) >= 0  # Triton 3.9's interpreter broadcasts a scalar's test as integers
         store_row(target, index, sums[0], own & (index < tile.stream.inputs), tile)
-        sums, first, segment, trip = sums[1:] + (zeros(target[0]),), stop, segment + 1, trip + 1
+        sums, first, trip = sums[1:] + (zeros(target[0]),), stop, trip + 1
+
+
+@device_function
+def add_rows(
+    sums: tl.tuple,
+    source: tl.tuple,
+    segment: tl.tensor,
+    first: tl.tensor,
+    stop: tl.tensor,
+    axes: tl.tuple,
+    tile: tl.tuple,
+    ROWS: tl.constexpr,
+) -> tl.tuple:
+    """Those from `stop` on repeat the last: a masked load costs more than one that is made twice."""
+    last = tl.maximum(stop - 1, 0)
+    if tile.stream.SIDE_BY_SIDE:
+        index = tl.minimum(first + spread(ROWS, SLOW_STEPS, False), last)
+        rows = taken_apart(row_sum(source, index, everywhere(), axes, tile), SLOW_STEPS, ROWS)
+    else:
+        rows = ()
+        for row in tl.static_range(ROWS):
+            rows = rows + (row_sum(source, tl.minimum(first + row, last), everywhere(), axes, tile),)
+    for row in tl.static_range(ROWS):
+        weights, added = tile.stream.FUNCTIONS.weights(tile.stream.map, first + row, segment), ()
+        for tap in tl.static_range(tile.stream.TAPS):
+            present = (first + row < stop) & (weights[tap] != 0)
+            added = added + (tl.where(present, weigh(sums[tap], weights[tap], rows[row]), sums[tap]),)
+        sums = added
+    return sums
 
 
 @device_function
@@ -95,19 +123,6 @@ def row_sum(source: tl.tuple, index: tl.tensor, present: tl.tensor, axes: tl.tup
     pointer, used, walk, firsts = source
     pointer += index * elements(tile.stream.operand_stride, index)
     return add_terms((pointer, used & present, walk, firsts), tl.constexpr(0), axes, tile, 0)
-
-
-@device_function
-def output_rows(source: tl.tuple, first: tl.tensor, last: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> tl.tuple:
-    """The sums of a trip's rows. Those past `last` repeat it: a masked load costs more than one that is made twice."""
-    if tile.stream.SIDE_BY_SIDE:
-        index = tl.minimum(first + spread(tile.stream.ROWS, SLOW_STEPS, False), last)
-        rows = taken_apart(row_sum(source, index, everywhere(), axes, tile), SLOW_STEPS, tile.stream.ROWS)
-    else:
-        rows = ()
-        for row in tl.static_range(tile.stream.ROWS):
-            rows = rows + (row_sum(source, tl.minimum(first + row, last), everywhere(), axes, tile),)
-    return rows
 
 
 @device_function

@@ -121,13 +121,13 @@ def first_use(map: tl.tuple, index: tl.tensor, stride: tl.tensor) -> tl.tuple:
     first, weights = first_output(map, index - map.forward.TAPS // 2), ()
     for number in tl.static_range(map.UNROLLED if map.UNROLLED else 1):
         weights = weights + (weight_of_a_use(map, first + number, index),)
-    return first * stride, weights[0] != 0, (weights, stride, first, index)
+    return first * stride, everywhere() if map.SURE & 1 else weights[0] != 0, (weights, stride, first, index)
 
 
 @device_function
 def later_use(map: tl.tuple, found: tl.tuple, number: tl.tensor) -> tl.tuple:
     weight = found[0][number] if map.UNROLLED else weight_of_a_use(map, found[2] + number, found[3])
-    return number * found[1], weight != 0, weight
+    return number * found[1], everywhere() if map.SURE and map.SURE >> number & 1 else weight != 0, weight
 
 
 FORWARD = MapFunctions(first_tap, later_tap, stream=stream_forward, first_output=first_output, weights=tap_weights)
