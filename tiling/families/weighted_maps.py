@@ -20,7 +20,7 @@ from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage
 
 _EXACT_POSITIONS = 2**22  # outputs for which a step that is a power of two rounds nothing
 _SELDOM = 0.1  # of the segments may have one output more than the usual number
-_LONE_ROWS, _LONG_SEGMENT = 0.35, 3  # so many of a gradient's, if it has round trips to spare for that row
+_SELDOM_IF_LONG, _LONG_SEGMENT = 0.35, 3  # a stream of those has round trips to spare
 _MOST_STREAMED_STEP = 2  # beyond it, most rows that a forward stream loads would be no taps
 _LEAST_STEP = 2.0**-40  # below it, all outputs lie in one segment
 _LONG_TERMS = 32  # more are not loaded singly
@@ -130,13 +130,14 @@ class WeightedMap(Map):
         usual = segments * self._inverse_step + (0 if exact else self.outputs * 2.0**-21)
         return self.outputs - self._first_output(self.inputs - segments, self.outputs - math.ceil(usual))
 
-    def _outputs_of_a_segment(self, seldom: float) -> tuple[int, int]:
-        most = self.most_outputs(1)
+    @property
+    def _outputs_of_a_segment(self) -> tuple[int, int]:
+        most, seldom = self.most_outputs(1), _SELDOM_IF_LONG if self._inverse_step > _LONG_SEGMENT else _SELDOM
         return min(math.ceil(self._inverse_step - seldom), most) if self.step <= 1 else 0, most
 
     def segments(self) -> Segments | None:
         fits = self.step <= _MOST_STREAMED_STEP
-        return Segments(self.inputs + 1, *self._outputs_of_a_segment(_SELDOM), self.taps, False) if fits else None
+        return Segments(self.inputs + 1, *self._outputs_of_a_segment, self.taps, False) if fits else None
 
     def parameters(self, usage: Usage) -> Any:
         high = f32(self.step)
@@ -206,8 +207,7 @@ class WeightedGradMap(WeightedMap):
         return self.outputs / self.inputs
 
     def segments(self) -> Segments:
-        seldom = _LONE_ROWS if self._inverse_step > _LONG_SEGMENT else _SELDOM
-        return Segments(self.inputs, *self._outputs_of_a_segment(seldom), self.taps, True)
+        return Segments(self.inputs, *self._outputs_of_a_segment, self.taps, True)
 
     def for_steps(self, steps: int) -> Map | None:
         return SharedBandMap(self, factor, steps, True) if (factor := self._whole_factor) and self.taps == 2 else None

@@ -24,7 +24,7 @@ _LONG_SIDE = 32  # times the other side
 _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
 _UNEVEN_VECTORS, _UNEVEN_ELEMENTS = 6, 8  # the most terms on an axis that are worth unrolling
 _PLAIN_ROWS = 16
-_LONG_ROW = 512  # beyond it, most tiles skip a loop over the border
+_LONG_ROW, _LONG_SINGLES = 512, 96  # beyond it, most tiles skip a loop over the border; the latter for 16-bit loads
 _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this small, part-filled sectors weigh most
 _VERY_SPARSE = 1 / 32  # then the bytes that pay for a position are only those that are stored
 _PIXELS = 3.5  # in a program with such stores
@@ -70,9 +70,9 @@ def _plain_tile(job: Job) -> Tile:
     return Tile("plain", shares, shares[0], threads)
 
 
-def _short(share: Share) -> Share:
+def _short(share: Share, long_row: int = _LONG_ROW) -> Share:
     """In a tile for short sums, only a border may have a long one."""
-    most = 2 if share.map.loops and share.axis.length > _LONG_ROW else share.map.most_unrolled
+    most = 2 if share.map.loops and share.axis.length > long_row else share.map.most_unrolled
     if not share.map.border or share.map.terms <= most:
         return share
     if share.map.terms == 3 or share.width == 1:  # a pad of 2 is then one trip
@@ -127,7 +127,9 @@ def _transposes_vectors(job: Job) -> bool:
 
 
 def _walking_tile(job: Job) -> Tile:
-    fast, others, size, threads = _short(job.fast), job.axes[1:], job.size, job.threads
+    others, size, threads = job.axes[1:], job.size, job.threads
+    singles = job.large and job.fast.width * size == 2 and len(job.summed) == 1
+    fast = _short(job.fast, _LONG_SINGLES if singles else _LONG_ROW)
     if fast.width > 2 and not fast.vectors and borders.crowds_the_cache(fast, others, size):
         fast = replace(fast, width=2)
     most, registers = _most_steps(job, fast)
@@ -146,7 +148,8 @@ def _walking_tile(job: Job) -> Tile:
         positions *= max(1, most // 4 // steps)  # with nothing to walk, this keeps enough loads in flight
 
     variant = "vectors" if fast.load_width > 1 else "gathered vectors" if fast.width > 1 else "elements"
-    narrow_borders = size <= 2 and fast.width == 2 and not fast.vectors and fast.map.border is not None
+    unrolled_pad = fast.width > 1 and fast.map.loops and not fast.trip
+    narrow_borders = size <= 2 and (fast.width == 2 or unrolled_pad) and not fast.vectors and bool(fast.map.border)
     fitted, slab = borders.is_small_and_regular(job), beside > 1 and not lanes
     shares = [fast, *(_short(replace(share, fitted=True) if fitted and share.steps > 1 else share) for share in walk)]
     cube = fitted and len(job.summed) > 2
