@@ -7,7 +7,7 @@ registers for all the results that weigh it, and finds the weights of the other 
 import math
 from dataclasses import replace
 
-from tiling.arithmetic import ceil_div, next_power_of_2, round_down, round_up
+from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu import row_shares, row_steps
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
@@ -124,7 +124,8 @@ def _in_pairs(stream: Stream, threads: int, segment_bytes: float) -> Stream:
     """For so many `threads` in each part."""
     if min(threads * stream.parts.axis.length, 2 * _FEWEST_THREADS) * segment_bytes >= _PAIRED_BYTES:
         return stream
-    count, lengths = stream.segments.length, (round_up(stream.length, 2), max(round_down(stream.length, 2), 2))
+    count, spare = stream.segments.length, 2 * (threads * (stream.parts.axis.length - 1) >= BUSY_THREADS)
+    lengths = range(round_up(stream.length, 2) + spare, max(stream.length - 2, 0), -2)
     length = min(lengths, key=lambda n: ceil_div(count, n) * (n + stream.segments.taps))
     return stream._replace(parts=numbered(stream.axis, stream.segments, length), length=length, together=2)
 

@@ -40,6 +40,12 @@ def swap_with_last(values: tl.tensor, DIM: tl.constexpr) -> tl.tensor:
 
 
 @device_function
+def as_mirrored(values: tl.tensor) -> tl.tensor:
+    """To that order of dimensions, or back. Where no load decides, Triton 3.6 too lays lanes along the last."""
+    return values if MIRRORED else tl.permute(values, (3, 2, 1, 0, 4))
+
+
+@device_function
 def transpose(values: tl.tensor) -> tl.tensor:
     """From the order of the loads to that of the stores."""
     return tl.permute(values, (4, 3, 0, 1, 2)) if MIRRORED else tl.permute(values, (2, 3, 0, 4, 1))

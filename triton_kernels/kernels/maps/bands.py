@@ -18,7 +18,7 @@ from triton_kernels.kernels.language import (
 )
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.maps.weighted import first_output, weight_of, weights_of
-from triton_kernels.kernels.tile import FAST_VECTOR, relayed, spread
+from triton_kernels.kernels.tile import FAST_VECTOR, as_mirrored, relayed, spread
 from triton_kernels.kernels.words import last_vector, load_words
 
 
@@ -138,15 +138,16 @@ def first_long(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.t
 def add_long(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
     """A warp loads pieces along memory, and Triton hands each to its thread through shared memory."""
     index, first, stop = found
-    total, trip, slot = zeros(pointer), tl.cast(0, index.dtype), spread(map.PIECE, FAST_VECTOR, False)
+    output, own, total = as_mirrored(first), as_mirrored(index), zeros(as_mirrored(pointer))
+    trip, slot = tl.cast(0, index.dtype), spread(map.PIECE, FAST_VECTOR, False)
     while trip < map.trips:
         done = trip * map.PIECE
         needed = slot // map.LOAD_WIDTH * map.LOAD_WIDTH < stop - first - done
-        slots = columns(tl.load(pointer + done + slot, mask & needed, other=0), map.PIECE)
+        slots = columns(as_mirrored(tl.load(pointer + done + slot, mask & needed, other=0)), map.PIECE)
         for k in tl.static_range(map.PIECE):
-            total = weigh_if_any(total, weight_of(map.whole, first + done + k, index), widen(slots[k]))
+            total = weigh_if_any(total, weight_of(map.whole, output + done + k, own), widen(slots[k]))
         trip += 1
-    return total
+    return as_mirrored(total)
 
 
 REGULAR = MapFunctions(first_regular, total=add_regular)
