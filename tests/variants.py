@@ -83,6 +83,7 @@ VARIANTS = [
     _up_grad("bands of aligned rows", "bands", "bfloat16", (2, 4, 3, 7), (13, 32), platform=TWO_CORES),
     _up_grad("bands of pixels", "bands", "float16", (3, 3, 2, 5), (9, 23), layout=LAST),
     _up_grad("bands in a loop", "bands", "float32", (1, 3, 3, 5), (31, 47), layout=LAST),
+    _up_grad("rows of bands side by side", "bands", "bfloat16", (1, 2, 2, 3), (61, 77)),
     _up_grad("bands of a whole factor", "bands", "bfloat16", (2, 3, 2, 4), (10, 20), layout=LAST),
     _up_grad("patches of planes", "patches", "float16", (2, 6, 2, 3), (5, 7), platform=TWO_CORES),
     _up_grad("patches side by side", "patches", "float32", (1, 3, 2, 5), (26, 35), layout=LAST),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu.jobs import Job
+from tiling.gpu.long_sums import ENOUGH_THREADS, sharing_rows
 from tiling.gpu.maps import COPY, Map, Usage, Vectors
 from tiling.gpu.parameters import Functions, Words
 from tiling.gpu.row_shares import FEW_CHANNELS, pixel_shares
@@ -16,12 +17,11 @@ from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import WARP, lines_touched, strain
 from tiling.gpu.walks import planes_walk
 
-_LEAST_TERMS, _LONG, _MOST_TERMS = 5, 8, 24  # along memory
+_LEAST_TERMS, _LONG, _VERY_LONG, _MOST_TERMS = 5, 8, 24, 64  # along memory
 _FULL_ROWS = 3.6  # terms on average; then four pay for a band that must be shifted
 _LEAST_ROW = 96  # elements of the operand; a warp's shorter rows lie in too many cache lines
 _LOAD_REGISTERS, _MOST_STEPS = 224, 8
 _UNROLLED_REGISTERS, _TRIP_REGISTERS = 150, 128  # for all the rows of a result; for those of a trip, and their steps
-_THREADS = 2**15  # that long bands need
 _MOST_TRIP, _TRIP_COST = 5, 0.4  # in rows
 _ROW_COST, _SKEW_COST = 20, 6  # instructions
 
@@ -34,6 +34,7 @@ class BandParameters(NamedTuple):
     CHANNELS: int  # slots of an index
     WIDTH: int  # those, rounded up
     MASKED: bool  # whether a slot may hold no term
+    SURE: tuple[int, int]  # the span of those that always do
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,13 @@ class PlainBandMap(Map):
     @property
     def terms(self) -> int:
         return min(round_up(self.whole.terms + self.start - 1, self.start), self.indices)
+
+    @property
+    def sure(self) -> tuple[int, int]:
+        """The last band may start early, to end with the axis. Only a long one's usual terms are worth a compile."""
+        least = self.whole.spacing or self.whole.terms - 1
+        known = self.whole.spacing or self.whole.least_terms >= least >= _LONG
+        return (max(self.start - 1, self.terms - least) * self.channels, least * self.channels) if known else (0, 0)
 
     @property
     def skew(self) -> int:
@@ -82,6 +90,7 @@ class PlainBandMap(Map):
             CHANNELS=self.channels,
             WIDTH=next_power_of_2(self.channels),
             MASKED=self.start > 1 or not whole.spacing,
+            SURE=self.sure,
         )
 
 
@@ -112,9 +121,12 @@ def pays(job: Job) -> PlainBandMap | None:
     if terms < (_LEAST_TERMS - 1 if job.size == 2 else _LONG) or not (band := find(job)):
         return None
     alike = rows == terms or (band.channels > 1 and terms >= _LONG)  # or each pair would be a compile
+    if terms > _VERY_LONG:  # masks for all its slots would not fit in registers
+        return band if alike and band.sure[1] and not spacing else None
     enough = job.summed[-1].length * band.channels >= WARP or (terms > _LONG and band.indices >= _LEAST_ROW)
     long = terms >= _LEAST_TERMS - (band.skew == 0 or band.whole.density >= _FULL_ROWS)
-    as_runs = band.channels == 1 and (spacing or terms % _LONG == 0 or (terms > _LONG and job.elements < _THREADS))
+    few = terms > _LONG and job.elements < ENOUGH_THREADS
+    as_runs = band.channels == 1 and (spacing or terms % _LONG == 0 or few)
     return band if alike and enough and long and not as_runs else None
 
 
@@ -128,7 +140,10 @@ def band_tile(job: Job, band: PlainBandMap | None = None) -> Tile:
     trips = range(max(min(_TRIP_REGISTERS // each, _MOST_TRIP), 1), 0, -1)[:3]
     trip = 0 if unrolled else min(trips, key=lambda trip: ceil_div(rows, trip) * (trip + _TRIP_COST))
     most = _LOAD_REGISTERS // (rows * each) if unrolled else _TRIP_REGISTERS // (trip * each)
-    most = min(most, job.elements // (band.channels * _THREADS)) if rows > _LONG else most
+    most = min(most, job.elements // (band.channels * ENOUGH_THREADS)) if rows > _LONG else most
     walk = planes_walk(job.axes[len(shares) :], job.boxes, min(max(most, 1), _MOST_STEPS))
-    walk = [replace(share, trip=trip) if share.map.loops else share for share in walk]
-    return Tile("bands", [*shares, *walk], shares[0], job.threads, may_spill=False)
+    shared = len(job.summed) == 2 and band.whole.terms > _VERY_LONG
+    apart = sharing_rows(rows, job.elements // band.channels, 4 * band.words) if shared else 1
+    trip = apart if apart > 1 else trip
+    walk = [replace(share, trip=trip, side_by_side=apart > 1) if share.map.loops else share for share in walk]
+    return Tile("bands", [*shares, *walk], shares[0], job.threads // apart, may_spill=False)

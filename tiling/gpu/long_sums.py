@@ -24,6 +24,8 @@ MOST_SCALE = 4  # times the usual threads in a program
 _SHORT_ROW = 64  # bytes
 _IDLE_ROWS = 1.3  # the most rows that a loop runs through, over those that there are
 BUSY_THREADS = 2**17  # fewer would leave a GPU idle
+ENOUGH_THREADS = 2**15  # if each loads a long row at once
+_BUSY_BYTES, _MOST_SHARING = 2**23, 8  # that those should have under way, with so many at the most to a result
 IDLE_THREADS = 2**14  # fewer would leave some SMs without a program,
 _HALF_VECTOR = 8  # so they get vectors of these bytes
 
@@ -98,6 +100,14 @@ def _side_by_side(elements: int, terms: int, small: bool) -> int:
     worth_a_compile = terms >= _MANY_ROWS or (not small and 4 * elements <= BUSY_THREADS)
     most = min(next_power_of_2(ceil_div(BUSY_THREADS // 2, elements)), _MOST_APART) if worth_a_compile else 1
     return rows_at_once(terms, most)
+
+
+def sharing_rows(rows: int, threads: int, row_bytes: int) -> int:
+    """`_side_by_side`, where each of so many `threads` would load its rows whole."""
+    if threads >= ENOUGH_THREADS:
+        return 1
+    wanted = next_power_of_2(ceil_div(max(_BUSY_BYTES // row_bytes, IDLE_THREADS), threads))
+    return rows_at_once(rows, min(wanted, _MOST_SHARING))
 
 
 def rows_at_once(rows: int, most: int) -> int:

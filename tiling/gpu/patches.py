@@ -8,11 +8,11 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.arithmetic import next_power_of_2
 from tiling.gpu import bands, long_sums, runs
 from tiling.gpu.axes import Axis, merged
 from tiling.gpu.jobs import Job
-from tiling.gpu.long_sums import IDLE_THREADS
+from tiling.gpu.long_sums import ENOUGH_THREADS, IDLE_THREADS
 from tiling.gpu.maps import COPY, Listing, Map, Usage, Vectors
 from tiling.gpu.parameters import Run, Stride
 from tiling.gpu.shares import DoesNotFit, Share, Tile
@@ -29,8 +29,6 @@ _BANDED_TERMS = 8  # up to so many, a 16-bit band is shifted into place for less
 _CROWDED_ROW = 12  # results; single 16-bit loads of such rows touch too many cache lines
 _EXCHANGED_TERMS = 26  # such runs pass through shared memory row by row, each after a round trip of its own
 _LEAST_ROW = 56  # bytes, where a loop takes the rows of a plane: shorter ones of a warp lie in too many cache lines
-_ENOUGH_THREADS = 2**15
-_BUSY_BYTES, _MOST_APART = 2**23, 8  # that all threads should have under way, with so many at the most to a result
 _REGISTER_BYTES = 976  # that a thread has for slots and sums
 
 
@@ -154,7 +152,7 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     if not (patch := patch or find(job)):
         raise DoesNotFit("its terms lie in no patch")
     axis, apart = _whole_rows(job, patch), _apart(job, patch)
-    scarce = job.large and axis and apart == 1 and job.elements < 2 * _ENOUGH_THREADS * patch.results
+    scarce = job.large and axis and apart == 1 and job.elements < 2 * ENOUGH_THREADS * patch.results
     sums, slots, results, others = patch if scarce else _joined(patch, job.size)
     run, width = runs.whole(job, slots, results, others), next_power_of_2(results)
     rows, stride, trip = 1, 0, 0
@@ -187,12 +185,8 @@ def _whole_rows(job: Job, patch: Patch) -> Axis | None:
 
 
 def _apart(job: Job, patch: Patch) -> int:
-    """How many threads share the rows of a patch's results, where those are too few to go round."""
     rows, threads = _whole_rows(job, patch), job.elements // patch.results
-    if not rows or threads >= _ENOUGH_THREADS:
-        return 1
-    wanted = next_power_of_2(ceil_div(max(_BUSY_BYTES // (patch.slots * job.size), IDLE_THREADS), threads))
-    return long_sums.rows_at_once(rows.map.terms, min(wanted, _MOST_APART))
+    return long_sums.sharing_rows(rows.map.terms, threads, patch.slots * job.size) if rows else 1
 
 
 def _joined(patch: Patch, size: int) -> Patch:
