@@ -48,7 +48,7 @@ class Workload:
         return self.case.call(triton_kernels, operand, **({"platform": platform} if platform else {}))
 
 
-def _dense(name: str, group: str, op: str, dtype: str, shape: tuple[int, ...], **keywords: Any) -> Workload:
+def dense(name: str, group: str, op: str, dtype: str, shape: tuple[int, ...], **keywords: Any) -> Workload:
     case = Case.of(op, dtype=dtype, input_shape=shape, **keywords)
     return Workload(name, group, case, dense_strides(case.problem.operand_shape, case.problem.layout))
 
@@ -90,7 +90,7 @@ def family() -> Iterator[Workload]:
             {"layout": CHANNELS_LAST},
         ),
     ]:
-        yield _dense(name, "family", op, dtype, shape, output_size=size, **keywords)
+        yield dense(name, "family", op, dtype, shape, output_size=size, **keywords)
     for mode in ("circular", "reflect"):
         for axes, dtype, shape, amount, layout in [
             ("1d", "float32", (32, 128, 8192), 3, None),
@@ -99,8 +99,8 @@ def family() -> Iterator[Workload]:
             ("3d", "float32", (2, 32, 96, 96, 96), 1, None),
         ]:
             keywords = {"pad": (amount,) * 2 * (len(shape) - 2), "mode": mode, "layout": layout}
-            yield _dense(f"{mode}{axes}", "family", "pad", dtype, shape, **keywords)
-            yield _dense(f"{mode}{axes}_grad", "family", "pad_grad", dtype, shape, **keywords)
+            yield dense(f"{mode}{axes}", "family", "pad", dtype, shape, **keywords)
+            yield dense(f"{mode}{axes}_grad", "family", "pad_grad", dtype, shape, **keywords)
     for name, dtype, shape, pad, layout in [
         ("causal_video", "bfloat16", (1, 128, 17, 256, 256), (1, 1, 1, 1, 2, 0), None),
         ("causal_video_cl", "bfloat16", (1, 128, 17, 256, 256), (1, 1, 1, 1, 2, 0), CHANNELS_LAST),
@@ -111,7 +111,7 @@ def family() -> Iterator[Workload]:
 
 def _both_ways(name: str, group: str, op: str, dtype: str, shape: tuple[int, ...], **keywords: Any) -> list[Workload]:
     first, slash, rest = name.partition("/")
-    return [_dense(first + way + slash + rest, group, op + way, dtype, shape, **keywords) for way in ("", "_grad")]
+    return [dense(first + way + slash + rest, group, op + way, dtype, shape, **keywords) for way in ("", "_grad")]
 
 
 _ALIGNED, _LAST = {"align_corners": True}, {"layout": CHANNELS_LAST}
@@ -205,15 +205,15 @@ def neighbours(dtypes: tuple[str, ...] = ("float32", "float16", "bfloat16")) -> 
             yield from _both_ways(f"linear_{name}/{dtype}", "weighted_neighbour", "resize", dtype, shape, **how)
         for name, shape, factor, layout in _RESIZES:
             resize = {"output_size": [int(length * factor) for length in shape[2:]], "layout": layout}
-            yield _dense(f"up_{name}/{dtype}", "neighbour", "upsample_nearest", dtype, shape, **resize)
-            yield _dense(f"up_grad_{name}/{dtype}", "neighbour", "upsample_nearest2d_grad", dtype, shape, **resize)
+            yield dense(f"up_{name}/{dtype}", "neighbour", "upsample_nearest", dtype, shape, **resize)
+            yield dense(f"up_grad_{name}/{dtype}", "neighbour", "upsample_nearest2d_grad", dtype, shape, **resize)
         for name, volume, pad, layout in _PADS:
             for mode in ("circular", "reflect"):
                 padding = {"pad": pad, "mode": mode, "layout": layout}
-                yield _dense(f"{mode}_grad_{name}/{dtype}", "neighbour", "pad_grad", dtype, volume, **padding)
+                yield dense(f"{mode}_grad_{name}/{dtype}", "neighbour", "pad_grad", dtype, volume, **padding)
         for name, signal, dim, size, step in _UNFOLDS:
             window = {"dim": dim, "size": size, "step": step}
-            yield _dense(f"unfold_grad_{name}/{dtype}", "neighbour", "unfold_grad", dtype, signal, **window)
+            yield dense(f"unfold_grad_{name}/{dtype}", "neighbour", "unfold_grad", dtype, signal, **window)
 
 
 def sweep(dtypes: tuple[str, ...] = ("float32", "bfloat16")) -> Iterator[Workload]:
@@ -229,20 +229,20 @@ def sweep(dtypes: tuple[str, ...] = ("float32", "bfloat16")) -> Iterator[Workloa
             ):
                 resize = {"output_size": (int(side * factor),) * 2, "layout": layout}
                 for way, op in ("", "upsample_nearest"), ("_grad", gradient):
-                    yield _dense(f"x{factor}{name}{way}/{dtype}", "sweep", op, dtype, (*shape, side, side), **resize)
+                    yield dense(f"x{factor}{name}{way}/{dtype}", "sweep", op, dtype, (*shape, side, side), **resize)
         for size in (2, 3, 5, 8, 12, 16, 25, 32, 64, 128, 512):
             for step in sorted({1, size // 2, size}):
                 rows, window = 2**13 * step // size, {"dim": 1, "size": size, "step": step}
                 for name, signal in ("", (rows, 4096)), ("_inner", (max(rows // 64, 1), 4096, 64)):
-                    yield _dense(f"window{size}_{step}{name}/{dtype}", "sweep", "unfold_grad", dtype, signal, **window)
+                    yield dense(f"window{size}_{step}{name}/{dtype}", "sweep", "unfold_grad", dtype, signal, **window)
         for side in (4, 5, 6, 7, 8, 12, 14, 16, 28, 32, 64):
             planes = 2**17 // side**2, 256
             for name, layout in ("", None), ("_cl", CHANNELS_LAST):
                 pool = {"output_size": (side, side), "layout": layout}
-                yield _dense(f"pool{side}{name}/{dtype}", "sweep", gradient, dtype, (*planes, 1, 1), **pool)
+                yield dense(f"pool{side}{name}/{dtype}", "sweep", gradient, dtype, (*planes, 1, 1), **pool)
                 for amount in (1, 3):
                     pad = {"pad": (amount,) * 4, "mode": "reflect", "layout": layout}
-                    yield _dense(
+                    yield dense(
                         f"pad{side}_{amount}{name}/{dtype}", "sweep", "pad_grad", dtype, (*planes, side, side), **pad
                     )
 

@@ -222,3 +222,26 @@ def test_a_misstated_resize_is_named(made_with, cause, tmp_path):
     operand = case.random_operand()
     result = F.interpolate(torch.from_numpy(operand), **made_with).numpy()
     assert cause in verdict(case, operand, result, tmp_path)["likely_cause"]
+
+
+@pytest.mark.parametrize("gap", [1, 2, 4])
+@pytest.mark.parametrize(
+    ("op", "channels", "style", "keywords"),
+    [
+        ("resize", 2, "stream", {"mode": "bilinear"}),
+        ("resize_grad", 2, "stream", {"mode": "bilinear"}),
+        ("upsample_nearest2d_grad", 2, "large", {}),
+        ("upsample_nearest2d_grad", 4, "large", {}),
+    ],
+)
+def test_whole_pixels_into_rows_with_gaps(op, channels, style, keywords, gap):
+    size = (4, 32) if keywords else (9, 73)
+    case = Case.of(
+        op, dtype="float16", input_shape=(1, channels, 2, 16), output_size=size, layout="channels_last", **keywords
+    )
+    operand, shape = operand_of(case), case.problem.result_shape
+    row = channels * shape[3] + gap
+    out = operand.new_zeros(shape[2] * row).as_strided(shape, (0, 1, row, channels))
+    with watched():
+        run(case, operand, style, out=out)
+    assert_same(out, run(case, operand, "plain"))

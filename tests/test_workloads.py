@@ -6,7 +6,6 @@ from benchmarks import sampling, traffic, workloads
 from tests.emulating import emulated
 from tests.support import without_a_gpu
 from tilebridge.cases.case import Case
-from tiling.layouts import dense_strides
 
 pytestmark = [without_a_gpu, pytest.mark.slow]
 
@@ -114,13 +113,25 @@ def test_short_windows_in_a_tensor_that_fills_no_vector(dtype, length, size):
     checked_counts(windows)
 
 
-@pytest.mark.parametrize(("shape", "layout"), [((21, 64, 18, 18), None), ((459, 3, 18, 18), "channels_last")])
-def test_a_long_uneven_factor(shape, layout):
-    case = Case.of("upsample_nearest2d_grad", dtype="bfloat16", input_shape=shape, output_size=156, layout=layout)
-    strides = dense_strides(case.problem.operand_shape, case.problem.layout)
-    uneven = workloads.Workload("uneven", "large", case, strides)
-    assert emulated(sampling.measure, uneven)["faults"] == []
-    checked_counts(uneven)
+UNEVEN = {"op": "upsample_nearest2d_grad", "dtype": "bfloat16", "output_size": 156}
+POOLED = {"op": "resize_grad", "dtype": "float16", "output_size": 64, "mode": "bilinear", "layout": "channels_last"}
+UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
+
+
+@each(
+    [
+        workloads.dense("a long uneven factor", "large", shape=(21, 64, 18, 18), **UNEVEN),
+        workloads.dense("and with pixels", "large", shape=(459, 3, 18, 18), layout="channels_last", **UNEVEN),
+        workloads.dense("a very long one", "large", shape=(21, 64, 5, 5), **UNEVEN),
+        workloads.dense("pooling", "weighted", shape=(16, 512, 3, 3), **POOLED),
+        workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
+        workloads.dense("short ones", "large", shape=(4971, 600, 5), size=9, step=4, **UNFOLDED),
+        workloads.dense("odd rows", "large", "pad_grad", "bfloat16", (2310, 12, 887), pad=(1, 1), mode="reflect"),
+    ]
+)
+def test_some_between_those_of_the_sweep(workload):
+    assert emulated(sampling.measure, workload)["faults"] == []
+    checked_counts(workload)
 
 
 def test_a_transposed_matrix_of_frames():

@@ -12,7 +12,7 @@ from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import ENOUGH_THREADS, sharing_rows
 from tiling.gpu.maps import COPY, Map, Usage, Vectors
 from tiling.gpu.parameters import Functions, Words
-from tiling.gpu.row_shares import FEW_CHANNELS, pixel_shares
+from tiling.gpu.row_shares import FEW_CHANNELS, has_whole_pixels, pixel_shares
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import WARP, lines_touched, strain
 from tiling.gpu.walks import planes_walk
@@ -97,8 +97,8 @@ class PlainBandMap(Map):
 def find(job: Job) -> PlainBandMap | None:
     axis, fast = (job.summed or job.axes)[-1], job.axes[0]
     channels = 1 if axis is fast else fast.length
-    pixels = fast.map is COPY and fast.cut is None and fast.has_strides(1, 1) and job.axes[1:2] == [axis]
-    dense = axis is fast or (pixels and channels <= FEW_CHANNELS and axis.result_stride == channels)
+    few = fast.cut is None and channels <= FEW_CHANNELS + (job.size == 2)
+    dense = axis is fast or (few and job.axes[1:2] == [axis] and has_whole_pixels(job))
     runs = all(each.map.consecutive for each in job.summed) and axis.map.consecutive
     if job.size > 4 or not (runs and dense and axis.operand_stride == channels) or axis.map.terms > _MOST_TERMS:
         return None

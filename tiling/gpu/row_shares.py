@@ -41,19 +41,25 @@ def _of_results(job: Job, inner: list[Axis], widest: int) -> Share:
 def _whole_pixels(job: Job, inner: list[Axis]) -> list[Share] | None:
     """For channels that fill no vector. The results of a band are then stored as one vector, which may be padded."""
     channels, count = job.axes[0], job.axes[0].length
-    few = channels.map is COPY and count <= FEW_CHANNELS and job.fast.width * job.size < LEAST_VECTOR_BYTES
-    if not few or job.axes[1:2] != inner[-1:] or not inner or not _unrolled(inner):
+    few = count <= FEW_CHANNELS and job.fast.width * job.size < LEAST_VECTOR_BYTES
+    if not few or job.axes[1:2] != inner[-1:] or not inner or not _unrolled(inner) or not has_whole_pixels(job):
         return None
     axis, others = job.axes[1], job.axes[2:]
-    if not (channels.has_strides(1, 1) and axis.has_strides(count, count)):
-        return None
     alignment = _alignment(job, others, 1)._replace(channels=count)
     most = job.vector_elements // (2 if axis.map.density < 1 and axis.map.terms > 2 else 1)  # four taps would spill
-    pixels = math.gcd(most, axis.length, *(other.result_stride for other in others))
+    pixels = math.gcd(most, axis.length, *(other.result_stride // (count & -count) for other in others))
     enough = pixels * max(axis.map.density, 1) >= most  # each narrower band would be a compile, and gain little
     if not enough or not (band := axis.map.in_a_band(pixels, alignment)):
         return None
     return pixel_shares(channels, axis, *band)
+
+
+def has_whole_pixels(job: Job) -> bool:
+    """Whether they follow each other in both tensors, and the channels of any can be stored as a vector."""
+    channels, axis, *others = job.axes
+    count = channels.length
+    dense = channels.map is COPY and channels.has_strides(1, 1) and axis.has_strides(count, count)
+    return dense and all(other.result_stride % (count & -count) == 0 for other in others)
 
 
 def pixel_shares(channels: Axis, axis: Axis, band: Vectors, pixels: int) -> list[Share]:

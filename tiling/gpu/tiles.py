@@ -18,7 +18,7 @@ _LOAD_REGISTERS, _SINGLE_REGISTERS = 64, 144  # the latter for single 16-bit loa
 _DEAR_MAP = 20  # instructions; narrow 16-bit loads need twice the steps to pay for such a map
 _SIDE = 32  # of the smallest rectangle that is transposed
 _WINDOW_BYTES = 12  # the fewest that a stream of windows stores side by side
-_FEW_LINES = 4  # that a warp may touch with each load, untransposed
+_FEW_LINES, _FEW_TERMS = 4, 3  # that a warp may touch with each load, untransposed; with such terms, a few more
 _LEAST_RUN = 8  # neighbours in the operand that make a transposition pay, and the fewest elements a thread gets in one
 _LONG_SIDE = 32  # times the other side
 _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
@@ -44,7 +44,7 @@ def choose(name: str | None, job: Job) -> Tile:
         return folds.folded_tile(job)
     if streams.pays(job) and not _operand_axis(axes, _SIDE):
         return streams.stream_tile(job)
-    found = lockstep.find(job)
+    found = None if _loads_few_lines(job) else lockstep.find(job)
     if way := sliding.pays(job, bool(found)):
         return sliding.sliding_tile(job, way)
     if _fills_windows(job, bool(found)) and streams.windows_pay(job) and not _transposes_vectors(job):
@@ -53,7 +53,7 @@ def choose(name: str | None, job: Job) -> Tile:
         return lockstep.lockstep_tile(job, found)
     if (_is_long(axes) or long_sums.has_wide_runs(job)) and not _is_worth_unrolling(job):
         return long_sums.looping_tile(job)
-    if _operand_axis(axes, _SIDE) and _scatters(axes[0], job.size) and _terms(axes) * _LEAST_RUN <= _UNROLLED_LOADS:
+    if _operand_axis(axes, _SIDE) and _scatters(job) and _terms(axes) * _LEAST_RUN <= _UNROLLED_LOADS:
         return _transposed_tile(job)
     return _walking_tile(job)
 
@@ -110,15 +110,24 @@ def _fills_windows(job: Job, in_lockstep: bool) -> bool:
     lanes, narrow = job.axes[0].length, job.size == 2
     size = min((axis.map.unbroken(axis.length) for axis in job.summed), default=0)
     if in_lockstep:
-        return lanes >= _WINDOW_BYTES // job.size
+        return lanes >= min(_WINDOW_BYTES // job.size, _FEW_LINES)
     dear = size >= _LEAST_RUN or (narrow and _terms(job.axes) == 1)
     return lanes >= (_LEAST_RUN if dear else _SIDE // 2 if narrow and size >= _LEAST_RUN // 2 else _SIDE)
 
 
-def _scatters(fast: Axis, size: int) -> bool:
-    """Whether a warp's loads would touch many cache lines, with its lanes along `fast`."""
-    span = fast.length * fast.operand_stride * size
-    return fast.length >= _SIDE or (fast.length > _FEW_LINES and span > _FEW_LINES * LINE_BYTES)
+def _loads_few_lines(job: Job) -> bool:
+    """With a few channels that lie apart in the operand, and few terms. To transpose those would cost more."""
+    fast, terms = job.axes[0], _terms(job.axes)
+    most = _FEW_TERMS * (2 if fast.length <= _FEW_LINES and job.size == 2 else 1)
+    return fast.map is COPY and fast.operand_stride > 1 and fast.length < borders.FEW_CHANNELS and terms <= most
+
+
+def _scatters(job: Job) -> bool:
+    """Whether a warp's loads would touch many cache lines, with its lanes along the fastest axis."""
+    fast = job.axes[0]
+    span = fast.length * fast.operand_stride * job.size
+    many = fast.length > _FEW_LINES and span > _FEW_LINES * LINE_BYTES and not _loads_few_lines(job)
+    return fast.length >= _SIDE or many
 
 
 def _transposes_vectors(job: Job) -> bool:
@@ -148,8 +157,8 @@ def _walking_tile(job: Job) -> Tile:
         positions *= max(1, most // 4 // steps)  # with nothing to walk, this keeps enough loads in flight
 
     variant = "vectors" if fast.load_width > 1 else "gathered vectors" if fast.width > 1 else "elements"
-    unrolled_pad = fast.width > 1 and fast.map.loops and not fast.trip
-    narrow_borders = size <= 2 and (fast.width == 2 or unrolled_pad) and not fast.vectors and bool(fast.map.border)
+    tight = fast.width == 2 or (len(job.summed) < 3 and not fast.trip)
+    narrow_borders = size <= 2 and tight and fast.load_width <= 1 and fast.map.border is not None
     fitted, slab = borders.is_small_and_regular(job), beside > 1 and not lanes
     shares = [fast, *(_short(replace(share, fitted=True) if fitted and share.steps > 1 else share) for share in walk)]
     cube = fitted and len(job.summed) > 2

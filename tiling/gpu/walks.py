@@ -29,6 +29,7 @@ _BORDER = 2  # more, for the two end shares, which pay for a border's terms at e
 _TESTS, _MANY_STEPS = 0.1, 32  # more, if each of so many steps tests whether the last share repeats it
 _FULL = 0.75  # of the steps of a walk that aligns stores, at the least, are stored
 _FEW_LANES = 256  # in a plane; in a larger one, few warps straddle two
+_FEW_CHANNELS_BYTES = 64  # with fewer, a warp's own lanes lie further along the next axis, and share its sectors
 _APART = 16  # shares that interleave; so many 16-bit planes also end on a sector
 _MOST_SPARE = 1.07  # their steps, over those that are stored
 
@@ -138,9 +139,10 @@ def _ways(axes: list[Axis], boxes: list[Box], row_bytes: int, by_periods: bool) 
         mapped = axis.map is not COPY
         penalty = (_SHORT_RUNS if row_bytes < LINE_BYTES else 1) * (_UNUSUAL if mapped else 1)
         periods = by_periods and in_periods(axis)
+        alone = row_bytes >= _FEW_CHANNELS_BYTES and axis.length >= WARP
         for parts in [] if axis.flattened else [(axis,), periods] if periods else [(axis,)]:
             extents = [stop - start for start, stop in map(parts[-1].span, boxes)]
-            yield _Way(at, parts, extents, penalty, mapped and axis.operand_stride == 1 and axis.length >= WARP)
+            yield _Way(at, parts, extents, penalty, mapped and axis.operand_stride == 1 and alone)
         row_bytes *= axis.length
 
 
