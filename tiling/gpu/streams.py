@@ -1,4 +1,4 @@
-"""The tiles for sums whose terms neighbouring results share, or find side by side: weighted ones, and short windows.
+"""The tiles for weighted sums, whose terms neighbouring results share.
 
 A thread *streams* along the outermost axis that has sums. It adds up each row of the operand once, keeps that sum in
 registers for all the results that weigh it, and finds the weights of the other axes only once.
@@ -12,7 +12,7 @@ from tiling.gpu import row_shares, row_steps
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import BUSY_THREADS, IDLE_THREADS, rows_at_once, trip_of
-from tiling.gpu.maps import COPY, Alignment, Segments
+from tiling.gpu.maps import COPY, Segments
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
 from tiling.gpu.strain import LINE_BYTES, WARP
 from tiling.gpu.walks import cheapest_walk
@@ -22,7 +22,7 @@ _ONCE_ELEMENTS = 64  # that pay for all weights, with no stream
 _STORED_ELEMENTS = 32  # of a row's steps, in one trip
 _MOST_ROWS, _MOST_PLANES = 8, 16
 _MOST_UNROLLED, _MOST_TERMS = 144, 32  # terms of a row, and of one of its axes
-_FEWEST_THREADS = BUSY_THREADS // 3  # with as many registers as these have, they fill a GPU
+FEWEST_THREADS = BUSY_THREADS // 3  # with as many registers as these have, they fill a GPU
 _BUSY_BYTES = 2**22 + 2**20  # that all threads together should have under way
 _SHARING_BYTES = 8  # of rows or planes, that share each weight of a long band
 _LOOPING_THREADS, _MOST_APART = 2**15, 8  # with fewer threads, up to so many share the long rows of a result
@@ -31,7 +31,6 @@ _BAND_REGISTERS = 192  # for the loads of a trip, and a relayed band's weights a
 _SCARCE_REGISTERS = 176  # for the loads of a trip, if a GPU holds all the threads at once however many they take
 _VOLUME_ELEMENTS = 16  # of a step of a gradient. More leave no room for shared steps, and make parts thin
 _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with the square of their number
-_SHORT_STREAM = 16  # windows
 _PAIRED_BYTES = 5 * 2**21  # that a forward's threads move for each round trip, below which they load two rows in one
 _FEW_RESULTS = 2**14
 _LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by its neighbour too
@@ -53,13 +52,13 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     along_rows = summed[1:] if segments else summed
     volume = segments and segments.gradient and len(along_rows) > 1 and along_rows[0].map.for_steps(2)
     widest = int(_VOLUME_ELEMENTS / math.prod(a.map.density for a in along_rows)) if volume else job.vector_elements
-    fast, inner = row_shares.of_a_row(job, along_rows, widest, _most_threads(job) // (_FEWEST_THREADS // 2))
+    fast, inner = row_shares.of_a_row(job, along_rows, widest, _most_threads(job) // (FEWEST_THREADS // 2))
     innermost = inner[-1].map if inner else COPY
     looped = innermost.in_pieces or (innermost.loops and innermost.terms > _MOST_TERMS)
     if segments and looped:
         return _looping_stream(job, fast, segments)
     if segments:
-        room = _most_threads(job) * (2 - segments.gradient) // (_FEWEST_THREADS * fast.width)
+        room = _most_threads(job) * (2 - segments.gradient) // (FEWEST_THREADS * fast.width)
         most_steps = most_steps or (2 if volume and room == 1 else room)
         return _unrolled_stream(job, fast, inner, segments, most_steps)
 
@@ -122,7 +121,7 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
 
 def _in_pairs(stream: Stream, threads: int, segment_bytes: float) -> Stream:
     """For so many `threads` in each part."""
-    if min(threads * stream.parts.axis.length, 2 * _FEWEST_THREADS) * segment_bytes >= _PAIRED_BYTES:
+    if min(threads * stream.parts.axis.length, 2 * FEWEST_THREADS) * segment_bytes >= _PAIRED_BYTES:
         return stream
     count, spare = stream.segments.length, 2 * (threads * (stream.parts.axis.length - 1) >= BUSY_THREADS)
     lengths = range(round_up(stream.length, 2) + spare, max(stream.length - 2, 0), -2)
@@ -140,10 +139,10 @@ def _relayed_rows(inner: list[Share], fast: Share, size: int, registers: int) ->
 def _part_length(segments: Segments, threads: int, trip_bytes: int) -> int:
     """A gradient that loads few bytes in a trip needs more threads. A forward's last part should be full."""
     if segments.gradient:
-        wanted = ceil_div(min(_BUSY_BYTES // trip_bytes, 2 * _FEWEST_THREADS), threads)
+        wanted = ceil_div(min(_BUSY_BYTES // trip_bytes, 2 * FEWEST_THREADS), threads)
         parts = min(wanted, segments.length // (_LEAST_SEGMENTS * segments.taps))
-        return ceil_div(segments.length, max(parts, _parts(segments, threads)))
-    length = ceil_div(segments.length, _parts(segments, threads))
+        return ceil_div(segments.length, max(parts, count_parts(segments, threads)))
+    length = ceil_div(segments.length, count_parts(segments, threads))
     longer = length + (length >= _LEAST_SEGMENTS * segments.taps)
     return min(length, longer, key=lambda n: ceil_div(segments.length, n) * (n + segments.taps))
 
@@ -188,7 +187,7 @@ def _looping_stream(job: Job, fast: Share, segments: Segments) -> Tile:
     """For rows so long that they are summed in a loop. Several share its weights, and few results share out rows."""
     axis, innermost, words = job.summed[0], job.summed[-1], ceil_div(fast.width * job.size, 4)
     others = job.elements // (axis.length * fast.width)
-    length = ceil_div(segments.length, _parts(segments, 2 * others))
+    length = ceil_div(segments.length, count_parts(segments, 2 * others))
     parts = numbered(axis, segments, length)
 
     each = _SHARING_BYTES // job.size if fast.map.in_pieces else 2 if words > 2 else 4  # rows of a thread
@@ -212,42 +211,14 @@ def _side_by_side(job: Job, shares: list[Share], stream: Stream, apart: int) -> 
     return Tile("stream", shares, shares[0], job.threads * scale // apart, may_spill=False, stream=stream, scale=scale)
 
 
-def windows_tile(job: Job) -> Tile:
-    """For short windows on a slow axis. Lanes run along the result's rows, so nothing is transposed."""
-    if not (stream := _of_windows(job)):
-        raise DoesNotFit("no slow axis has short windows")
-    shares = [stream.parts if axis.map is not COPY else Share(axis) for axis in job.axes]
-    return Tile("windows", shares, shares[0], job.threads, may_spill=False, stream=stream)
-
-
-def windows_pay(job: Job) -> bool:
-    """Unless the streams would be few and long."""
-    stream = _of_windows(job)
-    threads = stream.threads(job.elements) if stream else 0
-    return stream is not None and (stream.length <= _SHORT_STREAM or threads >= _FEWEST_THREADS // 3)
-
-
-def _of_windows(job: Job) -> Stream | None:
-    axis, *more = job.summed or job.axes[:1]
-    if more or axis is job.axes[0] or axis.operand_stride != 1 or axis.cut is not None:
-        return None
-    rows = math.gcd(*(other.operand_stride for other in job.others(axis)))
-    alignment = Alignment(rows, job.block_vector, job.operand_blocks[0], 0, job.size)
-    if not (windows := axis.map.in_windows(axis.length, alignment)) or not (segments := windows.segments()):
-        return None
-    early, count = segments.taps - 1, _parts(segments, job.elements // axis.length)
-    length = round_up(ceil_div(segments.length, count) + early, segments.outputs) - early
-    return Stream(axis._replace(map=windows), numbered(axis, segments, length), segments, length, segments.outputs)
-
-
 def numbered(axis: Axis, segments: Segments, length: int) -> Share:
     return Share(Axis(COPY, ceil_div(segments.length, length), 0, 0, axis.logical))
 
 
-def _parts(segments: Segments, threads: int) -> int:
+def count_parts(segments: Segments, threads: int) -> int:
     """Into how many to cut the streamed axis, where the other axes have work for so many `threads`."""
     most = segments.length // (_LEAST_SEGMENTS * segments.taps * (1 + segments.gradient))
-    needed = min(ceil_div(_FEWEST_THREADS, threads), segments.length // (2 * segments.taps))
+    needed = min(ceil_div(FEWEST_THREADS, threads), segments.length // (2 * segments.taps))
     return max(min(ceil_div(2 * BUSY_THREADS, threads), most), needed, 1)
 
 

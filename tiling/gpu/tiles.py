@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import bands, borders, folds, lockstep, long_sums, patches, sliding, streams
+from tiling.gpu import bands, borders, folds, lockstep, long_sums, patches, sliding, streams, windows
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Map
@@ -47,8 +47,8 @@ def choose(name: str | None, job: Job) -> Tile:
     found = None if _loads_few_lines(job) else lockstep.find(job)
     if way := sliding.pays(job, bool(found)):
         return sliding.sliding_tile(job, way)
-    if _fills_windows(job, bool(found)) and streams.windows_pay(job) and not _transposes_vectors(job):
-        return streams.windows_tile(job)
+    if _fills_windows(job, bool(found)) and windows.pays(job) and not _transposes_vectors(job):
+        return windows.windows_tile(job)
     if found:
         return lockstep.lockstep_tile(job, found)
     if (_is_long(axes) or long_sums.has_wide_runs(job)) and not _is_worth_unrolling(job):
@@ -244,7 +244,7 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "sliding": sliding.sliding_tile,
     "stream": streams.stream_tile,
     "stepping stream": streams.stepping_tile,
-    "windows": streams.windows_tile,
+    "windows": windows.windows_tile,
     "walking": _walking_tile,
     "transposed": _transposed_tile,
     "transposed fold": folds.folded_tile,

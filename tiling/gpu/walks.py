@@ -139,10 +139,10 @@ def _ways(axes: list[Axis], boxes: list[Box], row_bytes: int, by_periods: bool) 
         mapped = axis.map is not COPY
         penalty = (_SHORT_RUNS if row_bytes < LINE_BYTES else 1) * (_UNUSUAL if mapped else 1)
         periods = by_periods and in_periods(axis)
-        alone = row_bytes >= _FEW_CHANNELS_BYTES and axis.length >= WARP
+        shares_sectors = axis.operand_stride == 1 and row_bytes >= _FEW_CHANNELS_BYTES and axis.length >= WARP
         for parts in [] if axis.flattened else [(axis,), periods] if periods else [(axis,)]:
             extents = [stop - start for start, stop in map(parts[-1].span, boxes)]
-            yield _Way(at, parts, extents, penalty, mapped and axis.operand_stride == 1 and alone)
+            yield _Way(at, parts, extents, penalty, mapped and shares_sectors)
         row_bytes *= axis.length
 
 
