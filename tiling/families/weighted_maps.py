@@ -25,6 +25,7 @@ _MOST_STREAMED_STEP = 2  # beyond it, most rows that a forward stream loads woul
 _LEAST_STEP = 2.0**-40  # below it, all outputs lie in one segment
 _LONG_TERMS = 32  # more are not loaded singly
 _FEW_OUTPUTS, _NEARLY_WHOLE = 2**12, 0.05
+_PHASES = 2  # long segments for each slot of a vector: then one is all but sure to begin in its last
 _EXACT_INPUTS = 2**24
 _DOUBLED_INPUTS = 2**11  # up to which rounding moves a position by less than its distance from an input
 
@@ -114,7 +115,8 @@ class WeightedMap(Map):
 
     def _segment(self, output: int) -> int:
         real: Any = float if self.double else f32
-        return math.floor(real(real(real(real(output) + self.half) * self.step) - self.half))
+        middle = output + self.half if output < _EXACT_POSITIONS else real(real(output) + self.half)
+        return math.floor(real(real(middle * self.step) - self.half))
 
     def _first_output(self, segment: int, latest: int) -> int:
         """Of that segment or a later one, but at most `latest`. Usually one position shows that it is no earlier."""
@@ -130,7 +132,7 @@ class WeightedMap(Map):
         usual = segments * self._inverse_step + (0 if exact else self.outputs * 2.0**-21)
         return self.outputs - self._first_output(self.inputs - segments, self.outputs - math.ceil(usual))
 
-    @property
+    @cached_property
     def _outputs_of_a_segment(self) -> tuple[int, int]:
         most, seldom = self.most_outputs(1), _SELDOM_IF_LONG if self._inverse_step > _LONG_SEGMENT else _SELDOM
         return min(math.ceil(self._inverse_step - seldom), most) if self.step <= 1 else 0, most
@@ -177,9 +179,12 @@ class WeightedGradMap(WeightedMap):
 
     def span(self, width: int, segments: int) -> int:
         """A bound on the outputs in those aligned vectors of `width` that hold so many neighbouring segments."""
-        tight = width == 1 and _NEARLY_WHOLE < segments * self._inverse_step % 1 < 1 - _NEARLY_WHOLE
+        corners, longer = not self.half, segments * self._inverse_step % 1  # that part of them has an output more
+        period = (self.inputs - corners) // max(math.gcd(self.inputs - corners, self.outputs - corners), 1)
+        tight = _NEARLY_WHOLE < longer < 1 - _NEARLY_WHOLE and (width == 1 or period * longer >= _PHASES * width)
         if tight or self.outputs > _FEW_OUTPUTS:
-            return min(round_up(self.most_outputs(segments) + width - 1, width), self.outputs)
+            most = self._outputs_of_a_segment[1] if segments == 1 else self.most_outputs(segments)
+            return min(round_up(most + width - 1, width), self.outputs)
         return round_up(int((self._firsts[segments:] - (self._firsts[:-segments] & -width)).max()), width)
 
     def tested_slots(self, slots: int, width: int) -> int:

@@ -159,14 +159,18 @@ def _store_unit(tile: Tile) -> int:
     return math.gcd(tile.fast.width, tile.fast.stored)
 
 
+def _channels(tile: Tile) -> int:
+    """The whole length of the fastest axis, which may have been cut into groups."""
+    return math.prod(share.axis.length for share in tile.shares if share.axis.logical == tile.fast.axis.logical)
+
+
 def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
     """A constant where terms or a vector's elements lie a few apart, since the compiler then adds it for free."""
     if share.vectors:  # the channels of whole pixels have a stride of 0, since their band loads them
         return Stride(_ONE, share.axis.operand_stride and share.load_width)
     stride, fast = share.axis.operand_stride, tile.fast
     few = stride < borders.FEW_CHANNELS or (share.map.weighted and fast.axis.is_planes)
-    channels = (other.axis.length for other in tile.shares if other.axis.logical == fast.axis.logical)  # or groups
-    to_next_pixel = fast.map is COPY and share.map.terms > 1 and few and stride == math.prod(channels)
+    to_next_pixel = fast.map is COPY and share.map.terms > 1 and few and stride == _channels(tile)
     in_lockstep = "lockstep" in tile.variant and (stride == 1 or (share is fast and stride < _WINDOW))
     near = tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel)
     if in_lockstep or near or share.fitted:
