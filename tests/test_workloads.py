@@ -122,7 +122,7 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
     [
         workloads.dense("a long uneven factor", "large", shape=(21, 64, 18, 18), **UNEVEN),
         workloads.dense("and with pixels", "large", shape=(459, 3, 18, 18), layout="channels_last", **UNEVEN),
-        workloads.dense("a very long one", "large", shape=(21, 64, 5, 5), **UNEVEN),
+        workloads.dense("a very long one", "large", shape=(21, 64, 6, 6), **UNEVEN | {"output_size": 155}),
         workloads.dense("pooling", "weighted", shape=(16, 512, 3, 3), **POOLED),
         workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
         workloads.dense("short ones", "large", shape=(4971, 600, 5), size=9, step=4, **UNFOLDED),

@@ -96,7 +96,7 @@ VARIANTS = [
     _unfold("one row", "elements", "float32", (1, 701), 5, 8),
     _unfold("transposed vectors", "transposed", "bfloat16", (2, 80, 72), 16, 8),
     _unfold("transposed elements", "transposed", "float32", (3, 70, 45), 23, 21, platform=TWO_CORES),
-    _unfold("transposed, few channels", "transposed", "float32", (2, 72, 7), 24, 12),
+    _unfold("transposed, few channels", "transposed", "float32", (2, 72, 9), 24, 12),
     _unfold("aligned windows with gaps", "windows", "float32", (3, 37, 45), 6, 7, platform=TWO_CORES),
     _unfold("windows to a ragged end", "windows", "bfloat16", (1, 146, 33), 15, 7),
     _unfold("sliding", "sliding", "bfloat16", (8, 603), 27, 1),
