@@ -37,7 +37,7 @@ def test_ascends_split_keeps_the_tile_of_channels_first_operands():
 @pytest.mark.parametrize(("length", "size", "step"), [(1360, 1024, 4), (4096, 1024, 16), (8192, 4096, 32)])
 def test_long_windows_on_an_inner_axis_are_loaded_along_memory(length, size, step):
     case = Case.of("unfold_grad", dtype="bfloat16", input_shape=(4, length, 64), dim=1, size=size, step=step)
-    assert planned(case).variant == "transposed lockstep"
+    assert planned(case).variant == "transposed channels"
 
 
 def constants(launch):
@@ -75,6 +75,17 @@ def test_fifty_image_sizes_cause_at_most_twelve_compiles(op, arguments):
                 cases = (Case.of(op, dtype="float16", input_shape=planes + s, **arguments(*s), **layout) for s in sizes)
                 kernels = {constants(launch) for launch in map(planned, cases)}
                 assert len(kernels) <= 12, (planes, lengths, layout)
+
+
+@pytest.mark.parametrize(("size", "step"), [(96, 1), (101, 50), (64, 64)])
+@pytest.mark.parametrize("channels", [(7, 7), (21, 21), (200, 1100)], ids=str)
+def test_fifty_lengths_of_long_windows_cause_at_most_twelve_compiles(size, step, channels):
+    draw = random.Random(1).randint
+    shapes = [(32, draw(600, 4000), draw(*channels)) for _ in range(50)]
+    cases = (
+        Case.of("unfold_grad", dtype="float16", input_shape=shape, dim=1, size=size, step=step) for shape in shapes
+    )
+    assert len({constants(launch) for launch in map(planned, cases)}) <= 12
 
 
 @pytest.mark.slow

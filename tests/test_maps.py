@@ -91,7 +91,7 @@ def test_the_samples_reach_every_kind_of_map():
     shared = [found for axis in axes if (found := axis.map.for_steps(4))]
     of_tiles = [PatchMap] * any(axis.map.listed(LENGTH) for axis in axes)
     of_tiles += [PlainBandMap] * any(axis.map.consecutive for axis in axes)
-    of_tiles += [SlidingMap] * any(axis.map.end_to_end() for axis in axes)
+    of_tiles += [SlidingMap] * any(axis.map.as_windows() for axis in axes)
     folds = [fold.map for problem in problems for map in problem.maps((1,) * 5).values() if (fold := map.folded())]
     kinds = {type(map) for map in (*(axis.map for axis in axes), *bands, *windows, *shared, *folds)}
     assert kinds.union(of_tiles) == every_kind_of_map()

@@ -181,7 +181,7 @@ def check_guarded(case, borders):
         "gaps",
         "pairs",
         "lockstep",
-        "transposed lockstep",
+        "transposed channels",
     ],
 )
 def test_large_16_bit_problems_add_no_absent_term(op, shape, keywords, borders):

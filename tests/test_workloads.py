@@ -125,6 +125,8 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("a very long one", "large", shape=(21, 64, 6, 6), **UNEVEN | {"output_size": 155}),
         workloads.dense("pooling", "weighted", shape=(16, 512, 3, 3), **POOLED),
         workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
+        workloads.dense("odd ones of 21 channels", "large", shape=(231, 3628, 21), size=333, step=166, **UNFOLDED),
+        workloads.dense("at step 1", "large", shape=(80, 720, 7), size=96, step=1, **UNFOLDED),
         workloads.dense("short ones", "large", shape=(4971, 600, 5), size=9, step=4, **UNFOLDED),
         workloads.dense("odd rows", "large", "pad_grad", "bfloat16", (2310, 12, 887), pad=(1, 1), mode="reflect"),
     ]

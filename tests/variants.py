@@ -28,7 +28,8 @@ class Variant(NamedTuple):
     @property
     def forced(self):
         """Its tile, if the planner would not choose that for so small a case."""
-        return self.tile if self.tile in ("plain", "stepping stream", "patches", "bands", "sliding") else None
+        unusual = "plain", "stepping stream", "patches", "bands", "sliding", "transposed channels"
+        return self.tile if self.tile in unusual else None
 
     def run(self, operand, **options):
         options |= {"platform": self.platform} if self.platform else {}
@@ -95,8 +96,10 @@ VARIANTS = [
     _unfold("windows of elements", "elements", "bfloat16", (7, 131), 3, 1),
     _unfold("one row", "elements", "float32", (1, 701), 5, 8),
     _unfold("transposed vectors", "transposed", "bfloat16", (2, 80, 72), 16, 8),
-    _unfold("transposed elements", "transposed", "float32", (3, 70, 45), 23, 21, platform=TWO_CORES),
-    _unfold("transposed, few channels", "transposed", "float32", (2, 72, 9), 24, 12),
+    _up_grad("transposed elements", "transposed", "float32", (2, 45, 3, 37), (5, 50))._replace(dense=1),
+    _unfold("channels in parts", "transposed channels", "float32", (3, 70, 77), 23, 21, platform=TWO_CORES),
+    _unfold("spare channels", "transposed channels", "bfloat16", (2, 205, 9), 57, 24),
+    _unfold("pairs of channels", "transposed channels", "float16", (2, 23, 22), 21, 1),
     _unfold("aligned windows with gaps", "windows", "float32", (3, 37, 45), 6, 7, platform=TWO_CORES),
     _unfold("windows to a ragged end", "windows", "bfloat16", (1, 146, 33), 15, 7),
     _unfold("sliding", "sliding", "bfloat16", (8, 603), 27, 1),
@@ -105,7 +108,7 @@ VARIANTS = [
     _unfold("loop over windows", "long sums", "float32", (1, 4400), 2200, 33),
     _unfold("lockstep", "lockstep", "float32", (2, 170), 80, 1),
     _unfold("lockstep of vectors", "lockstep", "float16", (2, 400), 128, 8, platform=TWO_CORES),
-    _unfold("lockstep on an inner axis", "transposed lockstep", "bfloat16", (2, 150, 5), 65, 1),
+    _unfold("lockstep on an inner axis", "transposed channels", "bfloat16", (2, 150, 5), 65, 1),
     _unfold("fold", "transposed fold", "bfloat16", (2, 1003), 25, 10, platform=TWO_CORES)._replace(dense=1),
     _unfold("fold with a loop", "transposed fold", "float32", (1, 150, 3), 67, 2)._replace(dense=1),
     _variant("plain borders", "plain", "reflection_pad3d_grad", "bfloat16", (2, 3, 3, 4), pad=(2, 3, 1, 1, -1, 2)),

@@ -7,14 +7,10 @@ from tiling import checks
 from tiling.arithmetic import ceil_div
 from tiling.checks import RefusedTypeError, RefusedValueError
 from tiling.families.window_maps import FoldedMap, whole_windows
-from tiling.gpu.maps import Alignment, Fold, Load, Lockstep, Map, Usage, Vectors
+from tiling.gpu.maps import Alignment, Fold, Map, Usage, Vectors, Windows
 from tiling.gpu.parameters import Constant, Divisor, Stride
-from tiling.gpu.strain import LINE_BYTES, WARP, lines_touched, strain
 from tiling.layouts import LAYOUTS
 from tiling.problems import Problem, Shape, Stated
-
-_MOST_TRANSPOSED = 32  # terms; without lockstep, more would be loaded with lanes across the windows
-_LOCKSTEP_GAIN = 1.1  # at the least
 
 
 @dataclass(frozen=True)
@@ -86,13 +82,11 @@ class UnfoldGradMap(Map):
     windows: int
     window_stride: int
     lanes: int = 1  # so many neighbours all count their terms from the first window of any of them
+    fitted: bool = False  # whether its step and stride are compiled in; then addresses cost nothing
 
     @property
     def terms(self) -> int:
-        return self._terms_with(self.lanes)
-
-    def _terms_with(self, lanes: int) -> int:
-        return min(ceil_div(self.size + lanes - 1, self.step), self.windows)
+        return min(ceil_div(self.size + self.lanes - 1, self.step), self.windows)
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -106,24 +100,8 @@ class UnfoldGradMap(Map):
             return None
         return Vectors(replace(self, size=self.size // width, step=self.step // width), width)
 
-    def in_lockstep(self, load: Load) -> Lockstep | None:
-        def forecast(lanes: int) -> float:
-            terms, together = self._terms_with(lanes), min(max(lanes, self.step), WARP)
-            piece, apart = min(together, self.size) * load.bytes, together / self.step * self.window_stride * load.bytes
-            if load.beside and lanes > 1:
-                between = load.beside if load.groups_beside else apart
-                lines = lines_touched(WARP / lanes, min(lanes, self.size) * load.bytes, between)
-            else:
-                within_lines = lanes > 1 and LINE_BYTES % (self.window_stride * load.bytes or 1) == 0
-                used = 0 if within_lines else piece * self._terms_with(1) / terms  # some lanes have no term
-                lines = min(lines_touched(WARP / together, used, apart), lines_touched(WARP, 0, load.beside or apart))
-            return strain(
-                terms * load.cost + load.setup * (lanes > 1), terms * lines, (self.size / self.step + 1) * load.bytes
-            )
-
-        lanes = min((4, 8, 16, WARP), key=forecast)
-        pays = forecast(1) > max(forecast(lanes), 1) * _LOCKSTEP_GAIN or (load.beside and self.terms > _MOST_TRANSPOSED)
-        return Lockstep(replace(self, lanes=lanes), lanes) if pays else None
+    def in_groups(self, lanes: int, fitted: bool) -> Map:
+        return replace(self, lanes=lanes, fitted=fitted)
 
     def in_windows(self, length: int, alignment: Alignment) -> Map | None:
         return whole_windows(self, length, alignment)
@@ -131,12 +109,11 @@ class UnfoldGradMap(Map):
     def folded(self) -> Fold | None:
         return Fold(FoldedMap(self), self.step) if self.window_stride == 1 and self.size else None
 
-    def end_to_end(self) -> tuple[int, int, int] | None:
-        return (self.size, self.step, self.windows) if self.window_stride == self.size else None
+    def as_windows(self) -> Windows | None:
+        return Windows(self.size, self.step, self.windows, self.window_stride) if self.size else None
 
     def parameters(self, usage: Usage) -> UnfoldParameters:
         step, stride = Divisor.of(self.step, usage.bits), Stride.of(self.window_stride, usage.unit)
-        compiled_in = self.lanes > 1 and self.window_stride == self.size * usage.unit  # then addresses cost nothing
-        shift = Constant(self.step) if compiled_in else self.step
-        stride = Stride(Constant(1), self.window_stride) if compiled_in else stride
+        shift = Constant(self.step) if self.fitted else self.step
+        stride = Stride(Constant(1), self.window_stride) if self.fitted else stride
         return UnfoldParameters(self.size, step, shift, self.windows, stride, self.terms, self.lanes)

@@ -39,11 +39,15 @@ class WindowsMap(Map):
     def terms(self) -> int:
         return self.whole.terms
 
+    @property
+    def loads(self) -> int:
+        return ceil_div(self.whole.size + self.skew, self.load_width)
+
     def segments(self) -> Segments:
         size, step = self.whole.size, self.whole.step
         taps = ceil_div(size, step)
         trip_bytes = _LONG_TRIP_BYTES if taps >= _MANY_TAPS else _TRIP_BYTES
-        trip = min(trip_bytes // (size * self.alignment.element_bytes), _TRIP_WINDOWS, _TRIP_STORES // step)
+        trip = min(max(trip_bytes // (size * self.alignment.element_bytes), 2), _TRIP_WINDOWS, _TRIP_STORES // step)
         return Segments(ceil_div(self.length, step), trip, trip, taps, True)
 
     def parameters(self, usage: Usage) -> WindowsParameters:

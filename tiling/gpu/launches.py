@@ -105,7 +105,7 @@ def plan_launch(
     return Launch(
         variant=tile.variant,
         grid=(programs, len(owned), depth),
-        warps=WARPS * tile.scale,
+        warps=int(WARPS * tile.scale),
         axes=parameters[0],
         tile=parameters[1],
         table=tuple(table),

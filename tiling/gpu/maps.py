@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+from tiling.arithmetic import ceil_div
 from tiling.splits import Span
 
 Listing = tuple[tuple[int, ...], ...]  # for each of some neighbouring elements, the indices of its terms in order
@@ -23,19 +24,15 @@ class Vectors(NamedTuple):
     load_width: int  # elements in a vector of the operand
 
 
-class Load(NamedTuple):
-    """How a tile would load along an axis on which the operand is dense."""
+class Windows(NamedTuple):
+    size: int
+    step: int
+    number: int
+    stride: int  # in the operand, from one to the next
 
-    bytes: int
-    cost: float  # instructions to load and add them
-    setup: float  # further instructions for each element, in lockstep
-    beside: int  # bytes from one index of the result's fastest axis to the next, if that is another axis; else 0
-    groups_beside: bool  # with `beside`, whether a warp's groups lie along that axis, and not one after another
-
-
-class Lockstep(NamedTuple):
-    map: "Map"
-    lanes: int  # each aligned group of so many neighbours reads neighbours for each term
+    def terms(self, lanes: int) -> int:
+        """The most that an element has, with so many neighbours `in_groups`."""
+        return min(ceil_div(self.size + lanes - 1, self.step), self.number)
 
 
 class Period(NamedTuple):
@@ -129,6 +126,11 @@ class Map(ABC):
         return 0
 
     @property
+    def loads(self) -> int:
+        """For the terms of a segment, if it is a map `in_windows`."""
+        return self.terms
+
+    @property
     def strides(self) -> tuple[int, ...]:
         """The operand strides that it uses besides its axis's own."""
         return ()
@@ -146,9 +148,12 @@ class Map(ABC):
         """This map between aligned vectors of `width` results, if it keeps them whole."""
         return None
 
-    def in_lockstep(self, load: Load) -> Lockstep | None:
-        """An equal map that spares a warp scattered loads, if that is worth the absent terms that it adds."""
-        return None
+    def in_groups(self, lanes: int, fitted: bool) -> "Map":
+        """An equal map with which each aligned group of so many neighbours reads neighbours for each term.
+
+        That adds absent terms. With `fitted`, the distance from term to term is compiled in.
+        """
+        return self
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
         """An equal map that adds its terms itself, for up to `width` results at a time."""
@@ -170,8 +175,8 @@ class Map(ABC):
         """For all elements, or for the first few if the rest repeat them. Each of up to `most` indices is one term."""
         return None
 
-    def end_to_end(self) -> tuple[int, int, int] | None:
-        """The size, step and number of its windows, if it adds up windows that follow each other in memory."""
+    def as_windows(self) -> Windows | None:
+        """If it adds up windows that have elements."""
         return None
 
     def segments(self) -> Segments | None:

@@ -12,7 +12,6 @@ from tiling.splits import Box
 
 _ZERO, _ONE = Constant(0), Constant(1)
 _ONLY = _ONE, _ONE, _ZERO  # the divisor for a patch's one share
-_WINDOW = 1024  # a stride this short is a window's size, which does not change with the input
 _OFTEN_LONE = 1.75  # outputs of a segment, below which many have only one
 _BOX_COLUMNS, _RANGE_COLUMNS = 2, 5
 
@@ -67,7 +66,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         FUNCTIONS=Functions(share.map.functions),
         map=share.map.parameters(Usage(bits, roles.load_unit, bool(share.trip or (run and run.LOOP)), tile.guarded)),
         stop=axis.length // share.width,
-        shares=_ONLY if fast and share.fitted else Divisor.of(share.count(boxes[0]), bits),
+        shares=_ONLY if fast and tile.variant == "patches" else Divisor.of(share.count(boxes[0]), bits),
         operand_stride=_operand_stride(tile, share, roles.load_unit),
         result_stride=_result_stride(tile, share),
         border=tuple(edges) if share in bordered else (),
@@ -118,7 +117,7 @@ def _tile_parameters(
         SUM_ORDER=(*map(tile.shares.index, roles.summed), -1),
         SUMS=sums,
         GUARDED=sums and tile.guarded,
-        MASKED=tile.fast.fitted and (len(tile.shares) == 2 or bool(roles.skippable)),
+        MASKED=tile.variant == "patches" and (len(tile.shares) == 2 or bool(roles.skippable)),
         TRANSPOSED=tile.transposed,
         REPEAT=max(width // load_width, 1),
         GROUP=max(load_width // width, 1),
@@ -171,7 +170,7 @@ def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
     stride, fast = share.axis.operand_stride, tile.fast
     few = stride < borders.FEW_CHANNELS or (share.map.weighted and fast.axis.is_planes)
     to_next_pixel = fast.map is COPY and share.map.terms > 1 and few and stride == _channels(tile)
-    in_lockstep = "lockstep" in tile.variant and (stride == 1 or (share is fast and stride < _WINDOW))
+    in_lockstep = tile.variant in ("lockstep", "transposed channels") and stride == 1
     near = tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel)
     if in_lockstep or near or share.fitted:
         return Stride(_ONE, stride)

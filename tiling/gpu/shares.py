@@ -72,7 +72,7 @@ class Tile:
     run: Run | None = None  # if the terms of the innermost sum are loaded as vectors
     may_spill: bool = True  # registers, to fit more threads
     stream: Stream | None = None
-    scale: int = 1  # times the usual threads
+    scale: float = 1  # times the usual threads
     guarded: bool = False  # see `TileParameters.GUARDED`: for unweighted, single 16-bit loads
     lead: int = 0  # the `relays`, if a row's first position needs nothing from those before it
 

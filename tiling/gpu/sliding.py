@@ -13,7 +13,7 @@ from tiling.arithmetic import ceil_div
 from tiling.gpu import runs
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
-from tiling.gpu.maps import COPY, Map, Segments, Usage
+from tiling.gpu.maps import COPY, Map, Segments, Usage, Windows
 from tiling.gpu.parameters import RELAY, Run
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
 from tiling.gpu.strain import L1_LIMIT, LINE_BYTES, WARP, strain
@@ -48,7 +48,7 @@ class SlidingMap(Map):
 
 
 class Sliding(NamedTuple):
-    windows: tuple[int, int, int]  # see `Map.end_to_end`
+    windows: Windows
     own: int  # windows of a thread
     parts: int  # threads of a row
     relays: int
@@ -58,9 +58,10 @@ class Sliding(NamedTuple):
 def find(job: Job) -> Sliding | None:
     axis, *others = job.axes
     dense = axis.operand_stride == axis.result_stride == 1 and axis.cut is None
-    if not dense or job.summed != [axis] or not (windows := axis.map.end_to_end()):
+    windows = axis.map.as_windows() if dense and job.summed == [axis] else None
+    if not windows or windows.stride != windows.size:
         return None
-    (size, step, count), width, ways = windows, job.block_vector, []
+    (size, step, count, _), width, ways = windows, job.block_vector, []
     unit, rows = math.gcd(width, size), math.gcd(width, *(other.operand_stride for other in others))
     longest = axis.length + (width - rows) // unit * step  # with the windows that a row may begin early
     for own in (4, 8, 16, 32):
@@ -77,7 +78,7 @@ def pays(job: Job, in_lockstep: bool) -> Sliding | None:
     in_vectors = job.size <= 4 and 2 * job.block_vector >= job.vector_elements
     if not job.large or not in_vectors or not (way := find(job)):
         return None
-    (size, step, count), narrow = way.windows, job.size == 2
+    (size, step, count, _), narrow = way.windows, job.size == 2
     if in_lockstep:
         return way if count * step >= 2 * size or (narrow and way.relays <= _FEW_RELAYS) else None
     lines = ceil_div(size, step) + narrow
@@ -87,7 +88,7 @@ def pays(job: Job, in_lockstep: bool) -> Sliding | None:
 def sliding_tile(job: Job, way: Sliding | None = None) -> Tile:
     if not (way := way or find(job)):
         raise DoesNotFit("its fastest axis has no short windows that lie end to end")
-    (axis, *others), (size, step, count) = job.axes, way.windows
+    (axis, *others), (size, step, count, _) = job.axes, way.windows
     run = runs.aligned(job, way.own * size)
     early, bits = run.WIDTH // math.gcd(run.WIDTH, size) - 1, run.WIDTH.bit_length() - 1
     windows = SlidingMap(SlidingParameters(run, count, size, step, early, bits, _STORED))

@@ -1,21 +1,30 @@
 """A rough forecast of a tile's traffic counts, to choose between ways of loading."""
 
+import math
+
 WARP, LINE_BYTES, SECTOR_BYTES = 32, 128, 32
 _ISSUE_LIMIT, L1_LIMIT, _AFFORDED = 4, 6, 9.7  # an H100 affords about as much of either
+_L2_LIMIT, _L2_SEVERE = 1.5, 2.1
 WEIGHTS_ALLOW = 1.5  # times those limits
 
 
-def strain(instructions: float, lines: float, useful_bytes: float) -> float:
+def strain(instructions: float, lines: float, useful_bytes: float, l2_bytes: float = 0) -> float:
     """Of a thread's instructions and its warp's cache lines: about 1 at the limit, and 2 at what a GPU affords."""
     issue = _against(instructions / useful_bytes, _ISSUE_LIMIT)
     cache = _against(lines * LINE_BYTES / WARP / useful_bytes, L1_LIMIT)
-    return max(issue, cache) + (issue + cache) / 8
+    sectors = _against(l2_bytes / useful_bytes, _L2_LIMIT, _L2_SEVERE) if l2_bytes else 0
+    return max(issue, cache, sectors) + (issue + cache) / 8
 
 
-def _against(count: float, limit: float) -> float:
-    return count / limit if count < limit else 1 + (count - limit) / (_AFFORDED - limit)
+def _against(count: float, limit: float, severe: float = _AFFORDED) -> float:
+    return count / limit if count < limit else 1 + (count - limit) / (severe - limit)
 
 
 def lines_touched(pieces: float, piece_bytes: float, distance_bytes: float) -> float:
     """By one access of so many unaligned pieces, so far apart."""
     return min(pieces * (1 + piece_bytes / LINE_BYTES), 1 + ((pieces - 1) * distance_bytes + piece_bytes) / LINE_BYTES)
+
+
+def sector_bytes(elements: float, element_bytes: int, unit: int = 1) -> float:
+    """That are moved for each of so many neighbours, if they start anywhere at a multiple of `unit`."""
+    return element_bytes + (SECTOR_BYTES - math.gcd(unit * element_bytes, SECTOR_BYTES)) / elements

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import bands, borders, folds, lockstep, long_sums, patches, sliding, streams, windows
+from tiling.gpu import bands, borders, channels, folds, lockstep, long_sums, patches, sliding, streams, windows
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
-from tiling.gpu.maps import COPY, Map
+from tiling.gpu.maps import COPY, Map, Windows
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES
 from tiling.gpu.walks import aligning_walk, cheapest_walk, interleaved
@@ -17,7 +17,7 @@ _THREAD_BYTES = 64  # of the result
 _LOAD_REGISTERS, _SINGLE_REGISTERS = 64, 144  # the latter for single 16-bit loads by a dear map
 _DEAR_MAP = 20  # instructions; narrow 16-bit loads need twice the steps to pay for such a map
 _SIDE = 32  # of the smallest rectangle that is transposed
-_WINDOW_BYTES = 12  # the fewest that a stream of windows stores side by side
+_EASY = 1.05  # a strain
 _FEW_LINES, _FEW_TERMS = 4, 3  # that a warp may touch with each load, untransposed; with such terms, a few more
 _LEAST_RUN = 8  # neighbours in the operand that make a transposition pay, and the fewest elements a thread gets in one
 _LONG_SIDE = 32  # times the other side
@@ -44,11 +44,11 @@ def choose(name: str | None, job: Job) -> Tile:
         return folds.folded_tile(job)
     if streams.pays(job) and not _operand_axis(axes, _SIDE):
         return streams.stream_tile(job)
-    found = None if _loads_few_lines(job) else lockstep.find(job)
+    if inner := windows.over_channels(job):
+        return _of_inner_windows(job, *inner)
+    found = lockstep.find(job)
     if way := sliding.pays(job, bool(found)):
         return sliding.sliding_tile(job, way)
-    if _fills_windows(job, bool(found)) and windows.pays(job) and not _transposes_vectors(job):
-        return windows.windows_tile(job)
     if found:
         return lockstep.lockstep_tile(job, found)
     if (_is_long(axes) or long_sums.has_wide_runs(job)) and not _is_worth_unrolling(job):
@@ -56,6 +56,21 @@ def choose(name: str | None, job: Job) -> Tile:
     if _operand_axis(axes, _SIDE) and _scatters(job) and _terms(axes) * _LEAST_RUN <= _UNROLLED_LOADS:
         return _transposed_tile(job)
     return _walking_tile(job)
+
+
+def _of_inner_windows(job: Job, axis: Axis, shape: Windows) -> Tile:
+    """The first that is forecast to be well within the limits, or else the best."""
+    if _transposes_vectors(job):
+        return _transposed_tile(job)
+    stream = windows.find(job, axis)
+    streamed = windows.streamed_strain(job, stream, shape) if stream else math.inf
+    if streamed <= _EASY:
+        return windows.windows_tile(job, stream)
+    unfit = _is_long(job.axes) or (stream and job.axes[0].length >= _SIDE)
+    direct = math.inf if unfit else windows.direct_strain(job, axis, shape)
+    if direct > _EASY and (way := channels.find(job, axis, shape)).strain < min(streamed, direct):
+        return channels.channels_tile(job, way)
+    return windows.windows_tile(job, stream) if streamed <= direct else _walking_tile(job)
 
 
 def _plain_tile(job: Job) -> Tile:
@@ -103,16 +118,6 @@ def _operand_axis(axes: list[Axis], least_length: int) -> Axis | None:
     """The slow axis of the result along which the operand is dense, if it is not dense along the fast one."""
     dense = (axis for axis in axes[1:] if axis.operand_stride == 1 < axes[0].operand_stride and not axis.flattened)
     return next((a for a in dense if a.length >= least_length and a.map.unbroken(a.length) >= _LEAST_RUN), None)
-
-
-def _fills_windows(job: Job, in_lockstep: bool) -> bool:
-    """Whether enough lanes lie side by side for a stream of windows. Fewer will do where its rivals are dear."""
-    lanes, narrow = job.axes[0].length, job.size == 2
-    size = min((axis.map.unbroken(axis.length) for axis in job.summed), default=0)
-    if in_lockstep:
-        return lanes >= min(_WINDOW_BYTES // job.size, _FEW_LINES)
-    dear = size >= _LEAST_RUN or (narrow and _terms(job.axes) == 1)
-    return lanes >= (_LEAST_RUN if dear else _SIDE // 2 if narrow and size >= _LEAST_RUN // 2 else _SIDE)
 
 
 def _loads_few_lines(job: Job) -> bool:
@@ -244,6 +249,7 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "sliding": sliding.sliding_tile,
     "stream": streams.stream_tile,
     "stepping stream": streams.stepping_tile,
+    "transposed channels": channels.channels_tile,
     "windows": windows.windows_tile,
     "walking": _walking_tile,
     "transposed": _transposed_tile,

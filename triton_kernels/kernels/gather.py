@@ -108,7 +108,7 @@ def sources(
             distance = elements(axes[a].operand_stride, index) * axes[a].WIDTH * axes[a].SPACING
             walk = walk + step_offsets(axes[a], distance, tile.TRANSPOSED)
         if axes[a].STEPS < axes[a].STEP_SLOTS:  # a constant mask: the compiler drops the spare steps
-            used &= step_numbers(axes[a], False) < axes[a].STEPS
+            used &= step_numbers(axes[a], tile.TRANSPOSED) < axes[a].STEPS
         offsets, firsts = offsets + (offset,), firsts + ((present, found),)
     return address(operand, elements(tile.origin, starts[0]), offsets, axes, tile.AXES), used, walk, firsts
 

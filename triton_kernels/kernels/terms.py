@@ -158,8 +158,8 @@ def add_term(
         total = tl.where(adds & term[1] if tile.GUARDED else adds, total + value, total)
     elif axes[A].WEIGHTED:
         total = weigh(total, term[2], value)
-    elif tile.GUARDED:
-        total = tl.where(present, total + value, total)
+    elif tile.GUARDED:  # with `mask`, the compiler drops the spare steps of a transposed tile
+        total = tl.where(present & mask if tile.TRANSPOSED else present, total + value, total)
     else:
         total += value
     return total
