@@ -14,7 +14,7 @@ from triton_kernels.kernels.language import (
 )
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.runs import aligned_down, ragged_end, repeated, slots_in_place
-from triton_kernels.kernels.tile import FAST_VECTOR, spread
+from triton_kernels.kernels.tile import FAST_VECTOR, as_mirrored, spread
 
 
 @device_function
@@ -31,7 +31,7 @@ def add_patch(
     done, sums = tl.cast(0, found[0].dtype), ()
     if map.TRIP:
         for _ in tl.static_range(map.RESULTS):
-            sums = sums + (zeros(pointer),)
+            sums = sums + (zeros(as_mirrored(pointer)),)
         while done < map.rows:
             sums = add_rows(map, sums, (pointer, mask, found[1]), done, map.TRIP)
             done += map.TRIP
@@ -41,9 +41,9 @@ def add_patch(
     if map.run.RAGGED:  # a row that is masked off holds the operand's last elements
         kept = ()
         for k in tl.static_range(map.RESULTS):
-            kept = kept + (tl.where(mask, sums[k], 0.0),)
+            kept = kept + (tl.where(as_mirrored(mask), sums[k], 0.0),)
         sums = kept
-    return joined(padded(sums, map.WIDTH))
+    return as_mirrored(joined(padded(sums, map.WIDTH)))
 
 
 @device_function
@@ -83,7 +83,11 @@ def load_row(run: tl.tuple, source: tl.tuple, distance: tl.tensor, MODIFIER: tl.
 
 @device_function
 def sums_of_row(map: tl.tuple, row: tl.tuple, DTYPE: tl.constexpr) -> tl.tuple:
-    slots = slots_in_place(row[0], row[1], DTYPE, map.run)
+    """They are `as_mirrored`. Or Triton 3.6 would hand each slot to its thread twice."""
+    pieces = ()
+    for piece in tl.static_range(len(row[0])):
+        pieces = pieces + (as_mirrored(row[0][piece]),)
+    slots = slots_in_place(pieces, as_mirrored(row[1]) if map.run.SKEW else 0, DTYPE, map.run)
     for axis in tl.static_range(len(map.SUMS)):
         slots = add_along(slots, map.SUMS[axis])
     return slots
