@@ -21,7 +21,7 @@ from tiling.gpu.axes import result_axes
 from tiling.gpu.bands import PlainBandMap
 from tiling.gpu.maps import Alignment, CopyMap, Map
 from tiling.gpu.parameters import Stride
-from tiling.gpu.patches import PatchMap
+from tiling.gpu.patch_maps import PatchMap, StripeMap
 from tiling.gpu.shares import DoesNotFit
 from tiling.gpu.sliding import SlidingMap
 from tiling.gpu.tiles import TILES
@@ -89,7 +89,7 @@ def test_the_samples_reach_every_kind_of_map():
     bands = [band.vectors.map for axis in axes if (band := axis.map.in_a_band(4, Alignment(8, 8, 64, 8, 2)))]
     windows = [found for axis in axes if (found := axis.map.in_windows(LENGTH, Alignment(8, 8, 64, 8, 2)))]
     shared = [found for axis in axes if (found := axis.map.for_steps(4))]
-    of_tiles = [PatchMap] * any(axis.map.listed(LENGTH) for axis in axes)
+    of_tiles = [PatchMap, StripeMap] * any(axis.map.listed(LENGTH) for axis in axes)
     of_tiles += [PlainBandMap] * any(axis.map.consecutive for axis in axes)
     of_tiles += [SlidingMap] * any(axis.map.as_windows() for axis in axes)
     folds = [fold.map for problem in problems for map in problem.maps((1,) * 5).values() if (fold := map.folded())]

@@ -27,7 +27,7 @@ from tiling.families.window_maps import WindowsMap
 from tiling.gpu.bands import PlainBandMap
 from tiling.gpu.launches import Target, View, plan_launch
 from tiling.gpu.parameters import Constant
-from tiling.gpu.patches import PatchMap
+from tiling.gpu.patch_maps import PatchMap
 from tiling.gpu.sliding import SlidingMap
 from tiling.layouts import dense_strides
 

@@ -21,11 +21,11 @@ _SMALL = 2**21  # terms in all, below which speed is worth few compiles
 _MANY_ROWS = 16  # that are always worth sharing out
 _MOST_APART = 32  # threads that share the rows of an element
 MOST_SCALE = 4  # times the usual threads in a program
-_SHORT_ROW = 64  # bytes
+_SHORT_ROW, _LONG_ROW = 64, 192  # bytes
 _IDLE_ROWS = 1.3  # the most rows that a loop runs through, over those that there are
 BUSY_THREADS = 2**17  # fewer would leave a GPU idle
 ENOUGH_THREADS = 2**15  # if each loads a long row at once
-_BUSY_BYTES, _MOST_SHARING = 2**23, 8  # that those should have under way, with so many at the most to a result
+_BUSY_BYTES, _MOST_SHARING = 2**23, 8  # that those should have under way, with so many to a result, or twice that
 IDLE_THREADS = 2**14  # fewer would leave some SMs without a program,
 _HALF_VECTOR = 8  # so they get vectors of these bytes
 
@@ -107,7 +107,7 @@ def sharing_rows(rows: int, threads: int, row_bytes: int) -> int:
     if threads >= ENOUGH_THREADS:
         return 1
     wanted = next_power_of_2(ceil_div(max(_BUSY_BYTES // row_bytes, IDLE_THREADS), threads))
-    return rows_at_once(rows, min(wanted, _MOST_SHARING))
+    return rows_at_once(rows, min(wanted, _MOST_SHARING * (2 if row_bytes >= _LONG_ROW else 1)))
 
 
 def rows_at_once(rows: int, most: int) -> int:

@@ -5,73 +5,29 @@ thread loads it whole, as a run. Which slots it adds is compiled in.
 """
 
 import math
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
-from tiling.arithmetic import next_power_of_2
-from tiling.gpu import bands, long_sums, runs
-from tiling.gpu.axes import Axis, merged
+from tiling.gpu import bands, long_sums, runs, stripes
+from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import ENOUGH_THREADS, IDLE_THREADS
-from tiling.gpu.maps import COPY, Listing, Map, Usage, Vectors
-from tiling.gpu.parameters import Run, Stride
+from tiling.gpu.maps import COPY, Vectors
+from tiling.gpu.patch_maps import Patch, PatchMap, Sums
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES
 
-# The most slots and bytes. An outer sum repeats the code that adds a row, and a run of pixels has few results.
-_OF_PLANES, _OF_ROWS, _OF_PIXELS = (256, 640), (144, 512), (192, 768)
+_MOST_SLOTS, _MOST_BYTES, _PIXELS_BYTES = 256, 640, 768  # the last for a run of pixels, which has few results
 _MOST_RESULTS = 64
 _JOINED_BYTES, _PAIRED_BYTES = 160, 200  # patches are joined up to this; the latter if results fill no words
 _TRIP_BYTES = 256
 _FEW_COPIES = 8  # of a listing, that are taken into one patch
-_LEAST_TERMS = 5  # single loads of fewer waste little
+_LEAST_TERMS, _PIXEL_TERMS = 5, 3  # single loads of fewer waste little; the latter in a narrow plane of a few channels
 _BANDED_TERMS = 8  # up to so many, a 16-bit band is shifted into place for less
 _CROWDED_ROW = 12  # results; single 16-bit loads of such rows touch too many cache lines
 _EXCHANGED_TERMS = 26  # such runs pass through shared memory row by row, each after a round trip of its own
 _LEAST_ROW = 56  # bytes, where a loop takes the rows of a plane: shorter ones of a warp lie in too many cache lines
+_LEAST_STRIPE = 64  # bytes that pay for finding a position
 _REGISTER_BYTES = 976  # that a thread has for slots and sums
-
-
-class Sums(NamedTuple):
-    """Along one axis of a patch."""
-
-    INPUTS: int
-    STRIDE: int  # in slots, after the sums along the axes inside it
-    TERMS: Listing
-
-
-class PatchParameters(NamedTuple):
-    run: Run
-    rows: int  # whole patches whose sums are added in a loop
-    row_stride: Stride
-    TRIP: int  # rows in each; 0 if there is only one
-    REST: int  # rows after the loop
-    SUMS: tuple[Sums, ...]  # the innermost first
-    RESULTS: int
-    WIDTH: int
-
-
-@dataclass(frozen=True)
-class PatchMap(Map):
-    """Stands for all the axes of a patch. Its results are one vector."""
-
-    functions = "patches.PATCH"
-    adds_itself = in_pieces = True
-    whole: PatchParameters
-
-    @property
-    def terms(self) -> int:
-        return self.whole.run.TERMS
-
-    def parameters(self, usage: Usage) -> PatchParameters:
-        return self.whole
-
-
-class Patch(NamedTuple):
-    sums: tuple[Sums, ...]
-    slots: int
-    results: int
-    others: list[Axis]  # the last that the patch has a part of, as a plain axis of patches, and all the rest
 
 
 def find(job: Job) -> Patch | None:
@@ -83,8 +39,7 @@ def find(job: Job) -> Patch | None:
     others = job.axes[channels:]
     for axis in reversed(job.summed):
         dense = axis.operand_stride == slots and (axis.result_stride == results or axis.length == 1)
-        limits = _OF_PIXELS if channels and not sums else _OF_PLANES if axis is job.summed[0] else _OF_ROWS
-        most = min(limits[0], limits[1] // job.size)
+        most = min(_MOST_SLOTS, (_PIXELS_BYTES if channels and not sums else _MOST_BYTES) // job.size)
         listing = axis.map.listed(most // slots) if dense and axis.cut is None else None
         if not listing or results * len(listing) > _MOST_RESULTS:
             break
@@ -107,17 +62,22 @@ def _stores_align(results: int, others: list[Axis]) -> bool:
 
 def pays(job: Job) -> Patch | None:
     """Where the other tiles would touch too many cache lines, or spend too many instructions on a term."""
-    if not job.large or not (patch := find(job)) or job.elements * _apart(job, patch) < IDLE_THREADS * patch.results:
+    if not job.large or not (patch := find(job)):
         return None
-    inner, outer = job.summed[-1], job.summed[: -len(patch.sums)]
-    sums_bytes = (1 + len(outer)) * next_power_of_2(patch.results) * max(job.size, 4)
+    inner, outer, rows = job.summed[-1], job.summed[: -len(patch.sums)], patch.dense_rows(job)
+    threads = job.elements // patch.results * _apart(job, patch)
+    sums_bytes = (1 + len(outer)) * patch.width * max(job.size, 4)
     unrolled = math.prod(axis.map.terms for axis in outer if not axis.map.loops)
+    if threads < (stripes.FEWEST if rows else IDLE_THREADS):
+        return None
     if sums_bytes + unrolled * patch.slots * job.size > _REGISTER_BYTES:
         return None
+    in_vectors = inner is job.axes[0] and job.fast.vectors and not inner.map.border
     if _has_whole_planes(job, patch) and len(patch.sums) > 1:
-        in_vectors = inner is job.axes[0] and job.fast.vectors and not inner.map.border
         return None if in_vectors else patch
-    return patch if (_pays_at_a_border if inner.map.border else _pays_for_runs)(job, patch) else None
+    if inner.map.border:
+        return patch if _pays_at_a_border(job, patch) else None
+    return patch if (not in_vectors and _pays_for_stripes(job, patch)) or _pays_for_runs(job, patch) else None
 
 
 def _has_whole_planes(job: Job, patch: Patch) -> bool:
@@ -137,33 +97,41 @@ def _pays_for_runs(job: Job, patch: Patch) -> bool:
     inner, narrow, channels = job.summed[-1], job.size == 2, patch.sums[0].STRIDE
     terms = inner.map.terms if inner.map.spacing else 0
     if channels > 1:  # a warp's single loads would lie a whole run of pixels apart
-        _, slots, results, others = _joined(patch, job.size)
-        shifted = slots * job.size < LINE_BYTES and runs.whole(job, slots, results, others).SKEW
+        _, slots, _, others = joined = _joined(patch, job.size)
+        shifted = slots * job.size < LINE_BYTES and runs.whole(job, slots, others, joined.has_many_results).SKEW
         long = channels * job.size < SECTOR_BYTES and terms >= _LEAST_TERMS + (not narrow)
         return long and not (narrow and shifted and terms <= _BANDED_TERMS and bands.pays(job))
-    if inner.length <= 2:  # the rows of a small plane
-        row_bytes = terms * inner.length * job.size
-        return narrow and row_bytes >= _LEAST_ROW and (row_bytes % SECTOR_BYTES == 0 or _apart(job, patch) == 1)
+    if inner.length <= 2:  # the rows of a small plane, which do not lie end to end
+        return narrow and terms * inner.length * job.size >= _LEAST_ROW
     shifted, exchanged = terms % 2 == 1, terms >= _EXCHANGED_TERMS  # as runs, each row would be
     return narrow and len(job.summed) > 1 and terms > _LEAST_TERMS and (shifted or exchanged)
+
+
+def _pays_for_stripes(job: Job, patch: Patch) -> bool:
+    """Whole rows of a narrow plane, unless a pixel's channels fill sectors on their own, or have few terms."""
+    rows, channels = patch.dense_rows(job), patch.sums[0].STRIDE
+    few = job.summed[-1].map.density < (_LEAST_TERMS if job.fast.width > 1 else _PIXEL_TERMS)
+    stripe = patch.slots * rows.map.density if rows else patch.slots * (len(patch.sums) > 1)
+    return stripe * job.size >= _LEAST_STRIPE and (channels == 1 or (channels * job.size < SECTOR_BYTES and not few))
 
 
 def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     if not (patch := patch or find(job)):
         raise DoesNotFit("its terms lie in no patch")
-    axis, apart = _whole_rows(job, patch), _apart(job, patch)
-    scarce = job.large and axis and apart == 1 and job.elements < 2 * ENOUGH_THREADS * patch.results
-    sums, slots, results, others = patch if scarce else _joined(patch, job.size)
-    run, width = runs.whole(job, slots, results, others), next_power_of_2(results)
+    axis, apart = patch.rows(job), _apart(job, patch)
+    if axis and apart == 1 and patch.dense_rows(job):
+        return stripes.stripe_tile(job, patch, axis)
+    looped = axis if axis and apart == 1 and axis.map.spacing else None  # within the patch's own map
+    scarce = job.large and looped and job.elements < 2 * ENOUGH_THREADS * patch.results
+    _, slots, results, others = patch = patch if scarce else _joined(patch, job.size)
+    run, width = runs.whole(job, slots, others, patch.has_many_results or apart > 1), patch.width
     rows, stride, trip = 1, 0, 0
-    if axis and apart == 1:
-        rows, stride = axis.map.terms, axis.operand_stride
+    if looped:
+        rows, stride = looped.map.terms, looped.operand_stride
         trip = long_sums.trip_of(rows, max(_TRIP_BYTES // (slots * job.size), 1), exact=True) or rows
-        whole_rows = axis._replace(map=COPY, operand_stride=rows * stride)
-        others = merged([whole_rows if other is axis else other for other in others])
+        others = patch.others_without_sum(looped)
 
-    rest = rows % (trip or 1)
-    map = PatchMap(PatchParameters(run, rows - rest, Stride.of(stride, 1), trip, rest, sums, results, width))
+    map = PatchMap(patch.parameters(run, rows, stride, trip))
     whole = Axis(map, width, 1, 1, job.summed[-1].logical)
     fast = Share(whole, width=width, vectors=Vectors(map, 1), stored=results % width, fitted=True)
     shares = [Share(axis, trip=int(axis.map.loops), fitted=axis.has_strides(slots, results)) for axis in others]
@@ -178,15 +146,13 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     return Tile("patches", [fast, *shares], fast, job.threads, may_spill=False)
 
 
-def _whole_rows(job: Job, patch: Patch) -> Axis | None:
-    """The sum just outside the patch, if every result has the same number of neighbouring rows."""
-    outer = job.summed[: -len(patch.sums)]
-    return outer[-1] if outer and outer[-1].map.consecutive and outer[-1].map.spacing else None
-
-
 def _apart(job: Job, patch: Patch) -> int:
-    rows, threads = _whole_rows(job, patch), job.elements // patch.results
-    return long_sums.sharing_rows(rows.map.terms, threads, patch.slots * job.size) if rows else 1
+    """How many threads share the rows of a result."""
+    rows, threads = patch.rows(job), job.elements // patch.results
+    enough = stripes.FEWEST * (2 if patch.slots * job.size >= LINE_BYTES else 1)
+    if not rows or (patch.dense_rows(job) and (threads >= enough or not job.large)):
+        return 1
+    return long_sums.sharing_rows(rows.map.terms, threads, patch.slots * job.size)
 
 
 def _joined(patch: Patch, size: int) -> Patch:

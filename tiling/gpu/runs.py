@@ -18,7 +18,6 @@ from tiling.gpu.strain import LINE_BYTES, WARP, lines_touched, strain
 _UNROLLED_BYTES = 2 * LINE_BYTES + 32  # a longer run is a loop
 _MOST_PIECE, _MOST_VECTORS = 64, 18
 _OWN_VECTORS = 3  # that are left over from whole pieces, and a thread loads itself
-_FEW_RESULTS = 8
 _LOAD_COST, _RUN_COST, _POSITION_COST = 3, 10, 30  # instructions
 _NARROWER, _RAGGED_PATCH = 1.25, 1.3  # times the cost of a slot of a patch
 _RAGGED = 1.2  # for compiling the sum twice
@@ -48,26 +47,26 @@ def plan(job: Job, runs_each: float, small: bool, large: bool) -> Run:
     return run._replace(end=block - block % run.WIDTH if run.RAGGED else 0, reach=reach)
 
 
-def whole(job: Job, slots: int, results: int, others: list[Axis]) -> Run:
+def whole(job: Job, slots: int, others: list[Axis], own: bool) -> Run:
     """For so many slots that are all added, with no loop. Half as wide a vector may fill the operand, or a piece."""
     widest = job.block_vector
-    ways = [_whole(job, slots, results, others, width) for width in (widest, widest // 2) if width * job.size >= 8]
-    return min(ways or [_whole(job, slots, results, others, widest)], key=lambda run: _dearness(run, widest))
+    ways = [_whole(job, slots, others, own, width) for width in (widest, widest // 2) if width * job.size >= 8]
+    return min(ways or [_whole(job, slots, others, own, widest)], key=lambda run: _dearness(run, widest))
 
 
 def _dearness(run: Run, widest: int) -> float:
     return sum(run.PIECES) * (_RAGGED_PATCH if run.RAGGED else 1) * (1 if widest == run.WIDTH else _NARROWER)
 
 
-def _whole(job: Job, slots: int, results: int, others: list[Axis], width: int) -> Run:
-    """A thread with many results loads at least one vector itself. Or Triton would not keep all its sums in that
-    thread, and would move each through shared memory.
+def _whole(job: Job, slots: int, others: list[Axis], own: bool, width: int) -> Run:
+    """With `own`, a thread loads at least one vector itself. Or Triton would not keep many results, or rows that lie
+    side by side, each in one thread: it would move them through shared memory, or add them twice.
     """
     skew = width - math.gcd(width, *(other.operand_stride for other in others))
     vectors, piece = ceil_div(slots + skew, width), _longest_piece(width, job.size)
     full, rest = divmod(vectors * width, piece)
     pieces = (piece,) * full + ((next_power_of_2(rest),) if rest > _OWN_VECTORS * width else (width,) * (rest // width))
-    if pieces[-1] > width and results > _FEW_RESULTS:
+    if pieces[-1] > width and own:
         full, rest = divmod((vectors - 1) * width, piece)
         pieces = (width,) + (piece,) * full + (next_power_of_2(rest),) * (rest > 0)
     return _all_added(job, pieces, slots, width, skew)

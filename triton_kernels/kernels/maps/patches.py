@@ -1,4 +1,4 @@
-"""Sums within a patch, for `tiling.gpu.patches.PatchMap`. Each term's slot is a constant, so none needs a mask."""
+"""Sums within a patch, for `tiling.gpu.patch_maps`. Each term's slot is a constant, so none needs a mask."""
 
 import triton.language as tl
 
@@ -10,6 +10,7 @@ from triton_kernels.kernels.language import (
     joined,
     padded,
     widen,
+    within,
     zeros,
 )
 from triton_kernels.kernels.maps import MapFunctions
@@ -20,7 +21,22 @@ from triton_kernels.kernels.tile import FAST_VECTOR, as_mirrored, spread
 @device_function
 def first_slot(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
     last = ragged_end(operand, map.run.end, map.run.WIDTH, map.run.PAIRS) if map.run.RAGGED else ()
-    return 0 * index, everywhere(), (index, last)
+    return 0 * index, everywhere(), (index, last, ())
+
+
+@device_function
+def first_row(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
+    """The rows of the last stripe may start early, to end with the axis."""
+    first, present, found = map.FUNCTIONS.first_term(map.whole, index, tl.cast(1, index.dtype))
+    start, last = tl.minimum(first, map.last), first_slot(map.patch, index, stride, operand)[2][1]
+    return start * map.patch.SLOTS, present, (index, last, (as_mirrored(start - first), as_mirrored(found[0])))
+
+
+@device_function
+def add_stripe(
+    map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor, MODIFIER: tl.constexpr = NO_MODIFIER
+) -> tl.tensor:
+    return add_patch(map.patch, found, pointer, mask, MODIFIER)
 
 
 @device_function
@@ -33,11 +49,12 @@ def add_patch(
         for _ in tl.static_range(map.RESULTS):
             sums = sums + (zeros(as_mirrored(pointer)),)
         while done < map.rows:
-            sums = add_rows(map, sums, (pointer, mask, found[1]), done, map.TRIP)
+            sums = add_rows(map, sums, (pointer, mask, found[1]), found[2], done, map.TRIP)
             done += map.TRIP
-        sums = add_rows(map, sums, (pointer, mask, found[1]), done, map.REST)
+        sums = add_rows(map, sums, (pointer, mask, found[1]), found[2], done, map.REST)
     else:
-        sums = sums_of_row(map, load_row(map.run, (pointer, mask, found[1]), done, MODIFIER), pointer.dtype.element_ty)
+        loaded = load_run(map.run, (pointer, mask, found[1]), done, map.SLOTS, MODIFIER)
+        sums = sums_of_row(map, slots_of(map.run, loaded, pointer.dtype.element_ty))
     if map.run.RAGGED:  # a row that is masked off holds the operand's last elements
         kept = ()
         for k in tl.static_range(map.RESULTS):
@@ -47,21 +64,32 @@ def add_patch(
 
 
 @device_function
-def add_rows(map: tl.tuple, sums: tl.tuple, source: tl.tuple, first: tl.tensor, COUNT: tl.constexpr) -> tl.tuple:
-    rows = ()
-    for row in tl.static_range(COUNT):
-        rows = rows + (load_row(map.run, source, (first + row) * elements(map.row_stride, first), ""),)
-    for row in tl.static_range(COUNT):
-        terms, added = sums_of_row(map, rows[row], source[0].dtype.element_ty), ()
-        for k in tl.static_range(map.RESULTS):
-            added = added + (sums[k] + terms[k],)
-        sums = added
+def add_rows(
+    map: tl.tuple, sums: tl.tuple, source: tl.tuple, span: tl.tuple, first: tl.tensor, COUNT: tl.constexpr
+) -> tl.tuple:
+    """A run is one row, or a trip of rows that lie end to end. A stripe has the `span` of those that are terms."""
+    SLOTS: tl.constexpr = min(map.run.TERMS, max(COUNT, 1) * map.SLOTS)  # of a run
+    loaded = ()
+    for row in tl.static_range(0, COUNT, SLOTS // map.SLOTS):
+        loaded = loaded + (load_run(map.run, source, (first + row) * elements(map.row_stride, first), SLOTS, ""),)
+    for run in tl.static_range(len(loaded)):
+        slots = slots_of(map.run, loaded[run], source[0].dtype.element_ty)
+        for row in tl.static_range(SLOTS // map.SLOTS):
+            terms, added = sums_of_row(map, slots[row * map.SLOTS : (row + 1) * map.SLOTS]), ()
+            for k in tl.static_range(map.RESULTS):
+                total = sums[k] + terms[k]
+                if len(span):  # then a trip is one run
+                    total = tl.where(within(span[0] + first + row, span[1]), total, sums[k])
+                added = added + (total,)
+            sums = added
     return sums
 
 
 @device_function
-def load_row(run: tl.tuple, source: tl.tuple, distance: tl.tensor, MODIFIER: tl.constexpr) -> tl.tuple:
-    """Its pieces, and how many bytes early they start. A vector past its end repeats the last, which needs no mask."""
+def load_run(
+    run: tl.tuple, source: tl.tuple, distance: tl.tensor, SLOTS: tl.constexpr, MODIFIER: tl.constexpr
+) -> tl.tuple:
+    """Its pieces, and how many bytes early they start. A vector past SLOTS repeats the last, which needs no mask."""
     pointer, mask, last = source
     EACH: tl.constexpr = 2 if run.PAIRS else 1
     WORDS: tl.constexpr = run.WIDTH // EACH
@@ -69,7 +97,7 @@ def load_row(run: tl.tuple, source: tl.tuple, distance: tl.tensor, MODIFIER: tl.
     pieces, first = (), 0
     for piece in tl.static_range(len(run.PIECES)):
         at = spread(run.PIECES[piece] // EACH, FAST_VECTOR, False)
-        slot = tl.minimum(at // WORDS * run.WIDTH + first, run.TERMS - 1)
+        slot = tl.minimum(at // WORDS * run.WIDTH + first, SLOTS - 1)
         vector = aligned_down(pointer + slot + distance, run)[0]
         words = tl.multiple_of(tl.max_contiguous(vector + at % WORDS, (1, 1, 1, 1, WORDS)), (1, 1, 1, 1, BYTES))
         needed, other = mask, 0
@@ -82,12 +110,16 @@ def load_row(run: tl.tuple, source: tl.tuple, distance: tl.tensor, MODIFIER: tl.
 
 
 @device_function
-def sums_of_row(map: tl.tuple, row: tl.tuple, DTYPE: tl.constexpr) -> tl.tuple:
+def slots_of(run: tl.tuple, loaded: tl.tuple, DTYPE: tl.constexpr) -> tl.tuple:
     """They are `as_mirrored`. Or Triton 3.6 would hand each slot to its thread twice."""
     pieces = ()
-    for piece in tl.static_range(len(row[0])):
-        pieces = pieces + (as_mirrored(row[0][piece]),)
-    slots = slots_in_place(pieces, as_mirrored(row[1]) if map.run.SKEW else 0, DTYPE, map.run)
+    for piece in tl.static_range(len(loaded[0])):
+        pieces = pieces + (as_mirrored(loaded[0][piece]),)
+    return slots_in_place(pieces, as_mirrored(loaded[1]) if run.SKEW else 0, DTYPE, run)
+
+
+@device_function
+def sums_of_row(map: tl.tuple, slots: tl.tuple) -> tl.tuple:
     for axis in tl.static_range(len(map.SUMS)):
         slots = add_along(slots, map.SUMS[axis])
     return slots
@@ -109,3 +141,4 @@ def add_along(slots: tl.tuple, axis: tl.tuple) -> tl.tuple:
 
 
 PATCH = MapFunctions(first_slot, total=add_patch)
+STRIPE = MapFunctions(first_row, total=add_stripe)

@@ -1,0 +1,55 @@
+"""The tile for a *stripe*: the rows of a narrow plane that are added into one row of results, if each is a patch.
+
+They lie end to end, so a thread loads several as one run. Row by row, a warp's loads would lie in many cache lines.
+"""
+
+from tiling.arithmetic import next_power_of_2, round_up
+from tiling.gpu import runs
+from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import Job
+from tiling.gpu.long_sums import ENOUGH_THREADS
+from tiling.gpu.maps import COPY, Vectors
+from tiling.gpu.parameters import Run
+from tiling.gpu.patch_maps import Patch, PatchMap, StripeMap
+from tiling.gpu.shares import Share, Tile
+
+_TRIP_BYTES, _LONG_TRIP_BYTES, _BUSY_BYTES = 272, 608, 2**23  # under way: in a thread, if they are few, and in all
+_REGISTER_BYTES, _LOOP_BYTES = 816, 180  # that a thread has for a trip and its sums; what each loop takes of them
+FEWEST = 2**13  # threads, even with long trips
+_TRIPS_TRIED = 4
+_TRIP_COST, _SHIFT_COST = 16, 1 / 8  # in slots; the latter for each slot and bit of the skew
+
+
+def stripe_tile(job: Job, patch: Patch, axis: Axis) -> Tile:
+    slots, width, stored = patch.slots, patch.width, patch.results % patch.width
+    indices, stripes = round(axis.length * axis.map.density), job.elements // patch.results
+    rows = min(axis.map.terms, indices)
+    others = patch.others_without_sum(axis) if axis.map.spacing else patch.others
+    run = _cheapest_trip(job, patch._replace(others=others), rows, stripes)
+    whole = patch.parameters(run, rows, slots, run.TERMS // slots)
+
+    map = PatchMap(whole) if axis.map.spacing else COPY
+    results = Axis(map, width, int(map is not COPY), 1, job.summed[-1].logical)
+    fast = Share(results, width=width, vectors=Vectors(map, 1), stored=stored, fitted=True)
+    uneven = Share(axis, vectors=Vectors(StripeMap(axis.map, indices - rows, whole), 1))
+    shares = [uneven if other is axis else Share(other, trip=int(other.map.loops)) for other in others]
+    # Few stripes make small programs, so that every SM has some.
+    scale = min(max(next_power_of_2(stripes) / (2 * ENOUGH_THREADS), 1 / 4), 1) if job.large else 1
+    return Tile("patches", [fast, *shares], fast, int(job.threads * scale), may_spill=False, scale=scale)
+
+
+def _cheapest_trip(job: Job, patch: Patch, rows: int, stripes: int) -> Run:
+    sums_bytes = (len(job.summed) - len(patch.sums)) * (patch.width * max(job.size, 4) + _LOOP_BYTES)
+    room = min(max(_BUSY_BYTES // stripes, _TRIP_BYTES), _LONG_TRIP_BYTES, _REGISTER_BYTES - sums_bytes)
+    most = min(max(room // (patch.slots * job.size), 1), rows)
+
+    def run(trip: int) -> Run:
+        trips = Axis(COPY, 2, trip * patch.slots, 0, 0)
+        return runs.whole(job, trip * patch.slots, [*patch.others, trips], patch.has_many_results)
+
+    def cost(run: Run) -> float:
+        trips, rest = divmod(rows * patch.slots, run.TERMS)
+        last = round_up(rest + run.SKEW, run.PIECES[0]) + _TRIP_COST if rest else 0
+        return (trips * (sum(run.PIECES) + _TRIP_COST) + last) * (1 + _SHIFT_COST * run.SKEW.bit_count())
+
+    return min(map(run, range(most, (2 * most - 1) // 3, -1)[:_TRIPS_TRIED]), key=cost)
