@@ -111,7 +111,11 @@ class ReplicateMap(PadMap):
     def adjoint(self, n: int) -> Map:
         start, stop, base = self.body
         body = Piece(start + base, stop + base, -base)
-        return ReplicateGradMap(n, body, self.left.stop, self.length - self.right.start, self.right.start)
+        left, right = self.left.stop, self.length - self.right.start
+        if max(left, right) > 1:
+            return ReplicateGradMap(n, body, left, right, self.right.start)
+        last = Piece(n - 1, n, self.right.start + n - 1) if right else Piece(0, 0, 0)
+        return PadGradMap(n, body, Piece(0, left, 0), last, -1)  # a pad of one element may as well be reflected
 
 
 class ReplicateParameters(NamedTuple):

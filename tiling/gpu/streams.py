@@ -32,6 +32,8 @@ _SCARCE_REGISTERS = 176  # for the loads of a trip, if a GPU holds all the threa
 _VOLUME_ELEMENTS = 16  # of a step of a gradient. More leave no room for shared steps, and make parts thin
 _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with the square of their number
 _PAIRED_BYTES = 5 * 2**21  # that a forward's threads move for each round trip, below which they load two rows in one
+_SPARE_THREADS = 3 * FEWEST_THREADS // 2  # that longer parts must leave
+_LONGER = 0.15  # more, for parts twice as long: a GPU is partly idle during the last of them
 _FEW_RESULTS = 2**14
 _LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by its neighbour too
 
@@ -120,12 +122,14 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
 
 
 def _in_pairs(stream: Stream, threads: int, segment_bytes: float) -> Stream:
-    """For so many `threads` in each part."""
+    """For so many `threads` in each part. Parts may grow, so that the last is not mostly empty."""
     if min(threads * stream.parts.axis.length, 2 * FEWEST_THREADS) * segment_bytes >= _PAIRED_BYTES:
         return stream
-    count, spare = stream.segments.length, 2 * (threads * (stream.parts.axis.length - 1) >= BUSY_THREADS)
-    lengths = range(round_up(stream.length, 2) + spare, max(stream.length - 2, 0), -2)
-    length = min(lengths, key=lambda n: ceil_div(count, n) * (n + stream.segments.taps))
+    count = stream.segments.length
+    longest = min(ceil_div(count, ceil_div(_SPARE_THREADS, threads)), 2 * stream.length)
+    lengths = range(round_up(max(longest, stream.length), 2), max(stream.length - 2, 0), -2)
+    taps, usual = stream.segments.taps, stream.length
+    length = min(lengths, key=lambda n: ceil_div(count, n) * (n + taps) * (1 + _LONGER * max(n / usual - 1, 0)))
     return stream._replace(parts=numbered(stream.axis, stream.segments, length), length=length, together=2)
 
 

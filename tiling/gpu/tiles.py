@@ -10,7 +10,7 @@ from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Map, Windows
 from tiling.gpu.shares import DoesNotFit, Share, Tile
-from tiling.gpu.strain import LINE_BYTES
+from tiling.gpu.strain import LINE_BYTES, WARP
 from tiling.gpu.walks import aligning_walk, cheapest_walk, interleaved
 
 _THREAD_BYTES = 64  # of the result
@@ -24,7 +24,10 @@ _LONG_SIDE = 32  # times the other side
 _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
 _UNEVEN_VECTORS, _UNEVEN_ELEMENTS = 6, 8  # the most terms on an axis that are worth unrolling
 _PLAIN_ROWS = 16
-_LONG_ROW, _LONG_SINGLES = 512, 96  # beyond it, most tiles skip a loop over the border; the latter for 16-bit loads
+_LONG_ROW, _LONG_SINGLES = (
+    512,
+    96,
+)  # beyond it, most tiles skip a loop over the border; the latter for 16-bit loads, per axis
 _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this small, part-filled sectors weigh most
 _VERY_SPARSE = 1 / 32  # then the bytes that pay for a position are only those that are stored
 _PIXELS = 3.5  # in a program with such stores
@@ -87,9 +90,13 @@ def _plain_tile(job: Job) -> Tile:
 
 def _short(share: Share, long_row: int = _LONG_ROW) -> Share:
     """In a tile for short sums, only a border may have a long one."""
-    most = 2 if share.map.loops and share.axis.length > long_row else share.map.most_unrolled
-    if not share.map.border or share.map.terms <= most:
+    axis, map = share.axis, share.map
+    rows = axis.operand_stride > WARP and axis.length > 2  # few tiles add those; unrolled, they cost all registers
+    most = 2 if map.loops and (rows or axis.length > long_row) else map.most_unrolled
+    if not map.border or map.terms <= most:
         return share
+    if rows and map.terms <= map.most_unrolled:
+        return replace(share, trip=1)
     if share.map.terms == 3 or share.width == 1:  # a pad of 2 is then one trip
         return replace(share, trip=2)
     return replace(share, trip=_LOOP_TERMS if share.axis.operand_stride == 1 else 1)
@@ -142,8 +149,8 @@ def _transposes_vectors(job: Job) -> bool:
 
 def _walking_tile(job: Job) -> Tile:
     others, size, threads = job.axes[1:], job.size, job.threads
-    singles = job.large and job.fast.width * size == 2 and len(job.summed) == 1
-    fast = _short(job.fast, _LONG_SINGLES if singles else _LONG_ROW)
+    singles = job.large and job.fast.width * size == 2
+    fast = _short(job.fast, _LONG_SINGLES * len(job.summed) if singles else _LONG_ROW)
     if fast.width > 2 and not fast.vectors and borders.crowds_the_cache(fast, others, size):
         fast = replace(fast, width=2)
     most, registers = _most_steps(job, fast)
