@@ -46,6 +46,7 @@ NEW_SHAPES: dict[str, tuple[str, Callable[[int], dict[str, Any]]]] = {
     "audio ×3": ("upsample_nearest", lambda n: dict(input_shape=(1, 2, 4001 * n), output_size=12003 * n, scales=3)),
     "audio ×5 gradients": (_GRAD, lambda n: dict(input_shape=(1, 2, 4001 * n), output_size=20005 * n)),
     "windows": ("unfold_grad", lambda n: dict(input_shape=(64, 11 * n + 24), dim=1, size=25, step=1)),
+    "inner windows": ("unfold_grad", lambda n: dict(input_shape=(32, 11 * n + 24, 21), dim=1, size=25, step=1)),
     "linear gradients": ("resize_grad", lambda n: dict(input_shape=(8, 64, n, n), output_size=512, mode="bilinear")),
 }
 

@@ -208,7 +208,7 @@ def neighbours(dtypes: tuple[str, ...] = ("float32", "float16", "bfloat16")) -> 
             yield dense(f"up_{name}/{dtype}", "neighbour", "upsample_nearest", dtype, shape, **resize)
             yield dense(f"up_grad_{name}/{dtype}", "neighbour", "upsample_nearest2d_grad", dtype, shape, **resize)
         for name, volume, pad, layout in _PADS:
-            for mode in ("circular", "reflect"):
+            for mode in ("circular", "reflect", "replicate"):
                 padding = {"pad": pad, "mode": mode, "layout": layout}
                 yield dense(f"{mode}_grad_{name}/{dtype}", "neighbour", "pad_grad", dtype, volume, **padding)
         for name, signal, dim, size, step in _UNFOLDS:

@@ -115,6 +115,7 @@ def test_short_windows_in_a_tensor_that_fills_no_vector(dtype, length, size):
 
 UNEVEN = {"op": "upsample_nearest2d_grad", "dtype": "bfloat16", "output_size": 156}
 POOLED = {"op": "resize_grad", "dtype": "float16", "output_size": 64, "mode": "bilinear", "layout": "channels_last"}
+CAUSAL = 1, 1, 1, 1, 2, 0
 UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
 
 
@@ -131,6 +132,7 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("odd ones of 21 channels", "large", shape=(231, 3628, 21), size=333, step=166, **UNFOLDED),
         workloads.dense("at step 1", "large", shape=(80, 720, 7), size=96, step=1, **UNFOLDED),
         workloads.dense("short ones", "large", shape=(4971, 600, 5), size=9, step=4, **UNFOLDED),
+        workloads.dense("causal", "large", "pad_grad", "bfloat16", (1, 512, 9, 60, 106), pad=CAUSAL, mode="replicate"),
         workloads.dense("odd rows", "large", "pad_grad", "bfloat16", (2310, 12, 887), pad=(1, 1), mode="reflect"),
     ]
 )

@@ -160,6 +160,8 @@ def _walking_tile(job: Job) -> Tile:
     beside = threads // (lanes or borders.slab_positions(fast, others, size, threads))
     narrow = bool(others) and _is_bound_by_narrow_stores(job, fast)
     walk = aligning_walk(others, most, size) if narrow else None
+    if narrow and not walk and most * fast.width * size > _THREAD_BYTES:
+        walk = aligning_walk(others, most // 2, size)
     walk = walk or cheapest_walk(others, job.boxes, most * beside, fast.width, fast.axis.length * size)
     walk = interleaved(fast, walk) if beside == 1 and job.large else walk
     slots = math.prod(next_power_of_2(share.steps) for share in walk)
