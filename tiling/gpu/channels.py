@@ -19,6 +19,8 @@ _LEAST_SLOTS, _MOST_SLOTS = 4, 32  # of a thread
 _BUSY_THREADS, _FEWEST_THREADS = 3 * 2**14, 2**14  # the latter will do if each has all its loads under way at once
 _FITTED, _GRAIN = 64, 4  # so many channels are compiled in. More may be an image's width, and are rounded up
 _LOADS, _TRIP_LOADS = 136, 100  # that a thread has under way; the latter in a loop
+_MANY_TERMS = 16  # then the stores weigh little, and programs that run together should be neighbours along the windows
+_VERY_MANY_TERMS = 192  # and with more channels, L2 would not hold what a program shares with its neighbour
 _FULL = 0.85  # of a tile's side, at the least, are stored
 _POSITION_COST, _INDEX_COST, _LOCKSTEP_COST, _STORE_COST = 80, 20, 6, 3.5  # instructions
 
@@ -42,7 +44,9 @@ def find(job: Job, axis: Axis, windows: Windows) -> Way:
     at_once = min(_LOADS // (windows.terms(1) * ceil_div(job.size, 4)), job.elements // _FEWEST_THREADS)
     slots = min(next_power_of_2(max(job.elements // _BUSY_THREADS, at_once, _LEAST_SLOTS) + 1) // 2, most)
     fewer = min(slots, most // 2)
-    sides = dict.fromkeys([(slots, slots), (fewer, fewer), (fewer, min(4 * fewer, WARP))])
+    sides = [(slots, slots), (fewer, fewer), (fewer, min(4 * fewer, WARP))]
+    if windows.terms(1) >= _VERY_MANY_TERMS:
+        sides = [(min(slots, 2 * _GRAIN), _GRAIN)]
     rectangles = dict.fromkeys([_rectangle(job, axis, *side) for side in sides])
     groups = (1, WARP) if windows.step > WARP else (WARP, 16, 8, 1)
     return min([_way(job, axis, windows, rectangle, lanes) for rectangle in rectangles for lanes in groups])
@@ -92,5 +96,6 @@ def channels_tile(job: Job, way: Way | None = None) -> Tile:
     loaded = Share(axis._replace(map=axis.map.in_groups(lanes, fitted)), along, trip=trip, fitted=fitted)
     stored, guarded = Share(fast, across, width, fitted=dense), job.size == 2 and trip > 0
     # Without a loop, ptxas would branch around each guarded load.
-    shares, scale = [stored, loaded, *map(Share, others)], threads / job.threads
+    pair = [loaded, stored] if windows.terms(1) >= _MANY_TERMS else [stored, loaded]
+    shares, scale = [*pair, *map(Share, others)], threads / job.threads
     return Tile("transposed channels", shares, stored, 1, may_spill=False, scale=scale, guarded=guarded)
