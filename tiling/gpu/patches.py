@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tiling.gpu import bands, long_sums, runs, stripes
 from tiling.gpu.axes import Axis
-from tiling.gpu.jobs import Job
+from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.long_sums import ENOUGH_THREADS, IDLE_THREADS
 from tiling.gpu.maps import COPY, Vectors
 from tiling.gpu.patch_maps import Patch, PatchMap, Sums
@@ -65,10 +65,11 @@ def pays(job: Job) -> Patch | None:
     if not job.large or not (patch := find(job)):
         return None
     inner, outer, rows = job.summed[-1], job.summed[: -len(patch.sums)], patch.dense_rows(job)
-    threads = job.elements // patch.results * _apart(job, patch)
+    apart = _apart(job, patch)
+    threads, in_singles = job.elements // patch.results * apart, job.block_vector * job.size < LEAST_VECTOR_BYTES
     sums_bytes = (1 + len(outer)) * patch.width * max(job.size, 4)
     unrolled = math.prod(axis.map.terms for axis in outer if not axis.map.loops)
-    if threads < (stripes.FEWEST if rows else IDLE_THREADS):
+    if threads < (stripes.FEWEST if rows else IDLE_THREADS) or (apart > 1 and in_singles):
         return None
     if sums_bytes + unrolled * patch.slots * job.size > _REGISTER_BYTES:
         return None
@@ -101,7 +102,7 @@ def _pays_for_runs(job: Job, patch: Patch) -> bool:
         shifted = slots * job.size < LINE_BYTES and runs.whole(job, slots, others, joined.has_many_results).SKEW
         long = channels * job.size < SECTOR_BYTES and terms >= _LEAST_TERMS + (not narrow)
         return long and not (narrow and shifted and terms <= _BANDED_TERMS and bands.pays(job))
-    if inner.length <= 2:  # the rows of a small plane, which do not lie end to end
+    if inner.length <= 2:  # the rows of a small plane, if they are no stripe
         return narrow and terms * inner.length * job.size >= _LEAST_ROW
     shifted, exchanged = terms % 2 == 1, terms >= _EXCHANGED_TERMS  # as runs, each row would be
     return narrow and len(job.summed) > 1 and terms > _LEAST_TERMS and (shifted or exchanged)

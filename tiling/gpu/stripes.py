@@ -41,7 +41,8 @@ def stripe_tile(job: Job, patch: Patch, axis: Axis) -> Tile:
 def _cheapest_trip(job: Job, patch: Patch, rows: int, stripes: int) -> Run:
     sums_bytes = (len(job.summed) - len(patch.sums)) * (patch.width * max(job.size, 4) + _LOOP_BYTES)
     room = min(max(_BUSY_BYTES // stripes, _TRIP_BYTES), _LONG_TRIP_BYTES, _REGISTER_BYTES - sums_bytes)
-    most = min(max(room // (patch.slots * job.size), 1), rows)
+    slot_bytes = job.size if job.block_vector > 1 else max(job.size, 4)  # a single load takes a whole register
+    most = min(max(room // (patch.slots * slot_bytes), 1), rows)
 
     def run(trip: int) -> Run:
         trips = Axis(COPY, 2, trip * patch.slots, 0, 0)
