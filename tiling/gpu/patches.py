@@ -69,7 +69,7 @@ def pays(job: Job) -> Patch | None:
     threads, in_singles = job.elements // patch.results * apart, job.block_vector * job.size < LEAST_VECTOR_BYTES
     sums_bytes = (1 + len(outer)) * patch.width * max(job.size, 4)
     unrolled = math.prod(axis.map.terms for axis in outer if not axis.map.loops)
-    if threads < (stripes.FEWEST if rows else IDLE_THREADS) or (apart > 1 and in_singles):
+    if threads < (stripes.FEWEST if rows else IDLE_THREADS) or (apart > 1 and in_singles and patch.sums[0].STRIDE == 1):
         return None
     if sums_bytes + unrolled * patch.slots * job.size > _REGISTER_BYTES:
         return None
@@ -125,7 +125,7 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     looped = axis if axis and apart == 1 and axis.map.spacing else None  # within the patch's own map
     scarce = job.large and looped and job.elements < 2 * ENOUGH_THREADS * patch.results
     _, slots, results, others = patch = patch if scarce else _joined(patch, job.size)
-    run, width = runs.whole(job, slots, others, patch.has_many_results or apart > 1), patch.width
+    run, width = runs.whole(job, slots, others, patch.has_many_results or min(apart, job.block_vector) > 1), patch.width
     rows, stride, trip = 1, 0, 0
     if looped:
         rows, stride = looped.map.terms, looped.operand_stride
