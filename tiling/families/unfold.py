@@ -1,10 +1,10 @@
 """The gradient of `Tensor.unfold`."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from tiling import checks
-from tiling.arithmetic import ceil_div
 from tiling.checks import RefusedTypeError, RefusedValueError
 from tiling.families.window_maps import FoldedMap, whole_windows
 from tiling.gpu.maps import Alignment, Fold, Map, Usage, Vectors, Windows
@@ -85,8 +85,12 @@ class UnfoldGradMap(Map):
     fitted: bool = False  # whether its step and stride are compiled in; then addresses cost nothing
 
     @property
+    def _windows(self) -> Windows:
+        return Windows(self.size, self.step, self.windows, self.window_stride)
+
+    @cached_property
     def terms(self) -> int:
-        return min(ceil_div(self.size + self.lanes - 1, self.step), self.windows)
+        return self._windows.terms(self.lanes)
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -110,7 +114,7 @@ class UnfoldGradMap(Map):
         return Fold(FoldedMap(self), self.step) if self.window_stride == 1 and self.size else None
 
     def as_windows(self) -> Windows | None:
-        return Windows(self.size, self.step, self.windows, self.window_stride) if self.size else None
+        return self._windows if self.size else None
 
     def parameters(self, usage: Usage) -> UnfoldParameters:
         step, stride = Divisor.of(self.step, usage.bits), Stride.of(self.window_stride, usage.unit)

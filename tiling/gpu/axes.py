@@ -18,6 +18,11 @@ class Axis(NamedTuple):
     flattened: bool = False  # whether it is one of several that make up the view's first axis
 
     @property
+    def operand_length(self) -> int:
+        """For a map whose runs of terms cover the operand's axis."""
+        return round(self.length * self.map.density)
+
+    @property
     def is_planes(self) -> bool:
         """Batch and channels seldom change from call to call, so a compile may be fitted to their number."""
         return self.logical < 2 and self.map is COPY

@@ -102,7 +102,7 @@ def find(job: Job) -> PlainBandMap | None:
     runs = all(each.map.consecutive for each in job.summed) and axis.map.consecutive
     if job.size > 4 or not (runs and dense and axis.operand_stride == channels) or axis.map.terms > _MOST_TERMS:
         return None
-    indices = round(axis.length * axis.map.density)
+    indices = axis.operand_length
     rows = math.gcd(indices, *(other.operand_stride for other in job.others(axis))) if channels == 1 else 1
     widths = [width for width in (2, 4, 8) if width <= job.block_vector]
     ways = [(width, start) for width in widths for start in (1, 2) if rows % start == 0]

@@ -94,8 +94,8 @@ def channels_tile(job: Job, way: Way | None = None) -> Tile:
     dense = fast.operand_stride == windows.size
     fitted = dense and fast.length <= _FITTED and windows.stride == fast.length * windows.size
     loaded = Share(axis._replace(map=axis.map.in_groups(lanes, fitted)), along, trip=trip, fitted=fitted)
-    stored, guarded = Share(fast, across, width, fitted=dense), job.size == 2 and trip > 0
-    # Without a loop, ptxas would branch around each guarded load.
+    stored = Share(fast, across, width, fitted=dense)
+    guarded = job.size == 2 and trip > 0  # without a loop, ptxas would branch around each guarded load
     pair = [loaded, stored] if windows.terms(1) >= _MANY_TERMS else [stored, loaded]
     shares, scale = [*pair, *map(Share, others)], threads / job.threads
     return Tile("transposed channels", shares, stored, 1, may_spill=False, scale=scale, guarded=guarded)

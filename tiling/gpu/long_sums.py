@@ -25,7 +25,7 @@ _SHORT_ROW, _LONG_ROW = 64, 128  # bytes
 _IDLE_ROWS = 1.3  # the most rows that a loop runs through, over those that there are
 BUSY_THREADS = 2**17  # fewer would leave a GPU idle
 ENOUGH_THREADS = 2**15  # if each loads a long row at once
-_BUSY_BYTES, _MOST_SHARING = 2**23, 8  # that those should have under way, with so many to a result, or twice that
+BUSY_BYTES, _MOST_SHARING = 2**23, 8  # that those should have under way, with so many to a result, or twice that
 IDLE_THREADS = 2**14  # fewer would leave some SMs without a program,
 _HALF_VECTOR = 8  # so they get vectors of these bytes
 
@@ -106,7 +106,7 @@ def sharing_rows(rows: int, threads: int, row_bytes: int) -> int:
     """`_side_by_side`, where each of so many `threads` would load its rows whole."""
     if threads >= ENOUGH_THREADS:
         return 1
-    wanted = next_power_of_2(ceil_div(max(_BUSY_BYTES // row_bytes, IDLE_THREADS), threads))
+    wanted = next_power_of_2(ceil_div(max(BUSY_BYTES // row_bytes, IDLE_THREADS), threads))
     return rows_at_once(rows, min(wanted, _MOST_SHARING * (2 if row_bytes >= _LONG_ROW else 1)))
 
 

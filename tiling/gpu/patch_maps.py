@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from tiling.arithmetic import next_power_of_2
 from tiling.gpu.axes import Axis, merged
 from tiling.gpu.jobs import Job
-from tiling.gpu.maps import COPY, Listing, Map, Usage
+from tiling.gpu.maps import COPY, Listing, Map, Usage, Vectors
 from tiling.gpu.parameters import Functions, Run, Stride
+from tiling.gpu.shares import Share
 
 _FEW_RESULTS = 8
 
@@ -60,6 +61,11 @@ class Patch(NamedTuple):
         """For a map that adds the `rows` itself, of which every result has equally many."""
         plain = rows._replace(map=COPY, operand_stride=rows.map.terms * rows.operand_stride)
         return merged([plain if other is rows else other for other in self.others])
+
+    def results_share(self, job: Job, map: Map) -> Share:
+        """They are one vector. With COPY, another axis's map loads them."""
+        axis = Axis(map, self.width, int(map is not COPY), 1, job.summed[-1].logical)
+        return Share(axis, width=self.width, vectors=Vectors(map, 1), stored=self.results % self.width, fitted=True)
 
     def parameters(self, run: Run, rows: int, stride: int, trip: int) -> PatchParameters:
         rest = rows % (trip or 1)

@@ -11,7 +11,7 @@ from tiling.gpu import bands, long_sums, runs, stripes
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.long_sums import ENOUGH_THREADS, IDLE_THREADS
-from tiling.gpu.maps import COPY, Vectors
+from tiling.gpu.maps import COPY
 from tiling.gpu.patch_maps import Patch, PatchMap, Sums
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES
@@ -125,16 +125,14 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     looped = axis if axis and apart == 1 and axis.map.spacing else None  # within the patch's own map
     scarce = job.large and looped and job.elements < 2 * ENOUGH_THREADS * patch.results
     _, slots, results, others = patch = patch if scarce else _joined(patch, job.size)
-    run, width = runs.whole(job, slots, others, patch.has_many_results or min(apart, job.block_vector) > 1), patch.width
+    run = runs.whole(job, slots, others, patch.has_many_results or min(apart, job.block_vector) > 1)
     rows, stride, trip = 1, 0, 0
     if looped:
         rows, stride = looped.map.terms, looped.operand_stride
         trip = long_sums.trip_of(rows, max(_TRIP_BYTES // (slots * job.size), 1), exact=True) or rows
         others = patch.others_without_sum(looped)
 
-    map = PatchMap(patch.parameters(run, rows, stride, trip))
-    whole = Axis(map, width, 1, 1, job.summed[-1].logical)
-    fast = Share(whole, width=width, vectors=Vectors(map, 1), stored=results % width, fitted=True)
+    fast = patch.results_share(job, PatchMap(patch.parameters(run, rows, stride, trip)))
     shares = [Share(axis, trip=int(axis.map.loops), fitted=axis.has_strides(slots, results)) for axis in others]
     if apart > 1:
         shares = [replace(s, trip=apart, side_by_side=True) if s.axis is axis else s for s in shares]

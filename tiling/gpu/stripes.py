@@ -7,13 +7,13 @@ from tiling.arithmetic import next_power_of_2, round_up
 from tiling.gpu import runs
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
-from tiling.gpu.long_sums import ENOUGH_THREADS
+from tiling.gpu.long_sums import BUSY_BYTES, ENOUGH_THREADS
 from tiling.gpu.maps import COPY, Vectors
 from tiling.gpu.parameters import Run
 from tiling.gpu.patch_maps import Patch, PatchMap, StripeMap
 from tiling.gpu.shares import Share, Tile
 
-_TRIP_BYTES, _LONG_TRIP_BYTES, _BUSY_BYTES = 272, 608, 2**23  # under way: in a thread, if they are few, and in all
+_TRIP_BYTES, _LONG_TRIP_BYTES = 272, 608  # under way in a thread; the latter if threads are few
 _REGISTER_BYTES, _LOOP_BYTES = 816, 180  # that a thread has for a trip and its sums; what each loop takes of them
 FEWEST = 2**13  # threads, even with long trips
 _TRIPS_TRIED = 4
@@ -21,18 +21,18 @@ _TRIP_COST, _SHIFT_COST = 16, 1 / 8  # in slots; the latter for each slot and bi
 
 
 def stripe_tile(job: Job, patch: Patch, axis: Axis) -> Tile:
-    slots, width, stored = patch.slots, patch.width, patch.results % patch.width
-    indices, stripes = round(axis.length * axis.map.density), job.elements // patch.results
-    rows = min(axis.map.terms, indices)
-    others = patch.others_without_sum(axis) if axis.map.spacing else patch.others
-    run = _cheapest_trip(job, patch._replace(others=others), rows, stripes)
-    whole = patch.parameters(run, rows, slots, run.TERMS // slots)
+    rows, stripes = min(axis.map.terms, axis.operand_length), job.elements // patch.results
+    if axis.map.spacing:
+        patch = patch._replace(others=patch.others_without_sum(axis))
+    run = _cheapest_trip(job, patch, rows, stripes)
+    whole = patch.parameters(run, rows, patch.slots, run.TERMS // patch.slots)
 
-    map = PatchMap(whole) if axis.map.spacing else COPY
-    results = Axis(map, width, int(map is not COPY), 1, job.summed[-1].logical)
-    fast = Share(results, width=width, vectors=Vectors(map, 1), stored=stored, fitted=True)
-    uneven = Share(axis, vectors=Vectors(StripeMap(axis.map, indices - rows, whole), 1))
-    shares = [uneven if other is axis else Share(other, trip=int(other.map.loops)) for other in others]
+    shares = [Share(other, trip=int(other.map.loops)) for other in patch.others]
+    if axis.map.spacing:
+        fast = patch.results_share(job, PatchMap(whole))
+    else:  # the map of the rows finds their terms, so it adds them too
+        fast, map = patch.results_share(job, COPY), StripeMap(axis.map, axis.operand_length - rows, whole)
+        shares[patch.others.index(axis)] = Share(axis, vectors=Vectors(map, 1))
     # Few stripes make small programs, so that every SM has some.
     scale = min(max(next_power_of_2(stripes) / (2 * ENOUGH_THREADS), 1 / 4), 1) if job.large else 1
     return Tile("patches", [fast, *shares], fast, int(job.threads * scale), may_spill=False, scale=scale)
@@ -40,7 +40,7 @@ def stripe_tile(job: Job, patch: Patch, axis: Axis) -> Tile:
 
 def _cheapest_trip(job: Job, patch: Patch, rows: int, stripes: int) -> Run:
     sums_bytes = (len(job.summed) - len(patch.sums)) * (patch.width * max(job.size, 4) + _LOOP_BYTES)
-    room = min(max(_BUSY_BYTES // stripes, _TRIP_BYTES), _LONG_TRIP_BYTES, _REGISTER_BYTES - sums_bytes)
+    room = min(max(BUSY_BYTES // stripes, _TRIP_BYTES), _LONG_TRIP_BYTES, _REGISTER_BYTES - sums_bytes)
     slot_bytes = job.size if job.block_vector > 1 else max(job.size, 4)  # a single load takes a whole register
     most = min(max(room // (patch.slots * slot_bytes), 1), rows)
 

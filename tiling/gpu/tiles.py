@@ -24,10 +24,8 @@ _LONG_SIDE = 32  # times the other side
 _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
 _UNEVEN_VECTORS, _UNEVEN_ELEMENTS = 6, 8  # the most terms on an axis that are worth unrolling
 _PLAIN_ROWS = 16
-_LONG_ROW, _LONG_SINGLES = (
-    512,
-    96,
-)  # beyond it, most tiles skip a loop over the border; the latter for 16-bit loads, per axis
+_LONG_ROW = 512  # beyond it, most tiles skip a loop over the border
+_LONG_SINGLES = 96  # the same with single 16-bit loads, for each axis that has sums
 _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this small, part-filled sectors weigh most
 _VERY_SPARSE = 1 / 32  # then the bytes that pay for a position are only those that are stored
 _PIXELS = 3.5  # in a program with such stores
@@ -97,9 +95,9 @@ def _short(share: Share, long_row: int = _LONG_ROW) -> Share:
         return share
     if rows and map.terms <= map.most_unrolled:
         return replace(share, trip=1)
-    if share.map.terms == 3 or share.width == 1:  # a pad of 2 is then one trip
+    if map.terms == 3 or share.width == 1:  # a pad of 2 is then one trip
         return replace(share, trip=2)
-    return replace(share, trip=_LOOP_TERMS if share.axis.operand_stride == 1 else 1)
+    return replace(share, trip=_LOOP_TERMS if axis.operand_stride == 1 else 1)
 
 
 def _terms(axes: list[Axis]) -> int:

@@ -119,9 +119,7 @@ def steps(axis: tl.tuple, start: tl.tensor, stop: tl.tensor, TRANSPOSING: tl.con
             early = tl.maximum(first + axis.STEPS * apart(axis, first) - stop, 0) >> axis.apart_bits
             first -= early * apart(axis, first)
             index, owned = first + step * apart(axis, first), step >= early
-            if (
-                axis.STEP_SLOTS >= 64
-            ):  # the upper bits tell a thread's steps apart, so each is tested against a constant
+            if axis.STEP_SLOTS >= 64:  # the upper bits tell a thread's steps apart, so each test is against a constant
                 owned = step & -(axis.STEP_SLOTS // 8) >= early - (step & (axis.STEP_SLOTS // 8 - 1))
             if axis.MOST_EARLY < axis.STEPS - 1:  # for the compiler, which then needs no test for the later steps
                 owned |= step >= axis.MOST_EARLY
