@@ -67,12 +67,14 @@ def _random_storage(elements: int, dtype: torch.dtype) -> torch.Tensor:
 
 
 def _last_owner(plan: launches.Launch) -> int:
-    """The program with the last element. Where the shares of the slowest axis interleave, it is not the last."""
+    """The program with the last element. It is not the last where shares interleave, or ends are left to others."""
     axis = plan.axes[-1]
     assert isinstance(axis.shares, Divisor)
     apart: int = 1 << (axis.apart_bits if isinstance(axis.apart_bits, int) else axis.apart_bits.value)
     later = (axis.shares.value - axis.stop) % apart * (plan.tile.total // axis.shares.value)
-    return (plan.tile.total - later - 1) // plan.tile.POSITIONS
+    last: int = plan.tile.total - later - 1
+    period = plan.tile.ends.period.value if plan.tile.LEAVES_ENDS else 1
+    return last // period * period // plan.tile.POSITIONS
 
 
 def _chosen(launch: Launch, elements: int, last_owner: int) -> np.ndarray:

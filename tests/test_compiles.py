@@ -61,12 +61,13 @@ SIZES += [lambda h, w: (2 * h - h % 2, 2 * w - w % 3 % 2)]
         *(resized(op, size, mode="bilinear") for op in ("resize", "resize_grad") for size in SIZES[::3]),
         ("circular_pad_grad", lambda h, w: {"pad": (1, 1, 1, 1)}),
         ("reflection_pad3d_grad", lambda h, w: {"pad": (3, 3, 3, 3, 0, 0)}),
+        ("pad_grad", lambda h, w: {"pad": (2, 2, 2, 2), "mode": "replicate"}),
         ("unfold_grad", lambda h, w: {"dim": 2, "size": 16, "step": 16}),
         ("unfold_grad", lambda h, w: {"dim": 3, "size": 8, "step": 4}),
     ],
 )
 def test_fifty_image_sizes_cause_at_most_twelve_compiles(op, arguments):
-    layouts = [{}, {"layout": "channels_last"}][: 2 if op.startswith(("upsample", "resize", "circular")) else 1]
+    layouts = [{}, {"layout": "channels_last"}][: 1 if op.startswith(("reflection", "unfold")) else 2]
     for planes in [(1, 3), (2, 8), (4, 64)]:
         for lengths in [(16, 100), (32, 600), (200, 1100)]:
             for layout in layouts:

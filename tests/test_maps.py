@@ -89,11 +89,12 @@ def test_the_samples_reach_every_kind_of_map():
     bands = [band.vectors.map for axis in axes if (band := axis.map.in_a_band(4, Alignment(8, 8, 64, 8, 2)))]
     windows = [found for axis in axes if (found := axis.map.in_windows(LENGTH, Alignment(8, 8, 64, 8, 2)))]
     shared = [found for axis in axes if (found := axis.map.for_steps(4))]
+    between = [found for axis in axes if (found := axis.map.between_the_ends())]
     of_tiles = [PatchMap, StripeMap] * any(axis.map.listed(LENGTH) for axis in axes)
     of_tiles += [PlainBandMap] * any(axis.map.consecutive for axis in axes)
     of_tiles += [SlidingMap] * any(axis.map.as_windows() for axis in axes)
     folds = [fold.map for problem in problems for map in problem.maps((1,) * 5).values() if (fold := map.folded())]
-    kinds = {type(map) for map in (*(axis.map for axis in axes), *bands, *windows, *shared, *folds)}
+    kinds = {type(map) for map in (*(axis.map for axis in axes), *bands, *windows, *shared, *between, *folds)}
     assert kinds.union(of_tiles) == every_kind_of_map()
 
 
@@ -120,6 +121,7 @@ def test_a_map_in_every_tile(sample, axis):
             assert_right(case, operand, results[tile])
             assert_same(results[tile], results["plain"])
     assert results.keys() >= {"plain", "long sums", "walking"}
+    assert "ends" in results or (case.op, axis) != ("pad_grad", 3) or case.problem.mode != "replicate"
     assert "transposed fold" in results or case.op != "unfold_grad" or axis != 2
     assert "transposed" in results or case.op == "unfold_grad" or not operand.numel()
     if case.problem.backward and case.op != "resize_grad" and case.problem.operand_shape.count(0) == 0:
@@ -142,6 +144,7 @@ def test_what_a_map_claims_of_itself(sample):
         if map.border:
             inside = {index for span in map.border for index in range(*span)}
             assert {index for index, count in enumerate(counts) if count > 1} <= inside
+        assert not map.between_the_ends() or max(counts[1:-1], default=1) <= 1
 
 
 def test_what_is_unknown_raises():

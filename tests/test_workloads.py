@@ -116,6 +116,7 @@ def test_short_windows_in_a_tensor_that_fills_no_vector(dtype, length, size):
 UNEVEN = {"op": "upsample_nearest2d_grad", "dtype": "bfloat16", "output_size": 156}
 POOLED = {"op": "resize_grad", "dtype": "float16", "output_size": 64, "mode": "bilinear", "layout": "channels_last"}
 CAUSAL = 1, 1, 1, 1, 2, 0
+REPLICATED = {"op": "pad_grad", "dtype": "bfloat16", "mode": "replicate"}
 UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
 
 
@@ -132,7 +133,11 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("odd ones of 21 channels", "large", shape=(231, 3628, 21), size=333, step=166, **UNFOLDED),
         workloads.dense("at step 1", "large", shape=(80, 720, 7), size=96, step=1, **UNFOLDED),
         workloads.dense("short ones", "large", shape=(4971, 600, 5), size=9, step=4, **UNFOLDED),
-        workloads.dense("causal", "large", "pad_grad", "bfloat16", (1, 512, 9, 60, 106), pad=CAUSAL, mode="replicate"),
+        workloads.dense("causal", "large", shape=(1, 512, 9, 60, 106), pad=CAUSAL, **REPLICATED),
+        workloads.dense("odd causal", "large", shape=(1, 256, 9, 128, 129), pad=CAUSAL, **REPLICATED),
+        workloads.dense("odd planes", "large", shape=(31, 64, 129, 129), pad=(3,) * 4, **REPLICATED),
+        workloads.dense("frames alone", "large", shape=(1, 1, 9, 2048, 2048), pad=(0, 0, 0, 0, 2, 0), **REPLICATED),
+        workloads.dense("one frame", "large", "pad", "bfloat16", (1, 128, 1, 256, 256), pad=CAUSAL, mode="replicate"),
         workloads.dense("odd rows", "large", "pad_grad", "bfloat16", (2310, 12, 887), pad=(1, 1), mode="reflect"),
     ]
 )

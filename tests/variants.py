@@ -130,8 +130,15 @@ VARIANTS = [
     _variant("channels", "vectors", "circular_pad_grad", "float32", (2, 32, 9, 40), pad=(1,) * 4, layout=LAST),
     _variant("boxes", "elements", "circular_pad_grad", "float32", (3, 3, 9, 7), TWO_CORES, pad=(1,) * 4, layout=LAST),
     _variant("edges", "gathered vectors", "pad_grad", "float16", (3, 9, 32), pad=(2, 1, 1, 0), mode="replicate"),
-    _variant("loop over a pad", "gathered vectors", "pad_grad", "float32", (1, 300), pad=(70, -3), mode="replicate"),
-    _variant("strip", "gathered vectors", "pad_grad", "float32", (70, 68), pad=(6, 3), mode="replicate"),
+    _variant("loop over a pad", "gathered vectors", "pad_grad", "float32", (5, 60), pad=(70, -3), mode="replicate"),
+    _variant("ends in a loop", "ends", "pad_grad", "float32", (70, 68), pad=(6, 3), mode="replicate"),
+    _variant(
+        "ends of odd rows", "ends", "pad_grad", "bfloat16", (2, 3, 5, 41), pad=(1, 1, 1, 1, 2, 0), mode="replicate"
+    ),
+    _variant(
+        "ends of pixels", "ends", "pad_grad", "float16", (2, 3, 9, 25), pad=(3, -2, 0, 2), mode="replicate", layout=LAST
+    ),
+    _variant("ends of vectors", "ends", "pad_grad", "float16", (5, 6, 72), pad=(4, 4, 4, 4), mode="replicate"),
     _variant("both pads of one element", "elements", "pad_grad", "bfloat16", (9, 1), pad=(3, 6), mode="replicate"),
     _variant("replicate", "elements", "pad", "float32", (3, 9, 32), pad=(9, -2, -11, 4), mode="replicate"),
     _variant("no terms", "plain", "pad_grad", "float32", (3, 5), pad=(-2, -3), mode="reflect"),

@@ -48,6 +48,10 @@ class PadMap(Map):
     def terms(self) -> int:
         return 1
 
+    @property
+    def padding(self) -> float:
+        return 1 - (self.body.stop - self.body.start) / self.length
+
     def adjoint(self, n: int) -> Map:
         def inverse(piece: Piece, sign: int) -> Piece:
             if piece.start == piece.stop:
@@ -69,17 +73,31 @@ class PadMap(Map):
     def parameters(self, usage: Usage) -> PadParameters:
         origin, pieces = self.origin, (self.body, self.left, self.right)
         body, left, right = [Piece(start, stop, base - origin) for start, stop, base in pieces]
-        crops = self.border is not None and body.stop - body.start < self.length
+        crops = isinstance(self, OwnPlaceMap) and body.stop - body.start < self.length
         return PadParameters(body, left, right, self.sign, self.terms, crops)
 
 
 @dataclass(frozen=True)
-class PadGradMap(PadMap):
-    """The pieces may overlap: an element has a term for each that it lies in."""
+class OwnPlaceMap(PadMap):
+    """A gradient without the terms that lie in the pads."""
 
     functions = "pad.GRADIENT"
     cost = 0
     spacing = 1
+    padding = 0
+
+    @staticmethod
+    def of(length: int, body: Piece) -> Map:
+        return OwnPlaceMap(length, body, Piece(0, 0, 0), Piece(0, 0, 0), 1)
+
+    @property
+    def origin(self) -> int:
+        return self.body.base
+
+
+@dataclass(frozen=True)
+class PadGradMap(OwnPlaceMap):
+    """The pieces may overlap: an element has a term for each that it lies in."""
 
     @property
     def terms(self) -> int:
@@ -87,12 +105,12 @@ class PadGradMap(PadMap):
         return 3 if overlap else 2 if self.left.stop or self.right.stop else 1
 
     @property
-    def origin(self) -> int:
-        return self.body.base
-
-    @property
     def border(self) -> tuple[Span, Span]:
         return self.left[:2], self.right[:2]
+
+    def between_the_ends(self) -> Map | None:
+        at_the_ends = all(stop <= 1 or start >= self.length - 1 for start, stop in self.border)
+        return OwnPlaceMap.of(self.length, self.body) if at_the_ends else None
 
     def listed(self, most: int) -> Listing | None:
         pieces = (self.body, 1), (self.left, self.sign), (self.right, self.sign)
@@ -153,6 +171,9 @@ class ReplicateGradMap(Map):
     @property
     def border(self) -> tuple[Span, Span]:
         return (0, min(self.left, 1)), (self.length - min(self.right, 1), self.length)
+
+    def between_the_ends(self) -> Map:
+        return OwnPlaceMap.of(self.length, self.body)
 
     def listed(self, most: int) -> Listing | None:
         (start, stop, base), outputs = self.body, self.right_start + self.right

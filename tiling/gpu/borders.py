@@ -13,7 +13,6 @@ FEW_CHANNELS = 8  # in a narrow pixel, in elements or in vectors
 _OFTEN = 0.6  # of the tiles: beyond it, a look at the border costs a round trip to memory and saves little
 _LONGER = 0.5  # the same, for a look at rows with a term more
 _FEW_TERMS = 5  # to skip the last of more saves too little for a compile that is twice as long
-_SELDOM = 256  # vectors of a row for each term of its border: then few tiles of whole rows wait
 _MANY_PLANES, _SLAB_GAIN = 256, 1.05
 _SMALL_SIDES = range(3, 17)
 _FEW_ENDS, _FEWEST_ENDS = 2, 8  # steps for each that can lie in the border; with the latter, a look saves nothing
@@ -27,11 +26,15 @@ def _touching(share: Share, covered: float) -> float:
     return min((covered + inside) * (share.width if share.vectors else 1) / share.axis.length, 1) if inside else 0
 
 
+def has_narrow_pixels(fast: Share) -> bool:
+    return fast.map is COPY and fast.axis.length < FEW_CHANNELS * fast.width
+
+
 def skippable(tile: Tile) -> list[Share]:
     """The axes on which a tile first looks whether it touches the border, and skips the later terms if not."""
     if not (bordered := sum(bool(share.map.border) for share in tile.shares)):
         return _seldom_longer(tile) if tile.guarded or tile.variant == "bands" else []
-    narrow_pixels = tile.fast.map is COPY and tile.fast.axis.length < FEW_CHANNELS * tile.fast.width
+    narrow_pixels = has_narrow_pixels(tile.fast)
     chosen, covered = [], float(tile.positions)
     for at, share in enumerate(tile.shares):
         slow = at > (narrow_pixels and bordered < 3) and tile.variant != "plain" and not tile.transposed
@@ -63,15 +66,6 @@ def first_gets_a_branch(tile: Tile, skipped: list[Share]) -> bool:
     adding = [share for share in tile.shares if share not in skipped[1:] and not places(share, tile)]
     loads = math.prod(share.steps for share in tile.shares) * math.prod(share.unrolled for share in adding)
     return loads <= _BRANCH_LOADS
-
-
-def strip_lanes(fast: Share, others: list[Axis], element_bytes: int) -> int:
-    """The width in vectors of a tile that is a strip, or 0 for one of whole rows.
-
-    One lane of a row adds a long border while the others wait. A narrow strip of many rows has few that wait.
-    """
-    lanes, vectors = min(LINE_BYTES // (fast.width * element_bytes), WARP), fast.axis.length // fast.width
-    return lanes if fast.trip and others and 2 * lanes <= vectors < _SELDOM * fast.map.terms else 0
 
 
 def slab_positions(fast: Share, others: list[Axis], element_bytes: int, threads: int) -> int:

@@ -127,5 +127,6 @@ def _enlarged(tile: Tile, positions: int) -> Tile:
     each *= math.prod(share.map.terms for share in tile.shares if share.map.in_pieces)
     each *= tile.stream.rows if tile.stream and tile.stream.side_by_side else 1
     while positions > tile.positions and tile.positions * each < _INTERPRETED_TILE:
-        tile = replace(tile, positions=2 * tile.positions)
+        ends = tile.ends and replace(tile.ends, positions=2 * tile.ends.positions)
+        tile = replace(tile, positions=2 * tile.positions, ends=ends)
     return tile

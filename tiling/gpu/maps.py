@@ -140,6 +140,11 @@ class Map(ABC):
         """About how many indices of the operand there are for each of the result."""
         return 1
 
+    @property
+    def padding(self) -> float:
+        """The part of its elements that lie in a pad, and so load what another does."""
+        return 0
+
     def unbroken(self, length: int) -> int:
         """About how many of `length` neighbours have terms that are neighbours too."""
         return length
@@ -165,6 +170,10 @@ class Map(ABC):
 
     def in_windows(self, length: int, alignment: Alignment) -> "Map | None":
         """An equal map that is only streamed along, and loads the terms of a segment as vectors."""
+        return None
+
+    def between_the_ends(self) -> "Map | None":
+        """If only the first and the last element have a second term, an equal map for the others."""
         return None
 
     def folded(self) -> Fold | None:

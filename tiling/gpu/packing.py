@@ -1,7 +1,7 @@
 """Writes a tile down as the kernel's parameters, and decides which of them are compiled in."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import borders, parameters
@@ -44,15 +44,25 @@ def parameters_of(
     unit = max(1, *(share.load_width for share in tile.shares))
     roles = _Roles(summed, walked, _cut(tile), borders.skippable(tile), unit)
     axes = tuple([_axis_parameters(tile, share, roles, boxes, bits) for share in tile.shares])
-    return axes, _tile_parameters(tile, roles, sums, count, bits, boxes_per_block)
+    ends = _ends(tile.ends, boxes, count, tile.advance, bits) if tile.ends else ()
+    return axes, _tile_parameters(tile, roles, sums, count, bits, boxes_per_block, ends)
+
+
+def _ends(tile: Tile, boxes: list[Box], total: int, advance: int, bits: int) -> parameters.Ends:
+    """`total` and `advance` are those of the first tile."""
+    count = tile.positions_of(boxes[0])[1]
+    period = Divisor.of(min(total * tile.positions // count, total + advance), bits)
+    return parameters.Ends(period, *parameters_of(tile, boxes, True, count, bits, None))
 
 
 def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], bits: int) -> AxisParameters:
     axis, fast, cut, bordered = share.axis, share is tile.fast, roles.cut, roles.skippable
     extents = [stop - start for start, stop in map(share.extent, boxes)] if share.steps > 1 else [1]
     overlaps, most_early = 1 < share.steps <= min(extents), share.steps - 1
-    tests_weigh = tile.variant == "elements" or tile.stream  # one for each step is a real part of their cost
-    if tests_weigh and axis.is_planes:
+    tests_weigh = (
+        tile.variant == "elements" or tile.stream or (tile.ends and tile.fast.width == 1)
+    )  # one for each step is a real part of their cost
+    if tests_weigh and axis.is_planes and not fast:
         spare = max(-extent % (share.steps * share.apart) for extent in extents)
         most_early = next_power_of_2(ceil_div(spare, share.apart) + 1) - 1
     border, per_step = share.map.border or (), 1 if share.vectors else share.width
@@ -96,12 +106,14 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         BORDER_BIT=1 << bordered.index(share) if share in bordered else 0,
         BORDER_SLOTS=sum(1 << slot for slot in slots),
         SHARED_SLOTS=tuple(slots) if slots and fast and borders.one_load_serves(share) else (0, 0),
+        LEAVES_ENDS=share.leaves_ends,
+        ONLY_ENDS=share.only_ends,
         COLUMN=_BOX_COLUMNS + _RANGE_COLUMNS * cut.index(share) if share in cut else 0,
     )
 
 
 def _tile_parameters(
-    tile: Tile, roles: _Roles, sums: bool, count: int, bits: int, boxes_per_block: int | None
+    tile: Tile, roles: _Roles, sums: bool, count: int, bits: int, boxes_per_block: int | None, ends: Any
 ) -> TileParameters:
     origin = sum(share.map.origin * (share.load_width or share.axis.operand_stride) for share in tile.shares)
     width, load_width = tile.fast.width, tile.fast.load_width or tile.fast.width
@@ -111,6 +123,7 @@ def _tile_parameters(
         origin=Stride.of(origin, roles.load_unit),
         run=tile.run or (),
         stream=_stream_parameters(tile, tile.stream, Usage(bits, roles.load_unit, True)) if tile.stream else (),
+        ends=ends,
         AXES=len(tile.shares),
         POSITIONS=tile.positions,
         ADVANCE=tile.advance,
@@ -123,6 +136,7 @@ def _tile_parameters(
         GROUP=max(load_width // width, 1),
         RUNS=tile.run is not None,
         STREAMS=tile.stream is not None,
+        LEAVES_ENDS=bool(ends),
         RELAYS=tile.relays,
         LEAD=tile.lead,
         BORDERS=len(roles.skippable),

@@ -96,6 +96,8 @@ class AxisParameters(NamedTuple):
     BORDER_BIT: int  # if not 0, a tile that does not touch the border skips the later terms; without one, the last
     BORDER_SLOTS: int  # if not 0, a bit for each slot that can lie in the border; on a slow axis, for each step
     SHARED_SLOTS: tuple[int, ...]  # two of those that one load serves, if they differ
+    LEAVES_ENDS: bool  # whether its first and last vector are left to the tile of `Ends`
+    ONLY_ENDS: bool  # whether those two are its only shares
     COLUMN: int  # where the table holds this axis's range; 0 if every box covers the whole axis
 
 
@@ -154,6 +156,7 @@ class TileParameters(NamedTuple):
     origin: Stride  # the operand offset that the index maps count from
     run: Any  # with RUNS, the Run of the innermost sum
     stream: Any  # with STREAMS, its StreamParameters
+    ends: Any  # with LEAVES_ENDS, its Ends
     AXES: int  # how many there are
     POSITIONS: int
     ADVANCE: int  # see `Tile.advance`
@@ -166,6 +169,7 @@ class TileParameters(NamedTuple):
     GROUP: int  # or each group of this many neighbours is added
     RUNS: bool
     STREAMS: bool
+    LEAVES_ENDS: bool
     RELAYS: int  # those of the fastest axis, or LEAD
     LEAD: int  # positions before the first, that only fill up its relay
     BORDERS: int  # how many axes have a border bit
@@ -173,3 +177,11 @@ class TileParameters(NamedTuple):
     INDEX_BITS: int
     ROW: int  # entries for each box in the table; 0 without one
     BOXES: int  # for each block
+
+
+class Ends(NamedTuple):
+    """A second tile, for the ends of rows. See `ends.py`."""
+
+    period: Divisor  # positions of the first tile from one of these to the next
+    axes: tuple[AxisParameters, ...]
+    tile: TileParameters

@@ -28,6 +28,8 @@ class Share:
     stored: int = 0  # elements of the vector, if not all
     fitted: bool = False  # whether its strides are compiled in, so that addresses along it cost nothing
     folds: tuple[Axis, int] | None = None  # if it counts the rows of a folded axis: its columns, and its length
+    leaves_ends: bool = False  # whether the first and the last vector are left to `Tile.ends`
+    only_ends: bool = False
 
     def __post_init__(self) -> None:
         self.map, self.load_width = self.vectors or (self.axis.map, 0)
@@ -44,7 +46,7 @@ class Share:
 
     def count(self, box: Box) -> int:
         """How many such shares cover the box."""
-        start, stop = self.extent(box)
+        start, stop = (0, 2) if self.only_ends else self.extent(box)
         groups, rest = divmod(stop - start, self.steps * self.apart)
         return groups * self.apart + min(rest, self.apart) + self.map.relays
 
@@ -75,6 +77,7 @@ class Tile:
     scale: float = 1  # times the usual threads
     guarded: bool = False  # see `TileParameters.GUARDED`: for unweighted, single 16-bit loads
     lead: int = 0  # the `relays`, if a row's first position needs nothing from those before it
+    ends: "Tile | None" = None  # see `ends.py`
 
     @property
     def transposed(self) -> bool:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import bands, borders, channels, folds, lockstep, long_sums, patches, sliding, streams, windows
+from tiling.gpu import bands, borders, channels, ends, folds, lockstep, long_sums, patches, sliding, streams, windows
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Map, Windows
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES, WARP
-from tiling.gpu.walks import aligning_walk, cheapest_walk, interleaved
+from tiling.gpu.walks import aligning_walk, cheapest_walk, fitted_aligning_walk, interleaved, padded_walk
 
 _THREAD_BYTES = 64  # of the result
 _LOAD_REGISTERS, _SINGLE_REGISTERS = 64, 144  # the latter for single 16-bit loads by a dear map
@@ -24,6 +24,7 @@ _LONG_SIDE = 32  # times the other side
 _LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
 _UNEVEN_VECTORS, _UNEVEN_ELEMENTS = 6, 8  # the most terms on an axis that are worth unrolling
 _PLAIN_ROWS = 16
+_LONG_COPY = 8  # tiles along the fastest axis, of which the last repeats some steps
 _LONG_ROW = 512  # beyond it, most tiles skip a loop over the border
 _LONG_SINGLES = 96  # the same with single 16-bit loads, for each axis that has sums
 _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this small, part-filled sectors weigh most
@@ -56,7 +57,11 @@ def choose(name: str | None, job: Job) -> Tile:
         return long_sums.looping_tile(job)
     if _operand_axis(axes, _SIDE) and _scatters(job) and _terms(axes) * _LEAST_RUN <= _UNROLLED_LOADS:
         return _transposed_tile(job)
-    return _walking_tile(job)
+    return _ends_tile(job) if ends.pays(job) else _walking_tile(job)
+
+
+def _ends_tile(job: Job) -> Tile:
+    return ends.with_a_second_tile(_walking_tile(ends.between(job), aligning=True), job)
 
 
 def _of_inner_windows(job: Job, axis: Axis, shape: Windows) -> Tile:
@@ -145,7 +150,8 @@ def _transposes_vectors(job: Job) -> bool:
     return short and all(share.width > 1 for share in _transposed_tile(job).shares[:2])
 
 
-def _walking_tile(job: Job) -> Tile:
+def _walking_tile(job: Job, aligning: bool = False) -> Tile:
+    """With `aligning`, narrow stores start on sectors if they can, even where they are not most of the traffic."""
     others, size, threads = job.axes[1:], job.size, job.threads
     singles = job.large and job.fast.width * size == 2
     fast = _short(job.fast, _LONG_SINGLES * len(job.summed) if singles else _LONG_ROW)
@@ -153,31 +159,51 @@ def _walking_tile(job: Job) -> Tile:
         fast = replace(fast, width=2)
     most, registers = _most_steps(job, fast)
 
-    # In a strip or a slab, so many groups of threads lie beside each other, and share out the steps.
-    lanes = borders.strip_lanes(fast, others, size)
-    beside = threads // (lanes or borders.slab_positions(fast, others, size, threads))
-    narrow = bool(others) and _is_bound_by_narrow_stores(job, fast)
-    walk = aligning_walk(others, most, size) if narrow else None
-    if narrow and not walk and most * fast.width * size > _THREAD_BYTES:
-        walk = aligning_walk(others, most // 2, size)
-    walk = walk or cheapest_walk(others, job.boxes, most * beside, fast.width, fast.axis.length * size)
+    # In a slab, so many groups of threads lie beside each other, and share out the steps.
+    beside = threads // borders.slab_positions(fast, others, size, threads)
+    narrow = bool(others) and fast.width * size <= _NARROW_BYTES
+    mostly_stores = narrow and _mostly_stores(job)
+    walk = _walk_for_stores(job, fast, most) if mostly_stores else None
+    walk = walk or (fitted_aligning_walk(others, most) if narrow and aligning else None)
+    walk = walk or (padded_walk(others, job.boxes, most) if job.large else None)
+    if not walk:
+        walk = cheapest_walk(others, job.boxes, most * beside, fast.width, fast.axis.length * size)
+        if _is_long_copy(job, most) and not any(share.steps > 1 and not _is_padded(share) for share in walk):
+            fast, walk = replace(fast, steps=most * threads), [Share(axis) for axis in others]
     walk = interleaved(fast, walk) if beside == 1 and job.large else walk
     slots = math.prod(next_power_of_2(share.steps) for share in walk)
-    steps, fast = max(slots // beside, 1), replace(fast, steps=lanes) if lanes else fast
-    positions = threads // (fast.steps * min(slots, beside))
-    if beside == 1:
+    steps, positions = max(slots // beside, 1), threads // min(slots, beside)
+    if fast.steps > 1:
+        steps, positions = most, 1
+    elif beside == 1:
         positions *= max(1, most // 4 // steps)  # with nothing to walk, this keeps enough loads in flight
 
     variant = "vectors" if fast.load_width > 1 else "gathered vectors" if fast.width > 1 else "elements"
     tight = fast.width == 2 or (len(job.summed) < 3 and not fast.trip)
     narrow_borders = size <= 2 and tight and fast.load_width <= 1 and fast.map.border is not None
-    fitted, slab = borders.is_small_and_regular(job), beside > 1 and not lanes
+    fitted, slab = borders.is_small_and_regular(job), beside > 1
     shares = [fast, *(_short(replace(share, fitted=True) if fitted and share.steps > 1 else share) for share in walk)]
     cube = fitted and len(job.summed) > 2
     may_spill = registers * steps <= _LOAD_REGISTERS and not (narrow_borders or slab or cube)
-    scale = _pixels_scale(job, fast) if narrow else 1
+    scale = _pixels_scale(job, fast) if mostly_stores else 1
     guarded = size == 2 and fast.load_width <= 1 and _has_many_absent_terms(job, shares)
     return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, guarded=guarded)
+
+
+def _walk_for_stores(job: Job, fast: Share, most: int) -> list[Share] | None:
+    walk = aligning_walk(job.axes[1:], most, job.size)
+    halves = not walk and most * fast.width * job.size > _THREAD_BYTES
+    return aligning_walk(job.axes[1:], most // 2, job.size) if halves else walk
+
+
+def _is_long_copy(job: Job, most_steps: int) -> bool:
+    """Along the fastest axis, as when only the frames of a clip are padded. Steps along it cost no addresses."""
+    axis, least = job.axes[0], _LONG_COPY * most_steps * job.threads * job.fast.width
+    return job.large and axis.map is COPY and axis.cut is None and axis.length >= least
+
+
+def _is_padded(share: Share) -> bool:
+    return bool(share.map.border or share.map.padding)
 
 
 def _has_many_absent_terms(job: Job, shares: list[Share]) -> bool:
@@ -193,9 +219,8 @@ def _density(job: Job) -> float:
     return math.prod(axis.map.density for axis in job.summed)
 
 
-def _is_bound_by_narrow_stores(job: Job, fast: Share) -> bool:
-    sparse = _density(job) < _SPARSE
-    return fast.width * job.size <= _NARROW_BYTES and sparse and not any(axis.map.loops for axis in job.summed)
+def _mostly_stores(job: Job) -> bool:
+    return _density(job) < _SPARSE and not any(axis.map.loops for axis in job.summed)
 
 
 def _pixels_scale(job: Job, fast: Share) -> int:
@@ -259,6 +284,7 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "transposed channels": channels.channels_tile,
     "windows": windows.windows_tile,
     "walking": _walking_tile,
+    "ends": _ends_tile,
     "transposed": _transposed_tile,
     "transposed fold": folds.folded_tile,
 }

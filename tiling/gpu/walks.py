@@ -31,6 +31,8 @@ _FULL = 0.75  # of the steps of a walk that aligns stores, at the least, are sto
 _FEW_LANES = 256  # in a plane; in a larger one, few warps straddle two
 _FEW_CHANNELS_BYTES = 64  # with fewer, a warp's own lanes lie further along the next axis, and share its sectors
 _APART = 16  # shares that interleave; so many 16-bit planes also end on a sector
+_SHORT, _PADDED, _FAR = 16, 0.25, 128  # an axis's length, its `padding`, and elements from index to index
+_FRAMES = 5  # shares of a replicated axis. Clips have 4k + 1 frames, so the last of fewer is nearly empty
 _MOST_SPARE = 1.07  # their steps, over those that are stored
 
 
@@ -99,6 +101,16 @@ def planes_walk(axes: list[Axis], boxes: list[Box], most: int) -> list[Share]:
     return [Share(axis, min(longest.steps, most) if longest and axis is longest.axis else 1) for axis in axes]
 
 
+def padded_walk(axes: list[Axis], boxes: list[Box], most: int) -> list[Share] | None:
+    """Along a short axis that is much padded, such as a clip's few frames. One program then loads what they share."""
+    short = (axis for axis in axes if axis.length <= _SHORT and axis.map.padding >= _PADDED and axis.cut is None)
+    if not (padded := next((axis for axis in short if axis.result_stride >= _FAR), None)):
+        return None
+    steps = ceil_div(padded.length, ceil_div(padded.length, min(most, _SHORT // 2)))
+    walk = planes_walk(axes, boxes, most // steps)
+    return [Share(padded, steps) if share.axis is padded else share for share in walk]
+
+
 def _unbeaten(axes: list[Axis], most: int, row_bytes: int) -> Axis | None:
     """The usual case, which needs no search: planes that the steps divide, beyond long runs that share no sectors."""
     for axis in () if any(axis.operand_stride == 1 for axis in axes) else axes:
@@ -118,6 +130,14 @@ def aligning_walk(axes: list[Axis], most: int, element_bytes: int) -> list[Share
     whole = outer.map is COPY and all(axis.cut is None for axis in axes)
     fits = outer.length >= max(most * apart, _FULL * round_up(outer.length, most * apart))
     return [*map(Share, inner), Share(outer, most, apart=apart)] if whole and fits and apart > 1 else None
+
+
+def fitted_aligning_walk(axes: list[Axis], most: int) -> list[Share] | None:
+    """The same where loads weigh as much as stores, so that few steps may be spare."""
+    *inner, outer = axes
+    steps = ceil_div(outer.length, _APART * ceil_div(outer.length, _APART * most))
+    fits = outer.is_planes and outer.cut is None and 2 * steps > most and outer.length >= steps * _APART
+    return [*map(Share, inner), Share(outer, steps, apart=_APART)] if fits and steps > 1 else None
 
 
 def interleaved(fast: Share, walk: list[Share]) -> list[Share]:
@@ -154,7 +174,7 @@ def _legs(way: _Way, most: int) -> Iterator[_Leg]:
         fitted = ceil_div(shortest, ceil_div(shortest, room)) if planes else room
         for steps in (room, fitted) if 1 < fitted < room else (room,):
             penalty = _OVERLAP
-            if planes or shortest < 2 * steps:
+            if planes or shortest < (_FRAMES if border and axis.map.loops else 2) * steps:
                 penalty = sum([round_up(extent, steps) for extent in way.extents]) / sum(way.extents)
             if planes and room >= _MANY_STEPS:
                 penalty *= 1 + _TESTS * min(next_power_of_2(-shortest % steps + 1) / steps, 1)

@@ -25,6 +25,7 @@ Each step away from that saves instructions or traffic, and none changes the ord
 3. Where the operand is dense along another axis than the result, the tile is loaded along one and stored along the
    other (`transpose`). The two may be the rows and the columns of one axis, which is *folded*.
 4. Where only a border has more than one term, a tile that does not touch it skips the rest (`touched_borders`).
+   Nearly every tile has the ends of rows, so those may be left to a second tile in a few programs (`store_ends`).
 5. A long sum is a loop. Its rows may go to different threads (`terms.py`), and terms that are neighbours in memory
    are loaded as vectors (`runs.py`, `words.py`). So is a patch with all the terms of several results
    (`maps/patches.py`).
@@ -41,7 +42,7 @@ is assigned, so `axes[a]` is passed on and never named.
 import triton
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, elements, everywhere, narrow, union, within
+from triton_kernels.kernels.language import device_function, divide, elements, everywhere, narrow, union, within
 from triton_kernels.kernels.runs import may_reach_the_end
 from triton_kernels.kernels.terms import add_terms
 from triton_kernels.kernels.tile import (
@@ -71,22 +72,45 @@ def gather_sum(operand: tl.tensor, result: tl.tensor, table: tl.tensor, axes: tl
         box = table + (tl.program_id(1) * tile.BOXES + tl.program_id(2)) * tile.ROW
         begin, count = tl.load(box), tl.load(box + 1)
     if tile.ROW == 0 or first < count:
-        position, inside = positions(first - tile.LEAD, count, tile)
-        # Threads past the end store nothing. They repeat the last position's loads, unless those are MASKED.
-        if tile.LEAD:
-            position = tl.where(within(position, count), position, 0)
-        elif not tile.MASKED:
-            position = tl.minimum(position, count - 1)
-        starts, stops = shares(begin + position, box, axes, tile.AXES)
-        source = sources(operand, inside if tile.MASKED else everywhere(), axes, tile, starts, stops)
-        if tile.STREAMS:
-            target = targets(result, inside, axes, tile, starts, stops)
-            part = place(starts[tile.stream.AXIS], POSITIONS, False)
-            tile.stream.FUNCTIONS.stream((operand, result), source, target, part, axes, tile)
-        else:
-            values = gather(operand, source, axes, tile, starts)
-            pointer, owned = targets(result, inside, axes, tile, starts, stops)
-            tl.store(pointer, values, owned)
+        store_tile(operand, result, (box, begin, count), first, axes, tile)
+        if tile.LEAVES_ENDS:
+            store_ends(operand, result, table, first, first + (tile.ADVANCE - 1), tile.ends)
+
+
+@device_function
+def store_tile(
+    operand: tl.tensor, result: tl.tensor, owner: tl.tuple, first: tl.tensor, axes: tl.tuple, tile: tl.tuple
+) -> None:
+    """The one that starts at position `first` of a box."""
+    box, begin, count = owner
+    position, inside = positions(first - tile.LEAD, count, tile)
+    # Threads past the end store nothing. They repeat the last position's loads, unless those are MASKED.
+    if tile.LEAD:
+        position = tl.where(within(position, count), position, 0)
+    elif not tile.MASKED:
+        position = tl.minimum(position, count - 1)
+    starts, stops = shares(begin + position, box, axes, tile.AXES)
+    source = sources(operand, inside if tile.MASKED else everywhere(), axes, tile, starts, stops)
+    if tile.STREAMS:
+        target = targets(result, inside, axes, tile, starts, stops)
+        part = place(starts[tile.stream.AXIS], POSITIONS, False)
+        tile.stream.FUNCTIONS.stream((operand, result), source, target, part, axes, tile)
+    else:
+        values = gather(operand, source, axes, tile, starts)
+        pointer, owned = targets(result, inside, axes, tile, starts, stops)
+        tl.store(pointer, values, owned)
+
+
+@device_function
+def store_ends(
+    operand: tl.tensor, result: tl.tensor, table: tl.tensor, first: tl.tensor, last: tl.tensor, ends: tl.tuple
+) -> None:
+    """A tile of the ends of rows, if its first row begins between those positions."""
+    period, magic, shift = ends.period
+    number = divide(last, magic, shift)
+    if number * period >= first:
+        owner = table, 0, tl.cast(ends.tile.total, first.dtype)
+        store_tile(operand, result, owner, number * ends.tile.ADVANCE, ends.axes, ends.tile)
 
 
 @device_function

@@ -79,6 +79,8 @@ def shares(position: tl.tensor, box: tl.tensor, axes: tl.tuple, COUNT: tl.conste
         if a < COUNT - 1:
             position = divide(position, magic, shift)
             share -= position * count
+        if axes[a].ONLY_ENDS:
+            share *= stop - 1
         among = share & (apart(axes[a], share) - 1)
         start += share - axes[a].RELAYS if axes[a].RELAYS else among + (share - among) * axes[a].STEPS
         starts, stops = starts + (start,), stops + (stop,)
@@ -108,7 +110,9 @@ def steps(axis: tl.tuple, start: tl.tensor, stop: tl.tensor, TRANSPOSING: tl.con
     """Each share's first vector, all its vectors, and those that it owns. All lie in the box, so loads need no mask."""
     first, owned = place(start, POSITIONS, TRANSPOSING), everywhere()
     index = first
-    if axis.RELAYS:  # its steps lie far apart, so that neighbouring positions have neighbours in each
+    if axis.LEAVES_ENDS:
+        owned = within(first - 1, stop - 2)
+    elif axis.RELAYS:  # its steps lie far apart, so that neighbouring positions have neighbours in each
         owned = first >= 0
         if axis.STEPS > 1:
             index = first + step_numbers(axis, TRANSPOSING) * (axis.shares.value - axis.RELAYS)

@@ -1,0 +1,59 @@
+"""The tiles of large padded tensors, run whole: each element is stored once, by one of a launch's two tiles."""
+
+import os
+import random
+
+import pytest
+
+from tests.memory_watch import watched
+from tests.support import FLOATS, assert_right, assert_same, here_and_compiled, operand_of, recorded_launches, run
+from tests.test_large import check_far_views
+from tilebridge.cases.case import Case
+
+CAUSAL, FRAMES = (1, 1, 1, 1, 2, 0), (0, 0, 0, 0, 2, 0)
+
+
+def check(case, style):
+    operand = operand_of(case)
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, style)
+    assert_right(case, operand, result)
+    assert_same(result, run(case, operand, "plain"))
+    return result, launches[0]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("EXAMPLES", "12"))))
+def test_ends_of_random_rows(seed):
+    """Pads that crop, or are longer than the side."""
+    draw = random.Random(seed)
+    axes, width = draw.randint(1, 3), draw.choice([25, 41, 64, 66, 72, 129, 300])
+    shape = (draw.choice([1, 2, 5]), draw.choice([1, 3, 4, 17]), *(draw.randint(1, 6) for _ in range(axes - 1)), width)
+    pad = [draw.choice([1, 2, 4, 8, 33]), draw.choice([-9, -1, 0, 1, 4, 8])][:: draw.choice([1, -1])]
+    pad += [side for _ in range(axes - 1) for side in (draw.choice([0, 1, 2, 7]), draw.choice([0, 1, 3]))]
+    layout = "channels_last" if axes > 1 and 1 < shape[1] < 8 and draw.random() < 0.6 else "contiguous"
+    case = Case.of("pad_grad", dtype=draw.choice(FLOATS), input_shape=shape, pad=pad, mode="replicate", layout=layout)
+    assert check(case, "ends")[1].tile.LEAVES_ENDS
+
+
+def check_steps(case, steps):
+    result, launch = check(case, "large")
+    assert [axis.STEPS for axis in launch.axes] == steps
+    return result
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "shape", "pad", "steps"),
+    [
+        ("pad_grad", "bfloat16", (1, 601, 3, 25), (2, 2, 0, 1), [1, 1, 19]),
+        ("pad_grad", "float64", (1, 1, 2, 91, 91), FRAMES, [1024, 1]),
+        ("pad", "float16", (1, 9, 1, 11, 13), CAUSAL, [1, 1, 3, 9]),
+        ("pad", "float32", (1, 2, 7, 12, 14), (1, 1, 1, 1, 4, 0), [1, 1, 4, 1]),
+    ],
+    ids=["planes that align stores", "frames alone", "one frame", "a few frames"],
+)
+def test_walks(op, dtype, shape, pad, steps):
+    here_and_compiled(check_steps, Case.of(op, dtype=dtype, input_shape=shape, pad=pad, mode="replicate"), steps)
+
+
+def test_ends_whose_offsets_pass_2_to_the_31():
+    here_and_compiled(check_far_views, "pad_grad", (2, 5, 41), {"pad": (3, 2, 1, 1), "mode": "replicate"}, "ends")

@@ -1,0 +1,60 @@
+"""Leaves the two ends of each row to a second tile.
+
+In a tile of whole rows, every lane issues the terms that only the lanes at the ends have. Without those it is nearly a
+copy. Every so many programs then go on to a tile of ends, in which all lanes have such terms. Its rows are those of the
+neighbouring programs, so L2 has their sectors.
+"""
+
+import math
+from dataclasses import replace
+
+from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.gpu import borders
+from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import Job
+from tiling.gpu.shares import DoesNotFit, Share, Tile
+from tiling.gpu.strain import WARP
+
+_UNROLLED, _TRIP = 6, 4  # terms of an end
+_LONG_PAD = 5  # terms, from which the other lanes wait too long whatever they load
+_SINGLES, _SINGLES_AT_A_PAD_OF_1, _PAIRS, _OTHERS = 24, 40, 96, 64  # in a row. With fewer, too many sectors have an end
+
+
+def _rows(job: Job) -> Axis:
+    return job.axes[len(job.axes) > 1 and borders.has_narrow_pixels(job.fast)]
+
+
+def pays(job: Job) -> bool:
+    axis, stored = _rows(job), job.fast.width * job.size
+    if len(job.boxes) > 1 or not axis.map.between_the_ends() or max(each.map.terms for each in job.summed) <= 2:
+        return False
+    if stored == 2:
+        return axis.length >= (_SINGLES if axis.map.loops else _SINGLES_AT_A_PAD_OF_1) and axis.map.terms > 1
+    pairs = job.size == job.fast.width == 2 and axis.length >= _PAIRS
+    return axis.map.terms >= _LONG_PAD - pairs * max(len(job.summed) - 1, 1) and axis.length >= _OTHERS
+
+
+def between(job: Job) -> Job:
+    """What the first tile is chosen for."""
+    axis = _rows(job)
+    if len(job.boxes) > 1 or not (map := axis.map.between_the_ends()):
+        raise DoesNotFit("its rows have no ends to leave")
+    return replace(job, axes=[other._replace(map=map) if other is axis else other for other in job.axes])
+
+
+def with_a_second_tile(first: Tile, job: Job) -> Tile:
+    """Both have the same steps, so their positions run through the rows alike."""
+    axis = _rows(job)
+    row = next(share for share in first.shares if share.axis.logical == axis.logical)
+    if (vectors := axis.length // row.width) <= 2:
+        raise DoesNotFit("its rows have nothing between their ends")
+    both = Share(axis, width=row.width, trip=_TRIP * (axis.map.terms > _UNROLLED), only_ends=True)
+    shares = [both if share is row else replace(share, trip=int(share.map.loops)) for share in first.shares]
+    steps = math.prod(next_power_of_2(share.steps) for share in shares)
+    positions = max(job.threads // steps, WARP, next_power_of_2(ceil_div(2 * first.positions, vectors)))
+    second = Tile(first.variant, shares, shares[0], positions)
+    shares = [replace(row, steps=1, leaves_ends=True) if share is row else share for share in first.shares]
+    volume = len(job.summed) > 2 and first.fast.width * job.size == 2  # it needs all the threads that registers allow
+    if volume:
+        shares = [replace(share, trip=1) if share.trip and share.axis.length > 1 else share for share in shares]
+    return replace(first, variant="ends", shares=shares, fast=shares[0], may_spill=volume, ends=second)
