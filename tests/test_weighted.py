@@ -1,5 +1,6 @@
 """What is particular to linear and bicubic resizing."""
 
+import os
 import random
 
 import numpy as np
@@ -16,6 +17,8 @@ from tests.test_large import only_the_last_programs, untouched
 from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch, to_array, to_tensor
 from tiling.families.band_maps import RegularBandMap
+from tiling.families.drifting_maps import DriftingBandMap
+from tiling.gpu.maps import Usage
 
 
 def values(*numbers, dtype=torch.float32):
@@ -145,6 +148,47 @@ def test_every_input_has_the_terms_that_are_loaded_without_a_mask():
             assert not sure & 1 or weighed.min() >= sure.bit_length(), case
             claimed += 1
     assert claimed > 800
+
+
+def test_steps_that_drift_add_every_term_and_no_other():
+    """Against the reference's weights, for every place at which a thread may start."""
+    draw, checked = random.Random(0), 0
+    for _ in range(int(os.environ.get("EXAMPLES", "400"))):
+        inputs, factor = draw.randint(4, 90), draw.choice([2, 3, 4, 5, 8, 1.5, draw.uniform(1, 9)])
+        outputs = int(draw.choice([inputs * factor, (inputs - 1) * factor + 1, inputs * factor + draw.randint(-3, 3)]))
+        scale = draw.choice([None, None, factor, factor * draw.uniform(0.9, 1.1)])
+        aligned, dtype, steps = draw.random() < 0.5, draw.choice(["float32", "float64"]), draw.choice([2, 4])
+        how = {"output_size": max(outputs, inputs + 1), "scales": scale, "align_corners": aligned, "mode": "linear"}
+        whole = Case.of("resize_grad", dtype=dtype, input_shape=(1, 1, inputs), **how).problem.maps((1,) * 3)[2]
+        if not isinstance(band := whole.for_steps(steps), DriftingBandMap):
+            continue
+        outputs = whole.outputs
+        indices, weights = weighted.taps(np.arange(outputs), inputs, outputs, scale, "linear", aligned, dtype)
+        terms = [set(np.nonzero((indices == index) & (weights != 0))[1].tolist()) for index in range(inputs)]
+        _, start, inside, adds, sure = band.parameters(Usage(32, 1, False))
+        for first in range(inputs - steps + 1):
+            own = whole._first_output(first, whole.outputs)
+            assert own + inside <= whole.outputs
+            for step in range(steps):
+                may, must = ({at for at, bits in enumerate(of, own + start) if bits >> step & 1} for of in (adds, sure))
+                assert must & set(range(whole.outputs)) <= terms[first + step] <= may
+        checked += 1
+    assert checked > 200
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "aligned"), [(9, 33, True), (13, 37, True), (8, 32, True), (11, 33, False), (10, 17, False)]
+)
+def test_steps_that_drift_add_an_infinity_only_where_it_has_a_weight(inputs, outputs, aligned):
+    """Each channel has one in its own place."""
+    sizes = {"input_shape": (1, outputs, 2, inputs), "output_size": (3, outputs), "layout": "channels_last"}
+    case = Case.of("resize_grad", dtype="float16", mode="bilinear", align_corners=aligned, **sizes)
+    operand = operand_of(case)
+    operand[0, :, 0].diagonal().fill_(float("inf"))
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, "stepping stream")
+    assert any(axis.FUNCTIONS.name == DriftingBandMap.functions for axis in launches[0].axes)
+    assert_same(result, run(case, operand, "plain"))
 
 
 def test_unchanged_lengths_are_a_copy_whatever_the_scale():

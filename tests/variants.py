@@ -151,6 +151,7 @@ VARIANTS = [
     _weighted("sure terms", "stream", "resize_grad", "bfloat16", (1, 128, 3, 4), (13, 17), layout=LAST),
     _weighted("shared taps", "stepping stream", "resize", "float16", (2, 24, 2, 9), (3, 18), layout=LAST),
     _weighted("shared rows", "stepping stream", "resize_grad", "float32", (1, 2, 2, 7, 8), (3, 14, 16)),
+    _weighted("drifting steps", "stepping stream", "resize_grad", "bfloat16", (1, 19, 3, 11), (5, 38), layout=LAST),
     _weighted("steps along a row", "stepping stream", "resize", "float32", (1, 1, 2, 50), (3, 125)),
     _weighted("regular bands", "weights", "resize_grad", "float16", (2, 3, 16), (32,)),
     _weighted("bands of a ratio", "stream", "resize_grad", "float16", (1, 2, 3, 8), (5, 24)),

@@ -14,6 +14,7 @@ import numpy as np
 
 from tiling.arithmetic import ceil_div, f32, round_up
 from tiling.families.band_maps import RegularBandMap, SharedBandMap, band_of_a_ratio, long_band, regular_band
+from tiling.families.drifting_maps import DriftingBandMap
 from tiling.families.nearest_maps import search_window
 from tiling.families.relayed_maps import relayed_bands
 from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage
@@ -27,6 +28,7 @@ _LONG_TERMS = 32  # more are not loaded singly
 _FEW_OUTPUTS, _NEARLY_WHOLE = 2**12, 0.05
 _PHASES = 2  # long segments for each slot of a vector: then one is all but sure to begin in its last
 _EXACT_INPUTS = 2**24
+_DRIFTING_OUTPUTS = 2**16
 _DOUBLED_INPUTS = 2**11  # up to which rounding moves a position by less than its distance from an input
 
 
@@ -105,13 +107,17 @@ class WeightedMap(Map):
         factor = self._exact_factor
         return factor if factor > 1 and self.half and self.outputs == factor * self.inputs else 0
 
+    @property
+    def is_regular(self) -> bool:
+        return self.taps == 2 and self._whole_factor > 0
+
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
         regular = regular_band(self, width, alignment, False) if self._whole_factor else None
         return regular.band if regular else None
 
     def for_steps(self, steps: int) -> Map | None:
         factor = self._whole_factor
-        return SharedBandMap(self, factor, steps, False) if factor and self.taps == 2 and steps % factor == 0 else None
+        return SharedBandMap(self, factor, steps, False) if self.is_regular and steps % factor == 0 else None
 
     def _segment(self, output: int) -> int:
         real: Any = float if self.double else f32
@@ -215,7 +221,25 @@ class WeightedGradMap(WeightedMap):
         return Segments(self.inputs, *self._outputs_of_a_segment, self.taps, True)
 
     def for_steps(self, steps: int) -> Map | None:
-        return SharedBandMap(self, factor, steps, True) if (factor := self._whole_factor) and self.taps == 2 else None
+        if self.is_regular:
+            return SharedBandMap(self, self._whole_factor, steps, True)
+        return DriftingBandMap(self, steps) if self.taps == 2 and self._ends_with_its_inputs else None
+
+    @property
+    def _ends_with_its_inputs(self) -> bool:
+        """Then the segments at either end are only cut short. A false scale may add or drop whole ones."""
+        fits = self.outputs <= _DRIFTING_OUTPUTS and _DRIFTING_OUTPUTS**-1 <= self.step < 1
+        return fits and self._segment(self.outputs - 1) < self.inputs <= self._segment(self.outputs) + 1
+
+    @property
+    def starts_on_inputs(self) -> bool:
+        """Whether the first output of every segment lies exactly on one."""
+        return self._exact_factor > 0 and not self.half
+
+    def outputs_of(self, segments: int) -> tuple[float, float]:
+        """Bounds on the distance between two inputs so many apart, in outputs. Positions are rounded."""
+        error = 0 if self._exact_factor or not segments else self.outputs * 2.0**-21
+        return segments * self._inverse_step - error, segments * self._inverse_step + error
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
         regular = self._regular_band(width, alignment)

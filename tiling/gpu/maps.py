@@ -126,6 +126,11 @@ class Map(ABC):
         return 0
 
     @property
+    def is_regular(self) -> bool:
+        """Whether it is weighted by a whole factor, so that the terms `for_steps` need no tests."""
+        return False
+
+    @property
     def loads(self) -> int:
         """For the terms of a segment, if it is a map `in_windows`."""
         return self.terms

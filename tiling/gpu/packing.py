@@ -65,6 +65,8 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     if tests_weigh and axis.is_planes and not fast:
         spare = max(-extent % (share.steps * share.apart) for extent in extents)
         most_early = next_power_of_2(ceil_div(spare, share.apart) + 1) - 1
+    if share.map.shares_terms and share.map.density < 1 and all(extent % share.steps == 0 for extent in extents):
+        most_early = 0
     border, per_step = share.map.border or (), 1 if share.vectors else share.width
     slots = borders.places(share, tile)
     edges = [edge for start, stop in border for edge in (start // per_step, ceil_div(stop, per_step))]
@@ -163,7 +165,8 @@ def _cut(tile: Tile) -> list[Share]:
 
 
 def _result_stride(tile: Tile, share: Share) -> Stride:
-    if (share is tile.fast and share.width > 1) or share.fitted:
+    to_next_pixel = share.map.weighted and share.steps > 1 and share.axis.result_stride == _channels(tile)
+    if (share is tile.fast and share.width > 1) or share.fitted or (to_next_pixel and tile.fast.axis.is_planes):
         return Stride(_ONE, share.axis.result_stride)
     return Stride.of(share.axis.result_stride, _store_unit(tile))
 

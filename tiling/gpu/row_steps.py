@@ -8,12 +8,13 @@ from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu.axes import Axis
-from tiling.gpu.maps import Segments
+from tiling.gpu.maps import COPY, Segments
 from tiling.gpu.shares import Share
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
 
 REGISTERS = 64  # for the loads of one trip; and as many for sums
 _WEIGHTS = 32  # registers; each weight may need two more for its term's address
+_VOLUME_ROWS = 12  # that steps share by an uneven factor. With more, a trip has room for only one slice
 _FULL = 0.8  # of the steps, at the least, are stored
 
 
@@ -28,10 +29,12 @@ def sharing(inner: list[Share], fast: Share, segments: Segments, size: int, most
     fills_sectors = segments.gradient or stride % SECTOR_BYTES == 0 or stride >= LINE_BYTES
     if inner[0] is fast or stride <= SECTOR_BYTES or not fills_sectors:
         return None
-    for steps, most_loads in (4, REGISTERS), (2, 2 * REGISTERS):
+    singles = not segments.gradient and fast.map is COPY and fast.width * size == 2
+    for steps, most_loads in [(8, REGISTERS)] * singles + [(4, REGISTERS), (2, 2 * REGISTERS)]:
         sums = steps * fast.width * segments.taps * ceil_div(size, 4)
         map = steps <= most and sums <= REGISTERS and _is_full(Share(axis, steps)) and axis.map.for_steps(steps)
-        if map and load_registers(map.terms * terms, fast, size) <= most_loads:
+        crowded = map and len(inner) > 1 and not axis.map.is_regular and map.terms > _VOLUME_ROWS and steps > 2
+        if map and not crowded and load_registers(map.terms * terms, fast, size) <= most_loads:
             return Share(axis._replace(map=map), steps)
     return None
 

@@ -34,6 +34,10 @@ _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with t
 _PAIRED_BYTES = 5 * 2**21  # that a forward's threads move for each round trip, below which they load two rows in one
 _SPARE_THREADS = 3 * FEWEST_THREADS // 2  # that longer parts must leave
 _LONGER = 0.15  # more, for parts twice as long: a GPU is partly idle during the last of them
+_MOST_SHARED = 160  # terms of a trip, that steps share; the time to compile grows with the square of their number
+_HEAVY_BYTES = (
+    240  # of single loads in a trip: such a thread counts for two, so that fewer parts load their edges twice
+)
 _FEW_RESULTS = 2**14
 _LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by its neighbour too
 
@@ -52,7 +56,7 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
         raise DoesNotFit("its sums have no weights")
     segments = None if summed[0] is axes[0] else summed[0].map.segments()
     along_rows = summed[1:] if segments else summed
-    volume = segments and segments.gradient and len(along_rows) > 1 and along_rows[0].map.for_steps(2)
+    volume = segments and segments.gradient and len(along_rows) > 1 and along_rows[0].map.is_regular
     widest = int(_VOLUME_ELEMENTS / math.prod(a.map.density for a in along_rows)) if volume else job.vector_elements
     fast, inner = row_shares.of_a_row(job, along_rows, widest, _most_threads(job) // (FEWEST_THREADS // 2))
     innermost = inner[-1].map if inner else COPY
@@ -61,6 +65,8 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
         return _looping_stream(job, fast, segments)
     if segments:
         room = _most_threads(job) * (2 - segments.gradient) // (FEWEST_THREADS * fast.width)
+        if segments.gradient and fast.map is COPY and len(inner) == 1 and fast.width * size == 2:
+            room = max(room, 4 * _most_threads(job) // FEWEST_THREADS)  # shared steps keep as many bytes in flight
         most_steps = most_steps or (2 if volume and room == 1 else room)
         return _unrolled_stream(job, fast, inner, segments, most_steps)
 
@@ -91,7 +97,7 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
 
     # A tile has two dimensions for steps, and a walk of four or more may take both.
     room = _room(_ROW_ELEMENTS / elements, registers * (rows if segments.gradient else 1))
-    walk = _planes(job, min(room, 2) if shared else room)
+    walk = _planes(job, min(room, 2, _MOST_PLANES // 2 // together) if shared else room)
     steps, walked = math.prod(share.steps for share in walk), sum(share.steps > 1 for share in (*walk, *inner))
     left = min(room, most_steps // together) // steps if walked < 2 else 0
     if stepping := row_steps.interleaved(inner, job.axes, fast, size, left):
@@ -101,11 +107,14 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
     if segments.gradient:
         scarce = len(inner) == 1 and _most_threads(job) <= _LOOPING_THREADS * fast.width * steps * together
         rows = max(min(rows, (_SCARCE_REGISTERS if scarce else 2 * row_steps.REGISTERS) // (registers * steps)), 1)
+        rows = min(rows, max(_MOST_SHARED // shared.map.terms, 1)) if shared else rows
         rows = min(rows, _relayed_rows(inner, fast, size, registers * steps)) if fast.map.relays else rows
     elif within > 1:
         rows = max(min(rows, _STORED_ELEMENTS // (within * fast.width)), 1)
     others = max(job.elements // (axis.length * fast.width * steps * together), 1)
-    length = _part_length(segments, others, int(size * steps * elements * rows))
+    trip_bytes = int(size * steps * elements * rows)
+    heavy = shared and fast.map is COPY and fast.width * size == 2 and trip_bytes >= _HEAVY_BYTES
+    length = _part_length(segments, others * (2 if heavy else 1), trip_bytes // (2 if heavy else 1))
     balanced = rows if segments.gradient and usual % rows == 1 else ceil_div(usual, ceil_div(usual, rows))
     stream = Stream(axis, numbered(axis, segments, length), segments, length, balanced)
     if not segments.gradient and registers * steps <= row_steps.REGISTERS:
@@ -173,7 +182,15 @@ def _room(wanted: float, registers: int) -> int:
 
 def _planes(job: Job, most: int) -> list[Share]:
     copied = [axis for axis in job.axes[1:] if axis.map is COPY]
-    return cheapest_walk(copied, job.boxes, most, 1, LINE_BYTES, periods=False)
+    return [_dividing(share) for share in cheapest_walk(copied, job.boxes, most, 1, LINE_BYTES, periods=False)]
+
+
+def _dividing(share: Share) -> Share:
+    """With a few steps less, if the last share then repeats fewer. Each that it may repeat has a mask to keep."""
+    length = share.axis.length
+    if share.steps < _MOST_PLANES or share.axis.cut is not None:
+        return share
+    return replace(share, steps=min(range(share.steps, share.steps - 4, -1), key=lambda n: max(-length % n, 1)))
 
 
 def _ordered(job: Job, shares: list[Share]) -> list[Share]:

@@ -1,4 +1,4 @@
-"""Weighted sums whose terms are loaded as vectors, for the maps of `tiling.families.band_maps` and `relayed_maps`."""
+"""Weighted sums whose terms are loaded as vectors, for the maps of `tiling.families.band_maps` and its siblings."""
 
 import triton.language as tl
 
@@ -91,6 +91,24 @@ def shared_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tupl
 
 
 @device_function
+def first_drifting(map: tl.tuple, first: tl.tensor, stride: tl.tensor, step: tl.tensor) -> tl.tuple:
+    own, weights = first_output(map.whole, first), ()
+    for slot in tl.static_range(map.START, map.START + len(map.ADDS)):
+        weights = weights + (weight_of(map.whole, own + slot, first + step),)
+    return (own + map.START) * stride, everywhere(), (weights, stride, own, step)
+
+
+@device_function
+def drifting_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tuple:
+    weights, stride, own, step = found
+    SLOT: tl.constexpr = map.START + NUMBER
+    inside = own + SLOT >= 0 if SLOT < 0 else own + SLOT < map.whole.outputs if SLOT >= map.INSIDE else everywhere()
+    may = (tl.cast(map.ADDS[NUMBER], tl.int32) >> step) & 1 == 1
+    must = (tl.cast(map.SURE[NUMBER], tl.int32) >> step) & 1 == 1
+    return NUMBER * stride, inside, weights[NUMBER], must | (may & (weights[NUMBER] != 0))
+
+
+@device_function
 def first_relayed(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
     """Finds the weights of each slot, and which slots lie in the segment whose first tap is input `index`."""
     ALIGNED_TO: tl.constexpr = map.words.LOAD_WIDTH - map.words.SKEW
@@ -152,5 +170,6 @@ def add_long(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor
 
 REGULAR = MapFunctions(first_regular, total=add_regular)
 SHARED = MapFunctions(first_shared, shared_slot)
+DRIFTING = MapFunctions(first_drifting, drifting_slot)
 RELAYED = MapFunctions(first_relayed, total=add_relayed)
 LONG = MapFunctions(first_long, total=add_long)
