@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _EASY_WEIGHTS = 64  # each one more takes room from the loads that are under way
 _SKEW_COST = 7  # instructions
+_SHORT_ROW, _SCATTERED = 30, 4  # inputs and slots. Each single 16-bit load of a warp then touches several rows' lines
 
 
 class RelayedParameters(NamedTuple):
@@ -72,6 +73,8 @@ def relayed_bands(whole: "WeightedGradMap", alignment: Alignment) -> Iterator[Re
     """For each width of the loads, and each narrower one that a band may start at a multiple of."""
     aligned, widest = math.gcd(alignment.rows, whole.outputs), min(alignment.blocks, whole.density + 1)
     widths = [width for width in (1, 2, 4, 8) if width <= widest and whole.density >= 1]
+    crowded = alignment.element_bytes == 2 and whole.inputs < _SHORT_ROW and len(widths) > 2
     for at, start in enumerate(widths):
         if start <= aligned and (slots := whole.span(start, 1)) <= most_slots(whole):
-            yield from (RelayedBandMap(whole, alignment, width, slots, width - start) for width in widths[at:][-3:])
+            loaded = widths[max(at, crowded and slots >= _SCATTERED) :][-3:]
+            yield from (RelayedBandMap(whole, alignment, width, slots, width - start) for width in loaded)

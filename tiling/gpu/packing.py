@@ -66,7 +66,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         spare = max(-extent % (share.steps * share.apart) for extent in extents)
         most_early = next_power_of_2(ceil_div(spare, share.apart) + 1) - 1
     if share.map.shares_terms and share.map.density < 1 and all(extent % share.steps == 0 for extent in extents):
-        most_early = 0
+        most_early = 0  # a whole factor often divides by the steps, and each of their stores would be tested
     border, per_step = share.map.border or (), 1 if share.vectors else share.width
     slots = borders.places(share, tile)
     edges = [edge for start, stop in border for edge in (start // per_step, ceil_div(stop, per_step))]

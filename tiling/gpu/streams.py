@@ -23,6 +23,7 @@ _STORED_ELEMENTS = 32  # of a row's steps, in one trip
 _MOST_ROWS, _MOST_PLANES = 8, 16
 _MOST_UNROLLED, _MOST_TERMS = 144, 32  # terms of a row, and of one of its axes
 FEWEST_THREADS = BUSY_THREADS // 3  # with as many registers as these have, they fill a GPU
+_SHARING_THREADS = FEWEST_THREADS // 6  # that the shared steps of single loads must leave
 _BUSY_BYTES = 2**22 + 2**20  # that all threads together should have under way
 _SHARING_BYTES = 8  # of rows or planes, that share each weight of a long band
 _LOOPING_THREADS, _MOST_APART = 2**15, 8  # with fewer threads, up to so many share the long rows of a result
@@ -35,9 +36,7 @@ _PAIRED_BYTES = 5 * 2**21  # that a forward's threads move for each round trip, 
 _SPARE_THREADS = 3 * FEWEST_THREADS // 2  # that longer parts must leave
 _LONGER = 0.15  # more, for parts twice as long: a GPU is partly idle during the last of them
 _MOST_SHARED = 160  # terms of a trip, that steps share; the time to compile grows with the square of their number
-_HEAVY_BYTES = (
-    240  # of single loads in a trip: such a thread counts for two, so that fewer parts load their edges twice
-)
+_HEAVY_BYTES = 240  # of single loads in a trip. Such a thread counts for two, so that fewer parts repeat their edges
 _FEW_RESULTS = 2**14
 _LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by its neighbour too
 
@@ -66,7 +65,7 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     if segments:
         room = _most_threads(job) * (2 - segments.gradient) // (FEWEST_THREADS * fast.width)
         if segments.gradient and fast.map is COPY and len(inner) == 1 and fast.width * size == 2:
-            room = max(room, 4 * _most_threads(job) // FEWEST_THREADS)  # shared steps keep as many bytes in flight
+            room = max(room, _most_threads(job) // _SHARING_THREADS)  # shared steps keep as many bytes in flight
         most_steps = most_steps or (2 if volume and room == 1 else room)
         return _unrolled_stream(job, fast, inner, segments, most_steps)
 
@@ -113,7 +112,7 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
         rows = max(min(rows, _STORED_ELEMENTS // (within * fast.width)), 1)
     others = max(job.elements // (axis.length * fast.width * steps * together), 1)
     trip_bytes = int(size * steps * elements * rows)
-    heavy = shared and fast.map is COPY and fast.width * size == 2 and trip_bytes >= _HEAVY_BYTES
+    heavy = (fast.map.relays or (shared and fast.map is COPY)) and fast.width * size == 2 and trip_bytes >= _HEAVY_BYTES
     length = _part_length(segments, others * (2 if heavy else 1), trip_bytes // (2 if heavy else 1))
     balanced = rows if segments.gradient and usual % rows == 1 else ceil_div(usual, ceil_div(usual, rows))
     stream = Stream(axis, numbered(axis, segments, length), segments, length, balanced)
@@ -190,7 +189,8 @@ def _dividing(share: Share) -> Share:
     length = share.axis.length
     if share.steps < _MOST_PLANES or share.axis.cut is not None:
         return share
-    return replace(share, steps=min(range(share.steps, share.steps - 4, -1), key=lambda n: max(-length % n, 1)))
+    choices = range(min(share.steps, length), 3 * min(share.steps, length) // 4, -1)
+    return replace(share, steps=min(choices, key=lambda steps: max(-length % steps, 1)))
 
 
 def _ordered(job: Job, shares: list[Share]) -> list[Share]:
