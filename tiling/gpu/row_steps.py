@@ -14,7 +14,7 @@ from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
 
 REGISTERS = 64  # for the loads of one trip; and as many for sums
 _WEIGHTS = 32  # registers; each weight may need two more for its term's address
-_VOLUME_ROWS = 12  # that steps share by an uneven factor. With more, a trip has room for only one slice
+_VOLUME_ROWS = 12  # that steps share. With more, a trip has room for only one slice
 _FULL = 0.8  # of the steps, at the least, are stored
 
 
@@ -33,7 +33,7 @@ def sharing(inner: list[Share], fast: Share, segments: Segments, size: int, most
     for steps, most_loads in [(8, REGISTERS)] * singles + [(4, REGISTERS), (2, 2 * REGISTERS)]:
         sums = steps * fast.width * segments.taps * ceil_div(size, 4)
         map = steps <= most and sums <= REGISTERS and _is_full(Share(axis, steps)) and axis.map.for_steps(steps)
-        crowded = map and len(inner) > 1 and not axis.map.is_regular and map.terms > _VOLUME_ROWS and steps > 2
+        crowded = map and len(inner) > 1 and map.terms > _VOLUME_ROWS and steps > 2
         if map and not crowded and load_registers(map.terms * terms, fast, size) <= most_loads:
             return Share(axis._replace(map=map), steps)
     return None
