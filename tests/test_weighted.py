@@ -191,6 +191,21 @@ def test_steps_that_drift_add_an_infinity_only_where_it_has_a_weight(inputs, out
     assert_same(result, run(case, operand, "plain"))
 
 
+@pytest.mark.parametrize("seed", range(int(os.environ.get("EXAMPLES", "10"))))
+def test_the_constant_weights_of_bins_are_those_that_the_kernel_finds(seed):
+    """To the last bit. Some channels have an infinity, each in its own place."""
+    draw = random.Random(seed)
+    bins, size = (draw.randint(1, 19), draw.randint(2, 8)), (draw.randint(20, 24), draw.choice([1, 9, 17, 25, 41]))
+    scales = draw.choice([None, None, (None, size[1] / bins[1] * draw.uniform(0.6, 1.4))])
+    how = {"output_size": size, "scales": scales, "align_corners": draw.random() < 0.5, "layout": "channels_last"}
+    dtype = draw.choice(["float32", "float32", "bfloat16"])
+    case = Case.of("resize_grad", dtype=dtype, input_shape=(1, 2 * size[1], *bins), mode="bilinear", **how)
+    operand = operand_of(case)
+    operand[0, :, 0].diagonal().fill_(float("inf"))
+    with watched():
+        assert_same(run(case, operand, "bins"), run(case, operand, "plain"))
+
+
 def test_unchanged_lengths_are_a_copy_whatever_the_scale():
     x = values(1, 5, 2)
     assert torch.equal(tk.interpolate(x, scale_factor=1.2, mode="linear"), x)

@@ -14,6 +14,7 @@ import numpy as np
 
 from tiling.arithmetic import ceil_div, f32, round_up
 from tiling.families.band_maps import RegularBandMap, SharedBandMap, band_of_a_ratio, long_band, regular_band
+from tiling.families.bin_maps import BinsMap
 from tiling.families.drifting_maps import DriftingBandMap
 from tiling.families.nearest_maps import search_window
 from tiling.families.relayed_maps import relayed_bands
@@ -204,12 +205,17 @@ class WeightedGradMap(WeightedMap):
         later = range(start + width - 1, self.outputs)
         return width + bisect.bisect_left(later, latest, key=self._segment)
 
+    @property
+    def positions(self) -> np.ndarray:
+        """Of all outputs, rounded as in the kernel. Only for a short axis."""
+        real: Any = np.float64 if self.double else np.float32
+        return np.arange(self.half, self.outputs, dtype=real) * self.step - self.half
+
     @cached_property
     def _firsts(self) -> np.ndarray:
         """The first output of each segment whose outputs are terms, and then their end."""
-        real: Any = np.float64 if self.double else np.float32
-        positions = np.arange(self.half, self.outputs, dtype=real) * self.step - self.half
-        firsts = positions.searchsorted(np.arange(-self.taps // 2, self.inputs + self.taps // 2, dtype=real))
+        positions, reach = self.positions, self.taps // 2
+        firsts = positions.searchsorted(np.arange(-reach, self.inputs + reach, dtype=positions.dtype))
         firsts[-self.taps // 2 :] = self.outputs
         return firsts
 
@@ -224,6 +230,9 @@ class WeightedGradMap(WeightedMap):
         if self.is_regular:
             return SharedBandMap(self, self._whole_factor, steps, True)
         return DriftingBandMap(self, steps) if self.taps == 2 and self._ends_with_its_inputs else None
+
+    def for_all_steps(self, most: int) -> Map | None:
+        return BinsMap(self) if self.taps == 2 and not self.double and self.outputs <= most else None
 
     @property
     def _ends_with_its_inputs(self) -> bool:

@@ -173,6 +173,10 @@ class Map(ABC):
         """An equal map with which so many neighbouring results load each of their terms once."""
         return None
 
+    def for_all_steps(self, most: int) -> "Map | None":
+        """The same for the whole axis, if that has at most so many terms. It is compiled for this one length."""
+        return None
+
     def in_windows(self, length: int, alignment: Alignment) -> "Map | None":
         """An equal map that is only streamed along, and loads the terms of a segment as vectors."""
         return None

@@ -71,7 +71,8 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     slots = borders.places(share, tile)
     edges = [edge for start, stop in border for edge in (start // per_step, ceil_div(stop, per_step))]
     run = tile.run if share in roles.summed[-1:] else None
-    step_dim = parameters.SLOW_VECTOR if share in roles.walked[1:] else parameters.SLOW_STEPS
+    taken = share in roles.walked[1:] or (tile.stream and tile.stream.side_by_side)
+    step_dim = parameters.SLOW_VECTOR if taken else parameters.SLOW_STEPS
     rows_first = tile.run and share.side_by_side and roles.summed[-1].axis.length == 1
     apart_bits = share.apart.bit_length() - 1
     return AxisParameters(

@@ -72,7 +72,7 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     inner, elements = _in_trips(inner), fast.width * math.prod(max(axis.map.density, 1) for axis in summed)
     wanted = _SHARING_BYTES // size if looped else _ONCE_ELEMENTS / elements
     walk = _planes(job, _room(wanted, _row_registers(inner, fast, size)))
-    shares = _ordered(job, [fast, *inner, *walk])
+    shares = ordered(job, [fast, *inner, *walk])
     return Tile("weights", shares, shares[0], job.threads, may_spill=False)
 
 
@@ -119,12 +119,12 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
     if not segments.gradient and registers * steps <= row_steps.REGISTERS:
         moved = 1 / axis.map.density + math.prod(share.map.density for share in inner)
         stream = _in_pairs(stream, others, size * steps * elements * moved)
-    shares, threads = _ordered(job, [fast, *inner, *walk, stream.parts]), others * stream.parts.axis.length
+    shares, threads = ordered(job, [fast, *inner, *walk, stream.parts]), others * stream.parts.axis.length
     if segments.gradient and steps * together == 1 and threads < IDLE_THREADS:
         apart = min(next_power_of_2(ceil_div(_LOOPING_THREADS, threads)), _MOST_APART)
         if (at_once := rows_at_once(usual, apart * rows)) >= 2 * stream.rows:
             apart = min(apart, next_power_of_2(ceil_div(at_once, rows)))
-            return _side_by_side(job, shares, stream._replace(rows=at_once, side_by_side=True), apart)
+            return side_by_side(job, shares, stream._replace(rows=at_once, side_by_side=True), apart)
     variant = "stepping stream" if within > 1 else "stream"
     return Tile(variant, shares, shares[0], job.threads, may_spill=False, stream=stream)
 
@@ -193,7 +193,7 @@ def _dividing(share: Share) -> Share:
     return replace(share, steps=min(choices, key=lambda steps: max(-length % steps, 1)))
 
 
-def _ordered(job: Job, shares: list[Share]) -> list[Share]:
+def ordered(job: Job, shares: list[Share]) -> list[Share]:
     """For each axis, the last of `shares` that is along it."""
     latest = {share.axis.logical: share for share in shares}
     return _in_groups([latest[axis.logical] for axis in job.axes], job.size)
@@ -222,11 +222,11 @@ def _looping_stream(job: Job, fast: Share, segments: Segments) -> Tile:
 
     inner = [fast if each is job.axes[0] else Share(each) for each in job.summed[1:]]
     looped = [replace(share, trip=trip if share.axis is innermost else 1) for share in inner if share.map.loops]
-    shares = _ordered(job, [*map(Share, job.axes), fast, *looped, parts])
-    return _side_by_side(job, shares, Stream(axis, parts, segments, length, rows, True), apart)
+    shares = ordered(job, [*map(Share, job.axes), fast, *looped, parts])
+    return side_by_side(job, shares, Stream(axis, parts, segments, length, rows, True), apart)
 
 
-def _side_by_side(job: Job, shares: list[Share], stream: Stream, apart: int) -> Tile:
+def side_by_side(job: Job, shares: list[Share], stream: Stream, apart: int) -> Tile:
     """With so many threads to the rows of each result."""
     scale = ceil_div(apart * WARP, job.threads)
     return Tile("stream", shares, shares[0], job.threads * scale // apart, may_spill=False, stream=stream, scale=scale)

@@ -5,7 +5,20 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import bands, borders, channels, ends, folds, lockstep, long_sums, patches, sliding, streams, windows
+from tiling.gpu import (
+    bands,
+    bins,
+    borders,
+    channels,
+    ends,
+    folds,
+    lockstep,
+    long_sums,
+    patches,
+    sliding,
+    streams,
+    windows,
+)
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Map, Windows
@@ -44,6 +57,8 @@ def choose(name: str | None, job: Job) -> Tile:
         return bands.band_tile(job, band)
     if folds.pays(job):
         return folds.folded_tile(job)
+    if bins.pays(job):
+        return bins.bins_tile(job)
     if streams.pays(job) and not _operand_axis(axes, _SIDE):
         return streams.stream_tile(job)
     if inner := windows.over_channels(job):
@@ -281,6 +296,7 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "sliding": sliding.sliding_tile,
     "stream": streams.stream_tile,
     "stepping stream": streams.stepping_tile,
+    "bins": bins.bins_tile,
     "transposed channels": channels.channels_tile,
     "windows": windows.windows_tile,
     "walking": _walking_tile,

@@ -131,8 +131,8 @@ def sources(
             offset = locate(operand, axes[a], first, tile.TRANSPOSED)[0]
             distance = elements(axes[a].operand_stride, index) * axes[a].WIDTH * axes[a].SPACING
             walk = walk + step_offsets(axes[a], distance, tile.TRANSPOSED)
-        if axes[a].STEPS < axes[a].STEP_SLOTS:  # a constant mask: the compiler drops the spare steps
-            used &= step_numbers(axes[a], tile.TRANSPOSED) < axes[a].STEPS
+        if axes[a].STEPS < axes[a].STEP_SLOTS and not axes[a].SHARES_TERMS:
+            used &= step_numbers(axes[a], tile.TRANSPOSED) < axes[a].STEPS  # constant: the compiler drops spare steps
         offsets, firsts = offsets + (offset,), firsts + ((present, found),)
     return address(operand, elements(tile.origin, starts[0]), offsets, axes, tile.AXES), used, walk, firsts
 
