@@ -107,6 +107,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
     assert {axis.STEP_DIM for axis in axes if axis.STEPS > 1} == {0, 2, 3}
     assert any(axis.STEPS < axis.STEP_SLOTS for axis in axes)
     assert {(axis.RELAYS, axis.STEPS > 1) for axis in axes} >= {(1, False), (1, True), (3, False)}
+    assert any(launch.variant == "stepping stream" and launch.tile.stream.SIDE_BY_SIDE for launch in launches)
     assert {stream.TOGETHER for stream in streams} == {1, 2}
     assert {launch.warps for launch in launches} >= {4, 16}
     assert {type(axis.apart_bits) for axis in axes} == {int, Constant}

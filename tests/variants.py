@@ -152,6 +152,7 @@ VARIANTS = [
     _weighted("shared taps", "stepping stream", "resize", "float16", (2, 24, 2, 9), (3, 18), layout=LAST),
     _weighted("shared rows", "stepping stream", "resize_grad", "float32", (1, 2, 2, 7, 8), (3, 14, 16)),
     _weighted("drifting steps", "stepping stream", "resize_grad", "bfloat16", (1, 19, 3, 11), (5, 38), layout=LAST),
+    _weighted("rows as one tensor", "stepping stream", "resize_grad", "float16", (1, 17, 2, 8), (16, 64), layout=LAST),
     _weighted("bins", "bins", "resize_grad", "bfloat16", (2, 6, 2, 3), (11, 26), layout=LAST),
     _weighted("steps along a row", "stepping stream", "resize", "float32", (1, 1, 2, 50), (3, 125)),
     _weighted("regular bands", "weights", "resize_grad", "float16", (2, 3, 16), (32,)),

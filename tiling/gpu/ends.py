@@ -14,6 +14,7 @@ from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import WARP
+from tiling.gpu.walking import walking_tile
 
 _UNROLLED, _TRIP = 6, 4  # terms of an end
 _LONG_PAD = 5  # terms, from which the other lanes wait too long whatever they load
@@ -34,17 +35,16 @@ def pays(job: Job) -> bool:
     return axis.map.terms >= _LONG_PAD - pairs * max(len(job.summed) - 1, 1) and axis.length >= _OTHERS
 
 
-def between(job: Job) -> Job:
-    """What the first tile is chosen for."""
+def ends_tile(job: Job) -> Tile:
     axis = _rows(job)
     if len(job.boxes) > 1 or not (map := axis.map.between_the_ends()):
         raise DoesNotFit("its rows have no ends to leave")
-    return replace(job, axes=[other._replace(map=map) if other is axis else other for other in job.axes])
+    between = replace(job, axes=[other._replace(map=map) if other is axis else other for other in job.axes])
+    return _with_a_second_tile(walking_tile(between, aligning=True), job, axis)
 
 
-def with_a_second_tile(first: Tile, job: Job) -> Tile:
+def _with_a_second_tile(first: Tile, job: Job, axis: Axis) -> Tile:
     """Both have the same steps, so their positions run through the rows alike."""
-    axis = _rows(job)
     row = next(share for share in first.shares if share.axis.logical == axis.logical)
     if (vectors := axis.length // row.width) <= 2:
         raise DoesNotFit("its rows have nothing between their ends")

@@ -65,8 +65,9 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     if tests_weigh and axis.is_planes and not fast:
         spare = max(-extent % (share.steps * share.apart) for extent in extents)
         most_early = next_power_of_2(ceil_div(spare, share.apart) + 1) - 1
-    if share.map.shares_terms and share.map.density < 1 and all(extent % share.steps == 0 for extent in extents):
-        most_early = 0  # a whole factor often divides by the steps, and each of their stores would be tested
+    pixel_steps = _steps_from_pixel_to_pixel(tile, share)
+    if pixel_steps and share.map.density < 1 and all(extent % (share.steps * share.apart) == 0 for extent in extents):
+        most_early = 0  # or each store of a forward would be tested
     border, per_step = share.map.border or (), 1 if share.vectors else share.width
     slots = borders.places(share, tile)
     edges = [edge for start, stop in border for edge in (start // per_step, ceil_div(stop, per_step))]
@@ -83,7 +84,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         operand_stride=_operand_stride(tile, share, roles.load_unit),
         result_stride=_result_stride(tile, share),
         border=tuple(edges) if share in bordered else (),
-        apart_bits=apart_bits if apart_bits and not share.fitted else Constant(apart_bits),
+        apart_bits=apart_bits if apart_bits and not (share.fitted or pixel_steps) else Constant(apart_bits),
         unfolded=share.folds[1] if share.folds else _ZERO,
         COLUMNS=[other.axis for other in tile.shares].index(share.folds[0]) if share.folds else 0,
         STEPS=share.steps,
@@ -165,9 +166,14 @@ def _cut(tile: Tile) -> list[Share]:
     return [share for share in tile.shares if share.axis.cut is not None and not share.axis.flattened]
 
 
+def _steps_from_pixel_to_pixel(tile: Tile, share: Share) -> bool:
+    """With weights and channels last. Their distance is then compiled in, as the number of channels may be."""
+    steps = share.map.weighted and share.steps > 1
+    return steps and tile.fast.axis.is_planes and share.axis.result_stride == _channels(tile)
+
+
 def _result_stride(tile: Tile, share: Share) -> Stride:
-    to_next_pixel = share.map.weighted and share.steps > 1 and share.axis.result_stride == _channels(tile)
-    if (share is tile.fast and share.width > 1) or share.fitted or (to_next_pixel and tile.fast.axis.is_planes):
+    if (share is tile.fast and share.width > 1) or share.fitted or _steps_from_pixel_to_pixel(tile, share):
         return Stride(_ONE, share.axis.result_stride)
     return Stride.of(share.axis.result_stride, _store_unit(tile))
 

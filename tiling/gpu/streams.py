@@ -23,7 +23,7 @@ _STORED_ELEMENTS = 32  # of a row's steps, in one trip
 _MOST_ROWS, _MOST_PLANES = 8, 16
 _MOST_UNROLLED, _MOST_TERMS = 144, 32  # terms of a row, and of one of its axes
 FEWEST_THREADS = BUSY_THREADS // 3  # with as many registers as these have, they fill a GPU
-_SHARING_THREADS = FEWEST_THREADS // 6  # that the shared steps of single loads must leave
+_SHARING_THREADS = FEWEST_THREADS // 6  # for the shared steps of single loads, which keep their bytes in flight
 _BUSY_BYTES = 2**22 + 2**20  # that all threads together should have under way
 _SHARING_BYTES = 8  # of rows or planes, that share each weight of a long band
 _LOOPING_THREADS, _MOST_APART = 2**15, 8  # with fewer threads, up to so many share the long rows of a result
@@ -35,7 +35,7 @@ _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with t
 _PAIRED_BYTES = 5 * 2**21  # that a forward's threads move for each round trip, below which they load two rows in one
 _SPARE_THREADS = 3 * FEWEST_THREADS // 2  # that longer parts must leave
 _LONGER = 0.15  # more, for parts twice as long: a GPU is partly idle during the last of them
-_MOST_SHARED = 160  # terms of a trip, that steps share; the time to compile grows with the square of their number
+_SLOW_TO_COMPILE = 120  # terms of a trip
 _HEAVY_BYTES = 240  # of single loads in a trip. Such a thread counts for two, so that fewer parts repeat their edges
 _FEW_RESULTS = 2**14
 _LEAST_SEGMENTS = 4  # in a share, for each tap: its first rows are loaded by its neighbour too
@@ -64,8 +64,6 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
         return _looping_stream(job, fast, segments)
     if segments:
         room = _most_threads(job) * (2 - segments.gradient) // (FEWEST_THREADS * fast.width)
-        if segments.gradient and fast.map is COPY and len(inner) == 1 and fast.width * size == 2:
-            room = max(room, _most_threads(job) // _SHARING_THREADS)  # shared steps keep as many bytes in flight
         most_steps = most_steps or (2 if volume and room == 1 else room)
         return _unrolled_stream(job, fast, inner, segments, most_steps)
 
@@ -87,7 +85,9 @@ def stepping_tile(job: Job) -> Tile:
 def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segments, most_steps: int) -> Tile:
     """A thread needs enough elements of each row to pay for its weights: from steps within the row, and from planes."""
     axis, size, usual = job.summed[0], job.size, max(segments.outputs, 1)
-    shared = row_steps.sharing(inner, fast, segments, size, most_steps) if inner else None
+    pixels = segments.gradient and fast.map is COPY and len(inner) == 1
+    most_shared = max(most_steps, _most_threads(job) // _SHARING_THREADS if pixels and fast.width == 1 else 0)
+    shared = row_steps.sharing(inner, fast, segments, size, most_shared) if inner else None
     inner, together = _in_trips([shared, *inner[1:]] if shared else inner), shared.steps if shared else 1
     registers, elements = _row_registers(inner, fast, size), float(together * fast.width)
     rows = min(usual, _MOST_ROWS if segments.gradient else _MOST_ROWS // 2)
@@ -106,14 +106,16 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
     if segments.gradient:
         scarce = len(inner) == 1 and _most_threads(job) <= _LOOPING_THREADS * fast.width * steps * together
         rows = max(min(rows, (_SCARCE_REGISTERS if scarce else 2 * row_steps.REGISTERS) // (registers * steps)), 1)
-        rows = min(rows, max(_MOST_SHARED // shared.map.terms, 1)) if shared else rows
+        if shared and rows * shared.map.terms >= _SLOW_TO_COMPILE:
+            rows = 1 << (max(min(rows, _BAND_REGISTERS // shared.map.terms), 1).bit_length() - 1)
         rows = min(rows, _relayed_rows(inner, fast, size, registers * steps)) if fast.map.relays else rows
     elif within > 1:
         rows = max(min(rows, _STORED_ELEMENTS // (within * fast.width)), 1)
     others = max(job.elements // (axis.length * fast.width * steps * together), 1)
     trip_bytes = int(size * steps * elements * rows)
-    heavy = (fast.map.relays or (shared and fast.map is COPY)) and fast.width * size == 2 and trip_bytes >= _HEAVY_BYTES
-    length = _part_length(segments, others * (2 if heavy else 1), trip_bytes // (2 if heavy else 1))
+    singles = (fast.map.relays or (shared and pixels)) and fast.width * size == 2
+    weight = 2 if singles and trip_bytes >= _HEAVY_BYTES else 1
+    length = _part_length(segments, others * weight, trip_bytes // weight)
     balanced = rows if segments.gradient and usual % rows == 1 else ceil_div(usual, ceil_div(usual, rows))
     stream = Stream(axis, numbered(axis, segments, length), segments, length, balanced)
     if not segments.gradient and registers * steps <= row_steps.REGISTERS:
@@ -125,6 +127,9 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
         if (at_once := rows_at_once(usual, apart * rows)) >= 2 * stream.rows:
             apart = min(apart, next_power_of_2(ceil_div(at_once, rows)))
             return side_by_side(job, shares, stream._replace(rows=at_once, side_by_side=True), apart)
+    if pixels and not stepping and walked < 2:
+        slow = stream.rows * inner[0].unrolled >= _SLOW_TO_COMPILE  # unless the rows are one tensor, in one thread
+        stream = stream._replace(side_by_side=slow and usual % stream.rows == 0 and stream.rows.bit_count() == 1)
     variant = "stepping stream" if within > 1 else "stream"
     return Tile(variant, shares, shares[0], job.threads, may_spill=False, stream=stream)
 
