@@ -134,11 +134,14 @@ _WEIGHTED_NEIGHBOURS: list[tuple[str, tuple[int, ...], tuple[int, ...], str, dic
     ("x4_cl21", (8, 21, 128, 128), (512, 512), "bilinear", _LAST),
     ("x8", (8, 19, 64, 128), (512, 1024), "bilinear", {}),
     ("x8_aligned", (16, 21, 65, 65), (513, 513), "bilinear", _ALIGNED),
+    ("x8_aligned_cl21", (16, 21, 65, 65), (513, 513), "bilinear", _ALIGNED | _LAST),
     ("x1.5", (7, 61, 128, 192), (192, 288), "bilinear", {}),
     ("half", (8, 64, 256, 256), (128, 128), "bilinear", {}),
     ("pool_3", (16, 512, 3, 3), (60, 60), "bilinear", {}),
+    ("pool_6_cl", (8, 512, 6, 6), (90, 90), "bilinear", _LAST),
     ("audio", (32, 128, 4096), (16384,), "linear", {}),
     ("3d_cl", (2, 32, 48, 48, 48), (96, 96, 96), "trilinear", _LAST),
+    ("3d_odd", (2, 32, 63, 63, 63), (126, 126, 126), "trilinear", {}),
     ("3d_aligned", (2, 32, 40, 48, 56), (80, 96, 112), "trilinear", _ALIGNED),
 ]
 

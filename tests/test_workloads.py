@@ -51,7 +51,7 @@ def test_cliff(workload):
 
 
 NEIGHBOURS = "linear_x2_one_image_cl/float16", "linear_x4_cl21_grad/bfloat16", "linear_x1.5_grad/bfloat16"
-NEIGHBOURS += "linear_x8_aligned_grad/float16", "linear_3d_cl_grad/bfloat16"
+NEIGHBOURS += "linear_x8_aligned_grad/float16", "linear_3d_cl_grad/bfloat16", "linear_pool_6_cl_grad/float16"
 
 
 @each(

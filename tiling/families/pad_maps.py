@@ -48,10 +48,6 @@ class PadMap(Map):
     def terms(self) -> int:
         return 1
 
-    @property
-    def padding(self) -> float:
-        return 1 - (self.body.stop - self.body.start) / self.length
-
     def adjoint(self, n: int) -> Map:
         def inverse(piece: Piece, sign: int) -> Piece:
             if piece.start == piece.stop:
@@ -84,7 +80,6 @@ class OwnPlaceMap(PadMap):
     functions = "pad.GRADIENT"
     cost = 0
     spacing = 1
-    padding = 0
 
     @staticmethod
     def of(length: int, body: Piece) -> Map:
@@ -125,6 +120,10 @@ class PadGradMap(OwnPlaceMap):
 @dataclass(frozen=True)
 class ReplicateMap(PadMap):
     """The sides have sign 0: they stay on the first and the last input."""
+
+    @property
+    def repeats(self) -> float:
+        return 1 - (self.body.stop - self.body.start) / self.length
 
     def adjoint(self, n: int) -> Map:
         start, stop, base = self.body

@@ -49,7 +49,7 @@ def _with_a_second_tile(first: Tile, job: Job, axis: Axis) -> Tile:
     if (vectors := axis.length // row.width) <= 2:
         raise DoesNotFit("its rows have nothing between their ends")
     both = Share(axis, width=row.width, trip=_TRIP * (axis.map.terms > _UNROLLED), only_ends=True)
-    shares = [both if share is row else replace(share, trip=int(share.map.loops)) for share in first.shares]
+    shares = [both if share is row else _in_a_loop(share) for share in first.shares]
     steps = math.prod(next_power_of_2(share.steps) for share in shares)
     positions = max(job.threads // steps, WARP, next_power_of_2(ceil_div(2 * first.positions, vectors)))
     second = Tile(first.variant, shares, shares[0], positions)
@@ -58,3 +58,8 @@ def _with_a_second_tile(first: Tile, job: Job, axis: Axis) -> Tile:
     if volume:
         shares = [replace(share, trip=1) if share.trip and share.axis.length > 1 else share for share in shares]
     return replace(first, variant="ends", shares=shares, fast=shares[0], may_spill=volume, ends=second)
+
+
+def _in_a_loop(share: Share) -> Share:
+    """Each of its terms is all those of an end, so few fit in a trip."""
+    return replace(share, trip=share.map.loops * (2 if share.map.terms > _UNROLLED else 1))

@@ -146,8 +146,8 @@ class Map(ABC):
         return 1
 
     @property
-    def padding(self) -> float:
-        """The part of its elements that lie in a pad, and so load what another does."""
+    def repeats(self) -> float:
+        """The part of its elements that lie in a pad, and load what their neighbour does."""
         return 0
 
     def unbroken(self, length: int) -> int:

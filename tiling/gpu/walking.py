@@ -40,7 +40,7 @@ def walking_tile(job: Job, aligning: bool = False) -> Tile:
     mostly_stores = narrow and _mostly_stores(job)
     walk = _walk_for_stores(job, fast, most) if mostly_stores else None
     walk = walk or (fitted_aligning_walk(others, most) if narrow and aligning else None)
-    walk = walk or (padded_walk(others, job.boxes, most) if job.large else None)
+    walk = walk or (padded_walk(others, job.boxes, most, singles) if job.large else None)
     if not walk:
         walk = cheapest_walk(others, job.boxes, most * beside, fast.width, fast.axis.length * size)
         if _is_long_copy(job, most) and not any(share.steps > 1 and not _is_padded(share) for share in walk):
@@ -81,7 +81,7 @@ def _is_long_copy(job: Job, most_steps: int) -> bool:
 
 
 def _is_padded(share: Share) -> bool:
-    return bool(share.map.border or share.map.padding)
+    return bool(share.map.border or share.map.repeats)
 
 
 def _has_many_absent_terms(job: Job, shares: list[Share]) -> bool:

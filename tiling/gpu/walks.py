@@ -31,7 +31,8 @@ _FULL = 0.75  # of the steps of a walk that aligns stores, at the least, are sto
 _FEW_LANES = 256  # in a plane; in a larger one, few warps straddle two
 _FEW_CHANNELS_BYTES = 64  # with fewer, a warp's own lanes lie further along the next axis, and share its sectors
 _APART = 16  # shares that interleave; so many 16-bit planes also end on a sector
-_SHORT, _PADDED, _FAR = 16, 0.25, 128  # an axis's length, its `padding`, and elements from index to index
+_SHORT, _FAR = 16, 128  # an axis's length, and elements from index to index
+_REPEATED, _REPEATED_SINGLES = 0.62, 0.25  # of such an axis. Single 16-bit accesses leave L2 less to spare
 _FRAMES = 5  # shares of a replicated axis. Clips have 4k + 1 frames, so the last of fewer is nearly empty
 _MOST_SPARE = 1.07  # their steps, over those that are stored
 
@@ -101,9 +102,10 @@ def planes_walk(axes: list[Axis], boxes: list[Box], most: int) -> list[Share]:
     return [Share(axis, min(longest.steps, most) if longest and axis is longest.axis else 1) for axis in axes]
 
 
-def padded_walk(axes: list[Axis], boxes: list[Box], most: int) -> list[Share] | None:
+def padded_walk(axes: list[Axis], boxes: list[Box], most: int, singles: bool) -> list[Share] | None:
     """Along a short axis that is much padded, such as a clip's few frames. One program then loads what they share."""
-    short = (axis for axis in axes if axis.length <= _SHORT and axis.map.padding >= _PADDED and axis.cut is None)
+    least = _REPEATED_SINGLES if singles else _REPEATED
+    short = (axis for axis in axes if axis.length <= _SHORT and axis.map.repeats >= least and axis.cut is None)
     if not (padded := next((axis for axis in short if axis.result_stride >= _FAR), None)):
         return None
     steps = ceil_div(padded.length, ceil_div(padded.length, min(most, _SHORT // 2)))
