@@ -113,7 +113,8 @@ def _unrolled_stream(job: Job, fast: Share, inner: list[Share], segments: Segmen
         rows = max(min(rows, _STORED_ELEMENTS // (within * fast.width)), 1)
     others = max(job.elements // (axis.length * fast.width * steps * together), 1)
     trip_bytes = int(size * steps * elements * rows)
-    singles = (fast.map.relays or (shared and pixels)) and fast.width * size == 2
+    even = usual == segments.most_outputs  # or a lone row would be a round trip with few bytes
+    singles = ((fast.map.relays and even) or (shared and pixels)) and fast.width * size == 2
     weight = 2 if singles and trip_bytes >= _HEAVY_BYTES else 1
     length = _part_length(segments, others * weight, trip_bytes // weight)
     balanced = rows if segments.gradient and usual % rows == 1 else ceil_div(usual, ceil_div(usual, rows))
