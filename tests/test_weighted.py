@@ -153,7 +153,7 @@ def test_every_input_has_the_terms_that_are_loaded_without_a_mask():
 def test_steps_that_drift_add_every_term_and_no_other():
     """Against the reference's weights, for every place at which a thread may start."""
     draw, checked = random.Random(0), 0
-    for _ in range(int(os.environ.get("EXAMPLES", "400"))):
+    for _ in range(400):
         inputs, factor = draw.randint(4, 90), draw.choice([2, 3, 4, 5, 8, 1.5, draw.uniform(1, 9)])
         outputs = int(draw.choice([inputs * factor, (inputs - 1) * factor + 1, inputs * factor + draw.randint(-3, 3)]))
         scale = draw.choice([None, None, factor, factor * draw.uniform(0.9, 1.1)])

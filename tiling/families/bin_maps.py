@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 
 class BinsParameters(NamedTuple):
-    outputs: int  # which are its terms
     BINS: tuple[int, ...]  # the first tap of each output,
     LATER: tuple[float, ...]  # and the weight of its second
 
@@ -30,4 +29,4 @@ class BinsMap(BandMap):
 
     def parameters(self, usage: Usage) -> BinsParameters:
         later, bins = np.modf(self.whole.positions.clip(0, self.whole.inputs - 1))
-        return BinsParameters(self.terms, tuple(bins.astype(int).tolist()), tuple(later.tolist()))
+        return BinsParameters(tuple(bins.astype(int).tolist()), tuple(later.tolist()))

@@ -131,12 +131,17 @@ class WeightedMap(Map):
             return max(latest, 0)
         return bisect.bisect_left(range(latest), segment, key=self._segment)
 
+    def outputs_of(self, segments: int) -> tuple[float, float]:
+        """Bounds on the distance between two inputs so many apart, in outputs. Positions are rounded."""
+        exact = math.frexp(self.step)[0] == 0.5 and self.outputs <= _EXACT_POSITIONS
+        error = 0 if exact or not segments else self.outputs * 2.0**-21
+        return segments * self._inverse_step - error, segments * self._inverse_step + error
+
     def most_outputs(self, segments: int) -> int:
         """A bound on the outputs that so many neighbouring segments have."""
         if self.doubles_corner_to_corner:
             return min(2 * segments, self.outputs)
-        exact = math.frexp(self.step)[0] == 0.5 and self.outputs <= _EXACT_POSITIONS
-        usual = segments * self._inverse_step + (0 if exact else self.outputs * 2.0**-21)
+        usual = self.outputs_of(segments)[1]
         return self.outputs - self._first_output(self.inputs - segments, self.outputs - math.ceil(usual))
 
     @cached_property
@@ -244,11 +249,6 @@ class WeightedGradMap(WeightedMap):
     def starts_on_inputs(self) -> bool:
         """Whether the first output of every segment lies exactly on one."""
         return self._exact_factor > 0 and not self.half
-
-    def outputs_of(self, segments: int) -> tuple[float, float]:
-        """Bounds on the distance between two inputs so many apart, in outputs. Positions are rounded."""
-        error = 0 if self._exact_factor or not segments else self.outputs * 2.0**-21
-        return segments * self._inverse_step - error, segments * self._inverse_step + error
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
         regular = self._regular_band(width, alignment)

@@ -12,6 +12,7 @@ from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import borders
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
+from tiling.gpu.maps import Map
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import WARP
 from tiling.gpu.walking import walking_tile
@@ -25,9 +26,13 @@ def _rows(job: Job) -> Axis:
     return job.axes[len(job.axes) > 1 and borders.has_narrow_pixels(job.fast)]
 
 
+def _between(job: Job, axis: Axis) -> Map | None:
+    return axis.map.between_the_ends() if len(job.boxes) == 1 else None
+
+
 def pays(job: Job) -> bool:
     axis, stored = _rows(job), job.fast.width * job.size
-    if len(job.boxes) > 1 or not axis.map.between_the_ends() or max(each.map.terms for each in job.summed) <= 2:
+    if not _between(job, axis) or max(each.map.terms for each in job.summed) <= 2:
         return False
     if stored == 2:
         return axis.length >= (_SINGLES if axis.map.loops else _SINGLES_AT_A_PAD_OF_1) and axis.map.terms > 1
@@ -37,7 +42,7 @@ def pays(job: Job) -> bool:
 
 def ends_tile(job: Job) -> Tile:
     axis = _rows(job)
-    if len(job.boxes) > 1 or not (map := axis.map.between_the_ends()):
+    if not (map := _between(job, axis)):
         raise DoesNotFit("its rows have no ends to leave")
     between = replace(job, axes=[other._replace(map=map) if other is axis else other for other in job.axes])
     return _with_a_second_tile(walking_tile(between, aligning=True), job, axis)

@@ -59,9 +59,8 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     axis, fast, cut, bordered = share.axis, share is tile.fast, roles.cut, roles.skippable
     extents = [stop - start for start, stop in map(share.extent, boxes)] if share.steps > 1 else [1]
     overlaps, most_early = 1 < share.steps <= min(extents), share.steps - 1
-    tests_weigh = (
-        tile.variant == "elements" or tile.stream or (tile.ends and tile.fast.width == 1)
-    )  # one for each step is a real part of their cost
+    singly = tile.variant in ("elements", "ends") and tile.fast.width == 1
+    tests_weigh = singly or tile.stream  # one for each step is a real part of their cost
     if tests_weigh and axis.is_planes and not fast:
         spare = max(-extent % (share.steps * share.apart) for extent in extents)
         most_early = next_power_of_2(ceil_div(spare, share.apart) + 1) - 1

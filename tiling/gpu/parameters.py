@@ -31,7 +31,7 @@ class Functions:
 def compiled_from(kind: type) -> int:
     """The first field that is compiled in, of this kind of tuple. In a plain tuple, none is."""
     fields = getattr(kind, "_fields", None)
-    return max(at + 1 for at, name in enumerate(fields) if name.islower()) if fields else sys.maxsize
+    return max((at + 1 for at, name in enumerate(fields) if name.islower()), default=0) if fields else sys.maxsize
 
 
 class Divisor(NamedTuple):

@@ -154,17 +154,11 @@ def _transposed_tile(job: Job) -> Tile:
     if vectors and vectors.load_width == job.widest(dense, widest) == widest and dense.length >= 2 * _SIDE:
         loaded = Share(dense, along // widest, widest, vectors)
 
-    stored, loaded, rest = (
-        walking.short_share(stored),
-        walking.short_share(loaded),
-        [walking.short_share(Share(axis)) for axis in others],
-    )
+    stored, loaded, *rest = map(walking.short_share, (stored, loaded, *map(Share, others)))
     # Programs that run at the same time should be neighbours on both sides, so a very long side goes second.
     pair = [stored, loaded] if dense.length > _LONG_SIDE * fast.length else [loaded, stored]
-    positions, may_spill = (
-        job.threads * each // (across * along),
-        each * terms // loaded.width <= walking.LOAD_REGISTERS,
-    )
+    positions = job.threads * each // (across * along)
+    may_spill = each * terms // loaded.width <= walking.LOAD_REGISTERS
     return Tile("transposed", [*pair, *rest], stored, positions, may_spill=may_spill)
 
 

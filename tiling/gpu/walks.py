@@ -31,10 +31,10 @@ _FULL = 0.75  # of the steps of a walk that aligns stores, at the least, are sto
 _FEW_LANES = 256  # in a plane; in a larger one, few warps straddle two
 _FEW_CHANNELS_BYTES = 64  # with fewer, a warp's own lanes lie further along the next axis, and share its sectors
 _APART = 16  # shares that interleave; so many 16-bit planes also end on a sector
+_MOST_SPARE = 1.07  # their steps, over those that are stored
 _SHORT, _FAR = 16, 128  # an axis's length, and elements from index to index
 _REPEATED, _REPEATED_SINGLES = 0.62, 0.25  # of such an axis. Single 16-bit accesses leave L2 less to spare
 _FRAMES = 5  # shares of a replicated axis. Clips have 4k + 1 frames, so the last of fewer is nearly empty
-_MOST_SPARE = 1.07  # their steps, over those that are stored
 
 
 class _Way(NamedTuple):
