@@ -138,6 +138,8 @@ _WEIGHTED_NEIGHBOURS: list[tuple[str, tuple[int, ...], tuple[int, ...], str, dic
     ("x1.5", (7, 61, 128, 192), (192, 288), "bilinear", {}),
     ("half", (8, 64, 256, 256), (128, 128), "bilinear", {}),
     ("pool_3", (16, 512, 3, 3), (60, 60), "bilinear", {}),
+    ("pool_2_aligned", (16, 512, 2, 2), (65, 65), "bilinear", _ALIGNED),
+    ("pool_6_aligned", (8, 512, 6, 6), (90, 90), "bilinear", _ALIGNED),
     ("pool_6_cl", (8, 512, 6, 6), (90, 90), "bilinear", _LAST),
     ("audio", (32, 128, 4096), (16384,), "linear", {}),
     ("3d_cl", (2, 32, 48, 48, 48), (96, 96, 96), "trilinear", _LAST),

@@ -90,6 +90,7 @@ def test_the_samples_reach_every_kind_of_map():
     windows = [found for axis in axes if (found := axis.map.in_windows(LENGTH, Alignment(8, 8, 64, 8, 2)))]
     shared = [found for axis in axes if (found := axis.map.for_steps(4))]
     shared += [found for axis in axes if (found := axis.map.for_all_steps(2 * LENGTH))]
+    shared += [found for axis in axes if (found := axis.map.row_by_row())]
     between = [found for axis in axes if (found := axis.map.between_the_ends())]
     of_tiles = [PatchMap, StripeMap] * any(axis.map.listed(LENGTH) for axis in axes)
     of_tiles += [PlainBandMap] * any(axis.map.consecutive for axis in axes)

@@ -191,19 +191,44 @@ def test_steps_that_drift_add_an_infinity_only_where_it_has_a_weight(inputs, out
     assert_same(result, run(case, operand, "plain"))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("EXAMPLES", "10"))))
-def test_the_constant_weights_of_bins_are_those_that_the_kernel_finds(seed):
-    """To the last bit. Some channels have an infinity, each in its own place."""
-    draw = random.Random(seed)
-    bins, size = (draw.randint(1, 19), draw.randint(2, 8)), (draw.randint(20, 24), draw.choice([1, 9, 17, 25, 41]))
-    scales = draw.choice([None, None, (None, size[1] / bins[1] * draw.uniform(0.6, 1.4))])
-    how = {"output_size": size, "scales": scales, "align_corners": draw.random() < 0.5, "layout": "channels_last"}
-    dtype = draw.choice(["float32", "float32", "bfloat16"])
-    case = Case.of("resize_grad", dtype=dtype, input_shape=(1, 2 * size[1], *bins), mode="bilinear", **how)
+def check_constant_weights(tile, op, dtype, shape, how):
+    """They are those that the kernel finds, to the last bit. Some planes have an infinity, each in its own place."""
+    mode = "bilinear" if len(shape) == 4 else "trilinear"
+    case = Case.of(op, dtype=dtype, input_shape=shape, mode=mode, **how)
     operand = operand_of(case)
-    operand[0, :, 0].diagonal().fill_(float("inf"))
+    planes = operand.flatten(0, 1).flatten(1).clone()
+    for plane in range(0, len(planes), 2):
+        planes[plane, plane * 37 % planes.shape[1]] = float("inf")
+    operand.copy_(planes.view(operand.shape))
     with watched():
-        assert_same(run(case, operand, "bins"), run(case, operand, "plain"))
+        assert_same(run(case, operand, tile), run(case, operand, "plain"))
+
+
+def some_arguments(draw, inputs, size, layout):
+    """The last axis may have a false scale."""
+    scales = draw.choice([None, None, (*[None] * (len(size) - 1), size[-1] / inputs[-1] * draw.uniform(0.6, 1.4))])
+    return {"output_size": size, "scales": scales, "align_corners": draw.random() < 0.5, "layout": layout}
+
+
+SEEDS = range(int(os.environ.get("EXAMPLES", "9")))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_bins_have_the_usual_weights_and_order(seed):
+    draw = random.Random(seed)
+    channels, layout = [(40, "channels_last"), (40, "contiguous"), (3, "channels_last")][seed % 3]
+    bins, size = (draw.randint(2, 17), draw.randint(2, 8)), (draw.randint(20, 35), draw.choice([1, 9, 17, 25, 41]))
+    dtype, how = draw.choice(["float32", "float32", "bfloat16"]), some_arguments(draw, bins, size, layout)
+    check_constant_weights("bins", "resize_grad", dtype, (80 // channels, channels, *bins), how)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_patches_have_the_usual_weights_and_order(seed):
+    draw = random.Random(seed)
+    rank = 2 + (seed % 3 == 0)
+    inputs, size = zip(*(draw.sample(range(2, 8 if rank == 2 else 5), 2) for _ in range(rank)), strict=True)
+    dtype, how = draw.choice(["float32", "float32", "float16"]), some_arguments(draw, inputs, size, "contiguous")
+    check_constant_weights("patches", ("resize", "resize_grad")[seed % 2], dtype, (2, 40, *inputs), how)
 
 
 def test_unchanged_lengths_are_a_copy_whatever_the_scale():

@@ -116,6 +116,7 @@ def test_short_windows_in_a_tensor_that_fills_no_vector(dtype, length, size):
 UNEVEN = {"op": "upsample_nearest2d_grad", "dtype": "bfloat16", "output_size": 156}
 POOLED = {"op": "resize_grad", "dtype": "float16", "output_size": 64, "mode": "bilinear", "layout": "channels_last"}
 CORNERS = {"output_size": 385, "align_corners": True}
+ODD_PLANES = {"output_size": 65, "align_corners": True, "layout": "contiguous"}
 CAUSAL = 1, 1, 1, 1, 2, 0
 REPLICATED = {"op": "pad_grad", "dtype": "bfloat16", "mode": "replicate"}
 UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
@@ -130,6 +131,8 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("one odd bin", "large", shape=(13, 256, 1, 1), **UNEVEN | {"output_size": 97}),
         workloads.dense("few uneven ones", "large", shape=(13, 256, 2, 2), **UNEVEN | {"output_size": 97}),
         workloads.dense("pooling", "weighted", shape=(16, 512, 3, 3), **POOLED),
+        workloads.dense("to odd planes", "weighted", shape=(16, 512, 3, 3), **POOLED | ODD_PLANES),
+        workloads.dense("tiny planes", "weighted", shape=(64, 512, 3, 3), **POOLED | ODD_PLANES | {"output_size": 13}),
         workloads.dense("classes", "weighted", shape=(16, 21, 97, 97), **POOLED | CORNERS),
         workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
         workloads.dense("odd ones of 21 channels", "large", shape=(231, 3628, 21), size=333, step=166, **UNFOLDED),

@@ -1,7 +1,7 @@
 """A linear gradient to a few bins, as in pyramid pooling. A thread takes them all, with constant weights."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class BinsParameters(NamedTuple):
 
 @dataclass(frozen=True)
 class BinsMap(BandMap):
-    functions = "bands.BINS"
+    functions = "bins.BINS"
     shares_terms = True
     whole: "WeightedGradMap"
 
@@ -30,3 +30,17 @@ class BinsMap(BandMap):
     def parameters(self, usage: Usage) -> BinsParameters:
         later, bins = np.modf(self.whole.positions.clip(0, self.whole.inputs - 1))
         return BinsParameters(tuple(bins.astype(int).tolist()), tuple(later.tolist()))
+
+
+@dataclass(frozen=True)
+class RowsMap(BandMap):
+    """Across the rows. Each lies in the same segment as the one before it, or in the next."""
+
+    functions = "bins.ROWS"
+
+    @property
+    def terms(self) -> int:
+        return self.whole.terms
+
+    def parameters(self, usage: Usage) -> Any:
+        return self._whole_parameters(usage)

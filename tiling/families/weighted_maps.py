@@ -8,17 +8,17 @@ import bisect
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from tiling.arithmetic import ceil_div, f32, round_up
 from tiling.families.band_maps import RegularBandMap, SharedBandMap, band_of_a_ratio, long_band, regular_band
-from tiling.families.bin_maps import BinsMap
+from tiling.families.bin_maps import BinsMap, RowsMap
 from tiling.families.drifting_maps import DriftingBandMap
 from tiling.families.nearest_maps import search_window
 from tiling.families.relayed_maps import relayed_bands
-from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage
+from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage, Weights
 
 _EXACT_POSITIONS = 2**22  # outputs for which a step that is a power of two rounds nothing
 _SELDOM = 0.1  # of the segments may have one output more than the usual number
@@ -30,6 +30,7 @@ _FEW_OUTPUTS, _NEARLY_WHOLE = 2**12, 0.05
 _PHASES = 2  # long segments for each slot of a vector: then one is all but sure to begin in its last
 _EXACT_INPUTS = 2**24
 _DRIFTING_OUTPUTS = 2**16
+_ROW_BY_ROW_STEP = 0.9  # however positions are rounded, none then passes a whole segment
 _DOUBLED_INPUTS = 2**11  # up to which rounding moves a position by less than its distance from an input
 
 
@@ -59,6 +60,7 @@ class WeightedMap(Map):
     functions = "weighted.FORWARD"
     cost = 20
     weighted = True
+    gradient: ClassVar[bool] = False
     inputs: int
     outputs: int
     step: float
@@ -120,6 +122,22 @@ class WeightedMap(Map):
         factor = self._whole_factor
         return SharedBandMap(self, factor, steps, False) if self.is_regular and steps % factor == 0 else None
 
+    @property
+    def positions(self) -> np.ndarray:
+        """Of all outputs, rounded as in the kernel. Only for a short axis."""
+        real: Any = np.float64 if self.double else np.float32
+        return np.arange(self.half, self.outputs, dtype=real) * self.step - self.half
+
+    def weighed(self, most: int) -> Weights | None:
+        if self.taps > 2 or self.double or (self.outputs if self.gradient else self.inputs) > most:
+            return None
+        later, first = np.modf(self.positions.clip(0, self.inputs - 1))
+        index = np.arange(self.inputs)[:, None]
+        matrix = (first == index) * (1 - later) + (first + 1 == index) * later
+        matrix = matrix if self.gradient else matrix.T
+        terms = tuple(tuple(row.nonzero()[0].tolist()) for row in matrix)
+        return Weights(terms, tuple(tuple(row[row != 0].tolist()) for row in matrix))
+
     def _segment(self, output: int) -> int:
         real: Any = float if self.double else f32
         middle = output + self.half if output < _EXACT_POSITIONS else real(real(output) + self.half)
@@ -167,7 +185,7 @@ class WeightedMap(Map):
 class WeightedGradMap(WeightedMap):
     functions = "weighted.GRADIENT"
     cost = 60
-    loops = True
+    loops = gradient = True
     most_unrolled = 16
 
     @cached_property
@@ -210,12 +228,6 @@ class WeightedGradMap(WeightedMap):
         later = range(start + width - 1, self.outputs)
         return width + bisect.bisect_left(later, latest, key=self._segment)
 
-    @property
-    def positions(self) -> np.ndarray:
-        """Of all outputs, rounded as in the kernel. Only for a short axis."""
-        real: Any = np.float64 if self.double else np.float32
-        return np.arange(self.half, self.outputs, dtype=real) * self.step - self.half
-
     @cached_property
     def _firsts(self) -> np.ndarray:
         """The first output of each segment whose outputs are terms, and then their end."""
@@ -238,6 +250,10 @@ class WeightedGradMap(WeightedMap):
 
     def for_all_steps(self, most: int) -> Map | None:
         return BinsMap(self) if self.taps == 2 and not self.double and self.outputs <= most else None
+
+    def row_by_row(self) -> Map | None:
+        short = self.taps == 2 and not self.double and self.step <= _ROW_BY_ROW_STEP and self._ends_with_its_inputs
+        return RowsMap(self) if short else None
 
     @property
     def _ends_with_its_inputs(self) -> bool:

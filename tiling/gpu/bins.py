@@ -1,47 +1,86 @@
-"""The tile for the gradient of pyramid pooling with channels last: a stream in which a thread has all a row's bins.
+"""The tile for a linear gradient to a few *bins*, as in pyramid pooling. A thread has all the bins of a row.
 
-It loads each element once and finds no weight along the row. The rows of a segment go to different threads.
+It loads each element once and finds no weight along the row. Neighbouring rows go to different threads, and a program
+runs through all the rows of its planes. A row is a patch, or with many channels last a thread's steps.
 """
 
+import math
 from dataclasses import replace
 
-from tiling.arithmetic import ceil_div, round_up
-from tiling.gpu import streams
-from tiling.gpu.jobs import Job
+from tiling.arithmetic import ceil_div
+from tiling.gpu import patches, runs, streams
+from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.maps import COPY, Map
+from tiling.gpu.patch_maps import Patch, PatchMap
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
+from tiling.gpu.strain import SECTOR_BYTES
 
-_BINS = range(2, 9)
-_MOST_TERMS = 128  # of a row; each takes a register
+_BINS = range(2, 9)  # that are steps
+_MOST_RESULTS = 32  # of a patch
+_MOST_TERMS = 128  # of a row of steps; each takes a register
 _FEW_TERMS = 16  # of a bin, which the usual stream has room for
+_LEAST_FACTOR = 3  # below it, a patch's sums cost too much to exchange
 _WORD = 4  # bytes of a thread's channels
 _BUSY_BYTES = 2**22 + 2**19  # that all threads together should have under way
-_MOST_APART, _ROW_TERMS = 16, 4  # every thread finds the weights of all rows, and needs so many terms for each
+_LEAST_APART, _MOST_APART = 4, 16  # the former for patches, so that a warp loads neighbours
+_ROW_TERMS = 4  # every thread finds the weights of all rows, and needs so many terms for each
 
 
-def _find(job: Job) -> Map | None:
-    if len(job.summed) != 2 or job.axes[0].map is not COPY:
-        return None
+def _rows(job: Job) -> Axis | None:
+    map = job.summed[0].map.row_by_row() if len(job.summed) == 2 else None
+    return job.summed[0]._replace(map=map) if map else None
+
+
+def _patch(job: Job) -> Patch | None:
+    narrow = job.axes[0].map is not COPY or job.axes[0].length * job.size < SECTOR_BYTES
+    patch = patches.find(job, 1) if narrow and job.summed[1].map.weighted else None
+    return patch if patch and patch.results <= _MOST_RESULTS else None
+
+
+def _steps(job: Job) -> Map | None:
     row = job.summed[1]
-    return row.map.for_all_steps(_MOST_TERMS) if row.length in _BINS and row.cut is None else None
+    return row.map.for_all_steps(_MOST_TERMS) if job.axes[0].map is COPY and row.length in _BINS else None
 
 
 def pays(job: Job) -> bool:
-    return job.large and job.axes[0].operand_stride == 1 and bool(_find(job)) and job.summed[1].map.terms > _FEW_TERMS
+    if not job.large or job.axes[0].operand_stride != 1 or not (rows := _rows(job)):
+        return False
+    row = job.summed[1]
+    most_bytes = job.elements // (rows.length * row.length) * row.operand_length * job.size * _MOST_APART
+    if most_bytes < _BUSY_BYTES // (4 if rows.length in _BINS else 1):  # the usual stream cuts tall planes into parts
+        return False
+    if not _patch(job):
+        return bool(_steps(job)) and row.map.terms > _FEW_TERMS
+    in_bands = (row.map.is_regular or job.size > 2) and row.length > _BINS[-1]
+    return row.map.density >= _LEAST_FACTOR and not in_bands and job.block_vector * job.size >= LEAST_VECTOR_BYTES
 
 
 def bins_tile(job: Job) -> Tile:
-    if not (bins := _find(job)) or not (segments := job.summed[0].map.segments()):
+    if not (rows := _rows(job)) or not (segments := job.summed[0].map.segments()):
+        raise DoesNotFit("it is no linear gradient of planes")
+    row, parts = job.summed[1], streams.numbered(rows, segments, segments.length)
+    if patch := _patch(job):
+        run = runs.whole(job, patch.slots, patch.others, True)
+        fast = patch.results_share(job, PatchMap(patch.parameters(run, 1, 0, 0)))
+        shares = [fast, *(parts if other is job.summed[0] else Share(other) for other in patch.others)]
+        apart = _apart(job, patch.slots, patch.results, _LEAST_APART)
+    elif bins := _steps(job):
+        width = min(job.fast.load_width, _WORD // job.size) or 1
+        fast = Share(job.axes[0], width=width, vectors=job.fast.vectors and COPY.in_vectors(width))
+        shares = streams.ordered(job, [*map(Share, job.axes), fast, Share(row._replace(map=bins), row.length), parts])
+        apart = _apart(job, bins.terms * width, row.length * width, 1)
+    else:
         raise DoesNotFit("its rows have no few bins")
-    (axis, row), width = job.summed, min(job.fast.load_width, _WORD // job.size) or 1
-    fast = Share(job.axes[0], width=width, vectors=job.fast.vectors and COPY.in_vectors(width))
-    others = job.elements // (axis.length * row.length * width)
-    usual, apart = max(segments.outputs, 1), 1
-    while apart < min(usual, _MOST_APART) and 2 * apart * _ROW_TERMS <= bins.terms:
-        if others * apart * bins.terms * width * job.size * usual / round_up(usual, apart) >= _BUSY_BYTES:
-            break
-        apart *= 2
-    length = ceil_div(segments.length, streams.count_parts(segments, 2 * others * apart))
-    stream = Stream(axis, streams.numbered(axis, segments, length), segments, length, apart, apart > 1)
-    shares = [*map(Share, job.axes), fast, Share(row._replace(map=bins), row.length), stream.parts]
-    return replace(streams.side_by_side(job, streams.ordered(job, shares), stream, apart), variant="bins")
+    stream = Stream(rows, parts, segments, segments.length, apart, side_by_side=True)
+    if patch:
+        return Tile("bins", shares, fast, job.threads // apart, may_spill=False, stream=stream)
+    return replace(streams.side_by_side(job, shares, stream, apart), variant="bins")
+
+
+def _apart(job: Job, slots: int, results: int, least: int) -> int:
+    """How many threads share the rows of a plane, if each has so many `slots` and `results` of a row."""
+    rows, row = job.summed
+    wanted = max(ceil_div(_BUSY_BYTES, job.elements // (rows.length * results) * slots * job.size), least)
+    most = min(_MOST_APART, max(row.operand_length // _ROW_TERMS, least), rows.operand_length)
+    return 1 << min(math.ceil(math.log2(wanted)), most.bit_length() - 1)

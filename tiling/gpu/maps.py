@@ -10,6 +10,11 @@ from tiling.splits import Span
 Listing = tuple[tuple[int, ...], ...]  # for each of some neighbouring elements, the indices of its terms in order
 
 
+class Weights(NamedTuple):
+    terms: Listing
+    weights: tuple[tuple[float, ...], ...]  # of each of those, exactly as the kernel would find it
+
+
 class Usage(NamedTuple):
     """What a map must know of the launch to state its parameters."""
 
@@ -177,6 +182,10 @@ class Map(ABC):
         """The same for the whole axis, if that has at most so many terms. It is compiled for this one length."""
         return None
 
+    def row_by_row(self) -> "Map | None":
+        """An equal map that is only streamed along, whole, in trips that pay no heed to its segments."""
+        return None
+
     def in_windows(self, length: int, alignment: Alignment) -> "Map | None":
         """An equal map that is only streamed along, and loads the terms of a segment as vectors."""
         return None
@@ -191,6 +200,10 @@ class Map(ABC):
 
     def listed(self, most: int) -> Listing | None:
         """For all elements, or for the first few if the rest repeat them. Each of up to `most` indices is one term."""
+        return None
+
+    def weighed(self, most: int) -> Weights | None:
+        """For all elements, if it is weighted and the operand has up to `most` indices."""
         return None
 
     def as_windows(self) -> Windows | None:

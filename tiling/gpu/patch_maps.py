@@ -19,6 +19,7 @@ class Sums(NamedTuple):
     INPUTS: int
     STRIDE: int  # in slots, after the sums along the axes inside it
     TERMS: Listing
+    WEIGHTS: tuple[tuple[float, ...], ...] = ()
 
 
 class PatchParameters(NamedTuple):

@@ -30,24 +30,27 @@ _LEAST_STRIPE = 64  # bytes that pay for finding a position
 _REGISTER_BYTES = 976  # that a thread has for slots and sums
 
 
-def find(job: Job) -> Patch | None:
+def find(job: Job, most_sums: int | None = None) -> Patch | None:
     """The largest patch, of axes along which both tensors are dense."""
     fast = job.axes[0]
     channels = fast.map is COPY and fast.operand_stride == fast.result_stride == 1 and fast.cut is None
     results = slots = fast.length if channels else 1
     sums: list[Sums] = []
     others = job.axes[channels:]
-    for axis in reversed(job.summed):
+    for axis in job.summed[::-1][:most_sums]:
         dense = axis.operand_stride == slots and (axis.result_stride == results or axis.length == 1)
         most = min(_MOST_SLOTS, (_PIXELS_BYTES if channels and not sums else _MOST_BYTES) // job.size)
-        listing = axis.map.listed(most // slots) if dense and axis.cut is None else None
+        if not dense or axis.cut is not None:
+            break
+        weighed = axis.map.weighed(most // slots) if results * axis.length <= _MOST_RESULTS else None
+        listing, weights = weighed or (axis.map.listed(most // slots), ())
         if not listing or results * len(listing) > _MOST_RESULTS:
             break
-        inputs, copies = sum(map(len, listing)), axis.length // len(listing)
+        inputs, copies = axis.operand_length if weighed else sum(map(len, listing)), axis.length // len(listing)
         if copies <= _FEW_COPIES and slots * inputs * copies <= most and results * axis.length <= _MOST_RESULTS:
             listing = tuple(tuple(copy * inputs + at for at in terms) for copy in range(copies) for terms in listing)
             inputs, copies = inputs * copies, 1
-        sums.append(Sums(inputs, results, listing))
+        sums.append(Sums(inputs, results, listing, weights))
         slots, results = slots * inputs, results * len(listing)
         plain = Axis(COPY, copies, slots, results, axis.logical)
         others = [plain if other is axis else other for other in others if other is not axis or copies > 1]
@@ -62,6 +65,9 @@ def _stores_align(results: int, others: list[Axis]) -> bool:
 
 def pays(job: Job) -> Patch | None:
     """Where the other tiles would touch too many cache lines, or spend too many instructions on a term."""
+    weighted = any(axis.map.weighted for axis in job.summed)  # then only whole planes pay
+    if weighted and math.prod(axis.operand_length for axis in job.summed) > _MOST_SLOTS:
+        return None
     if not job.large or not (patch := find(job)):
         return None
     inner, outer, rows = job.summed[-1], job.summed[: -len(patch.sums)], patch.dense_rows(job)
@@ -76,6 +82,8 @@ def pays(job: Job) -> Patch | None:
     in_vectors = inner is job.axes[0] and job.fast.vectors and not inner.map.border
     if _has_whole_planes(job, patch) and len(patch.sums) > 1:
         return None if in_vectors else patch
+    if weighted:
+        return None
     if inner.map.border:
         return patch if _pays_at_a_border(job, patch) else None
     return patch if (not in_vectors and _pays_for_stripes(job, patch)) or _pays_for_runs(job, patch) else None

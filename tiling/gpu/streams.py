@@ -155,12 +155,15 @@ def _relayed_rows(inner: list[Share], fast: Share, size: int, registers: int) ->
 
 
 def _part_length(segments: Segments, threads: int, trip_bytes: int) -> int:
-    """A gradient that loads few bytes in a trip needs more threads. A forward's last part should be full."""
+    """A gradient that loads few bytes in a trip needs more threads, and a forward with long segments fewer.
+
+    A forward's last part should be full.
+    """
     if segments.gradient:
         wanted = ceil_div(min(_BUSY_BYTES // trip_bytes, 2 * FEWEST_THREADS), threads)
         parts = min(wanted, segments.length // (_LEAST_SEGMENTS * segments.taps))
         return ceil_div(segments.length, max(parts, count_parts(segments, threads)))
-    length = ceil_div(segments.length, count_parts(segments, threads))
+    length = ceil_div(segments.length, count_parts(segments, threads * (1 + (segments.outputs >= _MOST_ROWS))))
     longer = length + (length >= _LEAST_SEGMENTS * segments.taps)
     return min(length, longer, key=lambda n: ceil_div(segments.length, n) * (n + segments.taps))
 

@@ -109,19 +109,6 @@ def drifting_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tu
 
 
 @device_function
-def first_bin(map: tl.tuple, first: tl.tensor, stride: tl.tensor, step: tl.tensor) -> tl.tuple:
-    return first * 0, everywhere(), (stride, step)
-
-
-@device_function
-def slot_of_bins(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tuple:
-    stride, step = found
-    own, later = step == map.BINS[NUMBER], step == map.BINS[NUMBER] + 1
-    t = tl.cast(map.LATER[NUMBER], tl.float32)
-    return NUMBER * stride, everywhere(), tl.where(own, 1.0 - t, t), own | later if map.LATER[NUMBER] > 0 else own
-
-
-@device_function
 def first_relayed(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
     """Finds the weights of each slot, and which slots lie in the segment whose first tap is input `index`."""
     ALIGNED_TO: tl.constexpr = map.words.LOAD_WIDTH - map.words.SKEW
@@ -184,6 +171,5 @@ def add_long(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor
 REGULAR = MapFunctions(first_regular, total=add_regular)
 SHARED = MapFunctions(first_shared, shared_slot)
 DRIFTING = MapFunctions(first_drifting, drifting_slot)
-BINS = MapFunctions(first_bin, slot_of_bins)
 RELAYED = MapFunctions(first_relayed, total=add_relayed)
 LONG = MapFunctions(first_long, total=add_long)

@@ -9,6 +9,7 @@ from triton_kernels.kernels.language import (
     everywhere,
     joined,
     padded,
+    weigh,
     widen,
     within,
     zeros,
@@ -135,7 +136,10 @@ def add_along(slots: tl.tuple, axis: tl.tuple) -> tl.tuple:
                 total = widen(tl.full(slots[0].shape, 0, slots[0].dtype))
                 for number in tl.static_range(len(axis.TERMS[index])):
                     term = widen(slots[first + axis.TERMS[index][number] * axis.STRIDE])
-                    total = total + term if number else term
+                    if len(axis.WEIGHTS):
+                        total = weigh(total, tl.full(term.shape, axis.WEIGHTS[index][number], term.dtype), term)
+                    else:
+                        total = total + term if number else term
                 sums = sums + (total,)
     return sums
 
