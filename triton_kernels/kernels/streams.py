@@ -21,7 +21,7 @@ def stream_forward(
     segment, sums = share * tile.stream.length - 1, ()
     for tap in tl.static_range(TAPS - 1):
         sums = sums + (input_row(source, segment + (tap + 1 - TAPS // 2), axes, tile),)
-    first, trip = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment), tl.cast(0, share.dtype)
+    first, trip = first_output(segment, tile), tl.cast(0, share.dtype)
     while trip < tile.stream.length:
         rows = sums
         for k in tl.static_range(TOGETHER):
@@ -35,7 +35,7 @@ def stream_forward(
 def store_segment(target: tl.tuple, segment: tl.tensor, first: tl.tensor, taps: tl.tuple, tile: tl.tuple) -> tl.tensor:
     """Its outputs from `first` on. Returns the first of the next."""
     TAPS: tl.constexpr = tile.stream.TAPS
-    stop, done = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment + 1), tl.cast(0, segment.dtype)
+    stop, done = first_output(segment + 1, tile), tl.cast(0, segment.dtype)
     outputs = most_outputs(stop - first, tile)
     while done < outputs:
         for row in tl.static_range(tile.stream.ROWS):
@@ -60,12 +60,12 @@ def stream_gradient(
     start, trip, sums = share * tile.stream.length + (TAPS // 2 - 1), tl.cast(1 - TAPS, share.dtype), ()
     for _ in tl.static_range(TAPS):
         sums = sums + (zeros(target[0]),)
-    first = tile.stream.FUNCTIONS.first_output(tile.stream.map, start + trip)
+    first = first_output(start + trip, tile)
     while trip < tile.stream.length:
         segment = start + trip
         if tile.stream.SIDE_BY_SIDE:  # if it were carried, Triton would pass every weight through shared memory
-            first = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment)
-        stop, done = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment + 1), tl.cast(0, share.dtype)
+            first = first_output(segment, tile)
+        stop, done = first_output(segment + 1, tile), tl.cast(0, share.dtype)
         outputs = most_outputs(stop - first, tile)
         while done < (outputs - 1 if tile.stream.LONE_ROW else outputs):
             sums = add_rows(sums, source, segment, first + done, stop, axes, tile, tile.stream.ROWS)
@@ -105,6 +105,16 @@ def add_rows(
             added = added + (tl.where(present, weigh(sums[tap], weights[tap], rows[row]), sums[tap]),)
         sums = added
     return sums
+
+
+@device_function
+def first_output(segment: tl.tensor, tile: tl.tuple) -> tl.tensor:
+    if tile.stream.REGULAR:  # the same, with no search
+        first = tl.maximum(segment * tile.stream.outputs + (tile.stream.outputs >> 1), 0)
+        first = tl.minimum(first, tile.stream.map.outputs)
+    else:
+        first = tile.stream.FUNCTIONS.first_output(tile.stream.map, segment)
+    return first
 
 
 @device_function
