@@ -19,6 +19,11 @@ def next_power_of_2(x: int) -> int:
     return 1 << (x - 1).bit_length()
 
 
+def previous_power_of_2(x: int) -> int:
+    """At or below `x`, but at least 1."""
+    return 1 << (max(x, 1).bit_length() - 1)
+
+
 def f32(x: float) -> float:
     """`x` rounded to single precision; infinity if it is too large."""
     return ctypes.c_float(x).value

@@ -4,14 +4,14 @@ It loads each element once and finds no weight along the row. Neighbouring rows 
 runs through all the rows of its planes. A row is a patch, or with many channels last a thread's steps.
 """
 
-import math
 from dataclasses import replace
 
-from tiling.arithmetic import ceil_div
-from tiling.gpu import patches, runs, streams
+from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2
+from tiling.gpu import patches, runs
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.maps import COPY, Map
+from tiling.gpu.parts import numbered, ordered, side_by_side
 from tiling.gpu.patch_maps import Patch, PatchMap
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
 from tiling.gpu.strain import SECTOR_BYTES
@@ -59,7 +59,7 @@ def pays(job: Job) -> bool:
 def bins_tile(job: Job) -> Tile:
     if not (rows := _rows(job)) or not (segments := job.summed[0].map.segments()):
         raise DoesNotFit("it is no linear gradient of planes")
-    row, parts = job.summed[1], streams.numbered(rows, segments, segments.length)
+    row, parts = job.summed[1], numbered(rows, segments, segments.length)
     if patch := _patch(job):
         run = runs.whole(job, patch.slots, patch.others, True)
         fast = patch.results_share(job, PatchMap(patch.parameters(run, 1, 0, 0)))
@@ -68,14 +68,14 @@ def bins_tile(job: Job) -> Tile:
     elif bins := _steps(job):
         width = min(job.fast.load_width, _WORD // job.size) or 1
         fast = Share(job.axes[0], width=width, vectors=job.fast.vectors and COPY.in_vectors(width))
-        shares = streams.ordered(job, [*map(Share, job.axes), fast, Share(row._replace(map=bins), row.length), parts])
+        shares = ordered(job, [*map(Share, job.axes), fast, Share(row._replace(map=bins), row.length), parts])
         apart = _apart(job, bins.terms * width, row.length * width, 1)
     else:
         raise DoesNotFit("its rows have no few bins")
     stream = Stream(rows, parts, segments, segments.length, apart, side_by_side=True)
     if patch:
         return Tile("bins", shares, fast, job.threads // apart, may_spill=False, stream=stream)
-    return replace(streams.side_by_side(job, shares, stream, apart), variant="bins")
+    return replace(side_by_side(job, shares, stream, apart), variant="bins")
 
 
 def _apart(job: Job, slots: int, results: int, least: int) -> int:
@@ -83,4 +83,4 @@ def _apart(job: Job, slots: int, results: int, least: int) -> int:
     rows, row = job.summed
     wanted = max(ceil_div(_BUSY_BYTES, job.elements // (rows.length * results) * slots * job.size), least)
     most = min(_MOST_APART, max(row.operand_length // _ROW_TERMS, least), rows.operand_length)
-    return 1 << min(math.ceil(math.log2(wanted)), most.bit_length() - 1)
+    return min(next_power_of_2(wanted), previous_power_of_2(most))

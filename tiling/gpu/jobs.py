@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+from tiling.arithmetic import previous_power_of_2
 from tiling.gpu.axes import Axis
 from tiling.gpu.maps import COPY, Vectors
 from tiling.gpu.shares import Share
@@ -35,7 +36,7 @@ class Job:
     def block_vector(self) -> int:
         """The widest aligned vector of the operand that cannot leave its view but at the very end."""
         (block, between), widest = self.operand_blocks, self.vector_elements if self.operand_aligned else 1
-        return math.gcd(widest, block, between) if between else min(widest, 1 << (block.bit_length() - 1))
+        return math.gcd(widest, block, between) if between else min(widest, previous_power_of_2(block))
 
     def others(self, axis: Axis) -> list[Axis]:
         return [other for other in self.axes if other.logical != axis.logical]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from tiling.arithmetic import ceil_div, next_power_of_2, round_up
+from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2, round_up
 from tiling.gpu import runs
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
@@ -62,7 +62,7 @@ def looping_tile(job: Job) -> Tile:
 
     inner, *outer = job.summed[::-1] or axes
     each = next_power_of_2(inner.map.terms) * fast.width * size * (_USUAL_ROWS if outer else 1)
-    most = min(ceil_div(_WORTH_A_THREAD, each), 1 << (room.bit_length() - 1), 2 if outer else _MOST_STEPS)
+    most = min(ceil_div(_WORTH_A_THREAD, each), previous_power_of_2(room), 2 if outer else _MOST_STEPS)
     if run and large and not inner.map.spacing and room > 1:
         two_rows = room >= 4 and not (outer and outer[0].map.terms == 5)  # in pairs, five rows would cost six
         room = _SEARCH_STEPS * (2 if two_rows else 1)
@@ -92,7 +92,7 @@ def trip_of(terms: int, room: int, exact: bool) -> int:
         return 0
     if exact:
         return ceil_div(terms, ceil_div(terms, room))
-    return min(1 << (room.bit_length() - 1), 16 if terms > 24 else 8 if terms > 4 else 4)
+    return min(previous_power_of_2(room), 16 if terms > 24 else 8 if terms > 4 else 4)
 
 
 def _side_by_side(elements: int, terms: int, small: bool) -> int:

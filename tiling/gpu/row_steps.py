@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Segments
 from tiling.gpu.shares import Share
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
@@ -22,9 +23,9 @@ def load_registers(terms: int, fast: Share, size: int) -> int:
     return ceil_div(terms * fast.width * (size if fast.vectors else max(size, 4)), 4)
 
 
-def sharing(inner: list[Share], fast: Share, segments: Segments, size: int, most: int) -> Share | None:
+def sharing(job: Job, inner: list[Share], fast: Share, segments: Segments, most: int) -> Share | None:
     """Neighbours along the outermost of `inner` that load their common terms once."""
-    axis, terms = inner[0].axis, math.prod(share.map.terms for share in inner[1:])
+    axis, size, terms = inner[0].axis, job.size, math.prod(share.map.terms for share in inner[1:])
     stride = size * (axis.operand_stride if segments.gradient else axis.result_stride)
     fills_sectors = segments.gradient or stride % SECTOR_BYTES == 0 or stride >= LINE_BYTES
     if inner[0] is fast or stride <= SECTOR_BYTES or not fills_sectors:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2
 from tiling.gpu import borders, long_sums
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
@@ -122,7 +122,7 @@ def _most_steps(job: Job, fast: Share) -> tuple[int, int]:
     loads = (words + fast.unrolled - 1 if in_one_slot else words * fast.unrolled) * unrolled_terms(others)
     room = LOAD_REGISTERS if not dear else _SINGLE_REGISTERS if single else 2 * LOAD_REGISTERS
     limits = elements // fast.width, room // registers, UNROLLED_LOADS // loads
-    return 1 << (max(min(limits), 1).bit_length() - 1), registers
+    return previous_power_of_2(min(limits)), registers
 
 
 def short_share(share: Share, long_row: int = _LONG_ROW) -> Share:

@@ -9,9 +9,9 @@ from tiling.arithmetic import ceil_div, round_up
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Alignment, Windows
+from tiling.gpu.parts import FEWEST_THREADS, count_parts, numbered
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
 from tiling.gpu.strain import LINE_BYTES, WARP, lines_touched, sector_bytes, strain
-from tiling.gpu.streams import FEWEST_THREADS, count_parts, numbered
 
 _SHORT_STREAM = 16  # windows
 _PART_COST, _WINDOW_COST, _LOAD_COST, _STORE_COST = 120, 10, 3, 5  # instructions

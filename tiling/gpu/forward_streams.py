@@ -1,0 +1,50 @@
+"""The trips and parts of a forward's stream, which loads a row for each segment and stores several."""
+
+import math
+
+from tiling.arithmetic import ceil_div, round_up
+from tiling.gpu import row_steps
+from tiling.gpu.jobs import Job
+from tiling.gpu.maps import Segments
+from tiling.gpu.parts import FEWEST_THREADS, LEAST_SEGMENTS, count_parts, numbered
+from tiling.gpu.shares import Stream, Tile
+from tiling.gpu.streamed_rows import Row
+
+_MOST_ROWS = 4  # of a trip
+_STORED_ELEMENTS = 32  # of a row's steps, in one trip
+_LONG_SEGMENT = 8  # outputs, with which a thread counts for two
+_PAIRED_BYTES = 5 * 2**21  # that the threads move for each round trip, below which they load two rows in one
+_SPARE_THREADS = 3 * FEWEST_THREADS // 2  # that longer parts must leave
+_LONGER = 0.15  # more, for parts twice as long: a GPU is partly idle during the last of them
+
+
+def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
+    axis, usual, threads = job.summed[0], max(segments.outputs, 1), row.threads(job)
+    most = _MOST_ROWS
+    if row.steps_within > 1:
+        most = max(min(most, _STORED_ELEMENTS // (row.steps_within * row.fast.width)), 1)
+    length = _part_length(segments, threads * (1 + (usual >= _LONG_SEGMENT)))
+    stream = Stream(axis, numbered(axis, segments, length), segments, length, ceil_div(usual, ceil_div(usual, most)))
+    if row.registers <= row_steps.REGISTERS:
+        moved = 1 / axis.map.density + math.prod(share.map.density for share in row.inner)
+        stream = _in_pairs(stream, threads, job.size * row.elements * moved)
+    return row.tile(job, stream)
+
+
+def _part_length(segments: Segments, threads: int) -> int:
+    """The last part should be full."""
+    length = ceil_div(segments.length, count_parts(segments, threads))
+    longer = length + (length >= LEAST_SEGMENTS * segments.taps)
+    return min(length, longer, key=lambda n: ceil_div(segments.length, n) * (n + segments.taps))
+
+
+def _in_pairs(stream: Stream, threads: int, segment_bytes: float) -> Stream:
+    """For so many `threads` in each part. Parts may grow, so that the last is not mostly empty."""
+    if min(threads * stream.parts.axis.length, 2 * FEWEST_THREADS) * segment_bytes >= _PAIRED_BYTES:
+        return stream
+    count = stream.segments.length
+    longest = min(ceil_div(count, ceil_div(_SPARE_THREADS, threads)), 2 * stream.length)
+    lengths = range(round_up(max(longest, stream.length), 2), max(stream.length - 2, 0), -2)
+    taps, usual = stream.segments.taps, stream.length
+    length = min(lengths, key=lambda n: ceil_div(count, n) * (n + taps) * (1 + _LONGER * max(n / usual - 1, 0)))
+    return stream._replace(parts=numbered(stream.axis, stream.segments, length), length=length, together=2)

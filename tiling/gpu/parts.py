@@ -1,0 +1,53 @@
+"""Cuts a streamed axis into *parts*, one for each thread, and orders a stream's shares."""
+
+from dataclasses import replace
+
+from tiling.arithmetic import ceil_div
+from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import Job
+from tiling.gpu.long_sums import BUSY_THREADS
+from tiling.gpu.maps import COPY, Segments
+from tiling.gpu.shares import Share, Stream, Tile
+from tiling.gpu.strain import LINE_BYTES, WARP
+
+FEWEST_THREADS = BUSY_THREADS // 3  # with as many registers as these have, they fill a GPU
+LEAST_SEGMENTS = 4  # in a part, for each tap: its first rows are loaded by its neighbour too
+
+
+def most_threads(job: Job) -> int:
+    """With short parts, and one element of a row for each."""
+    return job.elements // min(job.summed[0].length, 2 * LEAST_SEGMENTS)
+
+
+def numbered(axis: Axis, segments: Segments, length: int) -> Share:
+    return Share(Axis(COPY, ceil_div(segments.length, length), 0, 0, axis.logical))
+
+
+def count_parts(segments: Segments, threads: int) -> int:
+    """Into how many to cut the streamed axis, where the other axes have work for so many `threads`."""
+    most = segments.length // (LEAST_SEGMENTS * segments.taps * (1 + segments.gradient))
+    needed = min(ceil_div(FEWEST_THREADS, threads), segments.length // (2 * segments.taps))
+    return max(min(ceil_div(2 * BUSY_THREADS, threads), most), needed, 1)
+
+
+def side_by_side(job: Job, shares: list[Share], stream: Stream, apart: int) -> Tile:
+    """With so many threads to the rows of each result."""
+    scale = ceil_div(apart * WARP, job.threads)
+    return Tile("stream", shares, shares[0], job.threads * scale // apart, may_spill=False, stream=stream, scale=scale)
+
+
+def ordered(job: Job, shares: list[Share]) -> list[Share]:
+    """For each axis, the last of `shares` that is along it."""
+    latest = {share.axis.logical: share for share in shares}
+    return _in_groups([latest[axis.logical] for axis in job.axes], job.size)
+
+
+def _in_groups(shares: list[Share], element_bytes: int) -> list[Share]:
+    """Many channels, cut into groups of a cache line: then a program has neighbouring pixels, which share terms."""
+    fast, group = shares[0], LINE_BYTES // element_bytes
+    axis, shared = fast.axis, [at for at, share in enumerate(shares) if share.map.density > 1]
+    if not shared or fast.map is not COPY or axis.length <= group or axis.length % group:
+        return shares
+    groups = Axis(COPY, axis.length // group, axis.operand_stride * group, axis.result_stride * group, axis.logical)
+    after = shared[-1] + 1
+    return [replace(fast, axis=axis._replace(length=group)), *shares[1:after], Share(groups), *shares[after:]]

@@ -1,0 +1,112 @@
+"""All that a streaming thread takes of each row. It needs enough elements to pay for the row's weights.
+
+They come from its vector (`row_shares.py`), from steps within the row (`row_steps.py`), and from planes.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from tiling.arithmetic import next_power_of_2, previous_power_of_2
+from tiling.gpu import row_steps
+from tiling.gpu.jobs import Job
+from tiling.gpu.long_sums import trip_of
+from tiling.gpu.maps import COPY, Segments
+from tiling.gpu.parts import FEWEST_THREADS, most_threads, ordered
+from tiling.gpu.shares import Share, Stream, Tile
+from tiling.gpu.strain import LINE_BYTES
+from tiling.gpu.walks import cheapest_walk
+
+MOST_ROWS, MOST_PLANES = 8, 16
+MOST_TERMS, _MOST_UNROLLED = 32, 144  # of one axis of a row, and of all
+_ROW_ELEMENTS = 16  # of the larger tensor, that pay for a row's weights
+_SHARING_THREADS = FEWEST_THREADS // 6  # for the shared steps of single loads, which keep their bytes in flight
+
+
+class Row(NamedTuple):
+    fast: Share
+    inner: list[Share]  # along the sums within it, the outermost first
+    planes: list[Share]
+    shared: Share | None  # the one of `inner` whose steps load their common terms once
+    steps: int  # all others, of planes or interleaved
+    registers: int  # for its loads
+    elements: float  # of the larger tensor
+
+    @property
+    def results(self) -> int:
+        return self.fast.width * self.steps * (self.shared.steps if self.shared else 1)
+
+    @property
+    def steps_within(self) -> int:
+        return math.prod(share.steps for share in self.inner)
+
+    def threads(self, job: Job) -> int:
+        """For each part of the streamed axis."""
+        return max(job.elements // (job.summed[0].length * self.results), 1)
+
+    def shares(self, job: Job, stream: Stream) -> list[Share]:
+        return ordered(job, [self.fast, *self.inner, *self.planes, stream.parts])
+
+    def tile(self, job: Job, stream: Stream) -> Tile:
+        shares, variant = self.shares(job, stream), "stepping stream" if self.steps_within > 1 else "stream"
+        return Tile(variant, shares, shares[0], job.threads, may_spill=False, stream=stream)
+
+
+def has_pixels(fast: Share, inner: list[Share]) -> bool:
+    """Whether it is a row of pixels, of which a thread has some channels."""
+    return fast.map is COPY and len(inner) == 1
+
+
+def of(job: Job, fast: Share, inner: list[Share], segments: Segments, most_steps: int) -> Row:
+    """With up to `most_steps` within it."""
+    singles = segments.gradient and has_pixels(fast, inner) and fast.width == 1
+    most_shared = max(most_steps, most_threads(job) // _SHARING_THREADS if singles else 0)
+    shared = row_steps.sharing(job, inner, fast, segments, most_shared) if inner else None
+    inner, together = in_trips([shared, *inner[1:]] if shared else inner), shared.steps if shared else 1
+    registers, elements, rows = load_registers(inner, fast, job.size), float(together * fast.width), 1
+    if segments.gradient:
+        elements *= math.prod(max(share.map.density, 1) for share in inner)
+        rows = min(max(segments.outputs, 1), MOST_ROWS)
+
+    # A tile has two dimensions for steps, and a walk of four or more may take both.
+    room = room_for(_ROW_ELEMENTS / elements, registers * rows)
+    walk = planes(job, min(room, 2, MOST_PLANES // 2 // together) if shared else room)
+    steps, walked = math.prod(share.steps for share in walk), sum(share.steps > 1 for share in (*walk, *inner))
+    left = min(room, most_steps // together) // steps if walked < 2 else 0
+    if stepping := row_steps.interleaved(inner, job.axes, fast, job.size, left):
+        inner, steps = [stepping if share.axis is stepping.axis else share for share in inner], steps * stepping.steps
+    return Row(fast, inner, walk, shared, steps, registers * steps, elements * steps)
+
+
+def in_trips(inner: list[Share]) -> list[Share]:
+    """With a loop for each sum that has too many terms to unroll, given those inside it."""
+    shares: list[Share] = []
+    for share in reversed(inner):
+        room = max(min(_MOST_UNROLLED // math.prod(within.unrolled for within in shares), MOST_TERMS), 1)
+        loops = share.map.loops and share.map.terms > room
+        shares.insert(0, replace(share, trip=trip_of(share.map.terms, room, exact=False)) if loops else share)
+    return shares
+
+
+def load_registers(inner: list[Share], fast: Share, size: int) -> int:
+    return row_steps.load_registers(math.prod(share.unrolled for share in inner), fast, size)
+
+
+def room_for(wanted: float, registers: int) -> int:
+    """Steps whose loads take so many `registers` each: a power of two."""
+    most = min(next_power_of_2(math.ceil(wanted)), 2 * row_steps.REGISTERS // registers, MOST_PLANES)
+    return previous_power_of_2(most)
+
+
+def planes(job: Job, most: int) -> list[Share]:
+    copied = [axis for axis in job.axes[1:] if axis.map is COPY]
+    return [_dividing(share) for share in cheapest_walk(copied, job.boxes, most, 1, LINE_BYTES, periods=False)]
+
+
+def _dividing(share: Share) -> Share:
+    """With a few steps less, if the last share then repeats fewer. Each that it may repeat has a mask to keep."""
+    length = share.axis.length
+    if share.steps < MOST_PLANES or share.axis.cut is not None:
+        return share
+    choices = range(min(share.steps, length), 3 * min(share.steps, length) // 4, -1)
+    return replace(share, steps=min(choices, key=lambda steps: max(-length % steps, 1)))
