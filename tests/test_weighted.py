@@ -67,6 +67,31 @@ def test_steps_within_a_row_keep_infinities_and_the_order_of_additions(shape, si
     assert_same(result, run(case, operand, "plain"))
 
 
+def check_many_steps(shape, size, keywords, steps):
+    mode = "bilinear" if len(size) == 2 else "trilinear"
+    case = Case.of("resize_grad", dtype="float16", input_shape=shape, output_size=size, mode=mode, **keywords)
+    operand = operand_of(case)
+    for channel, column in enumerate((0, 1, -2, -1)):
+        operand[0, channel, ..., column, column] = float("inf")
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, "large stepping stream")
+    assert steps in [axis.STEPS for axis in launches[0].axes if axis.SHARES_TERMS]
+    assert_same(result, run(case, operand, "plain"))
+    return result
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "keywords", "steps"),
+    [
+        ((1, 4, 2, 13, 21), (4, 26, 42), {}, 7),
+        ((1, 4, 2, 11, 19), (4, 22, 38), {"align_corners": True}, 6),
+        ((1, 19, 2, 15), (8, 60), {"align_corners": True, "layout": "channels_last"}, 8),
+    ],
+)
+def test_single_16_bit_loads_are_shared_by_many_steps(shape, size, keywords, steps):
+    here_and_compiled(check_many_steps, shape, size, keywords, steps)
+
+
 @pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
 @pytest.mark.parametrize(
     ("inputs", "outputs", "scale", "layout", "regular"),

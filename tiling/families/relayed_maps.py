@@ -27,6 +27,7 @@ class RelayedParameters(NamedTuple):
     last: int  # the latest index at which a band may start
     words: Words
     TESTED: int  # so many leading slots may have a weight of zero for an input
+    SURE: int  # so many are terms of the second tap, unless that lies beyond the axis and is never stored
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class RelayedBandMap(ShortBandMap):
     def parameters(self, usage: Usage) -> RelayedParameters:
         whole, words = self.whole, Words.of(self.alignment.end, self.slots, self.load_width, self.skew, self._pairs)
         tested = whole.tested_slots(self.slots, self.load_width - self.skew)
-        return RelayedParameters(self._whole_parameters(usage), whole.outputs - self.slots, words, tested)
+        sure = self.slots // 2 if whole.is_regular and self.slots == whole.density and self.load_width == 1 else 0
+        return RelayedParameters(self._whole_parameters(usage), whole.outputs - self.slots, words, tested, sure)
 
 
 def relayed_bands(whole: "WeightedGradMap", alignment: Alignment) -> Iterator[RelayedBandMap]:

@@ -234,6 +234,7 @@ class WeightedGradMap(WeightedMap):
         positions, reach = self.positions, self.taps // 2
         firsts = positions.searchsorted(np.arange(-reach, self.inputs + reach, dtype=positions.dtype))
         firsts[-self.taps // 2 :] = self.outputs
+        firsts[1] += self.doubles_corner_to_corner  # its first output counts as lying before the first input
         return firsts
 
     @property

@@ -19,6 +19,7 @@ _LOOP_REGISTERS = 96  # for the loads of one trip along those rows
 _BAND_REGISTERS = 192  # for the loads of a trip, and a relayed band's weights and masks
 _SCARCE_REGISTERS = 176  # for the loads of a trip, if a GPU holds all the threads at once however many they take
 _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with the square of their number
+_MOST_SINGLE_BANDS = 36  # if they are a few single loads
 _SLOW_TO_COMPILE = 120  # terms of a trip
 _HEAVY_BYTES = 240  # of single loads in a trip. Such a thread counts for two, so that fewer parts repeat their edges
 
@@ -43,14 +44,15 @@ def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
 def _most_rows(job: Job, row: Row, wanted: int) -> int:
     """In a trip."""
     fast, inner = row.fast, row.inner
-    scarce = len(inner) == 1 and most_threads(job) <= _LOOPING_THREADS * row.results
+    scarce = len(inner) == 1 and (most_threads(job) <= _LOOPING_THREADS * row.results or row.many_steps)
     rows = max(min(wanted, (_SCARCE_REGISTERS if scarce else 2 * row_steps.REGISTERS) // row.registers), 1)
     if row.shared and rows * row.shared.map.terms >= _SLOW_TO_COMPILE:
         rows = previous_power_of_2(min(rows, _BAND_REGISTERS // row.shared.map.terms))
     if fast.map.relays:
         held = inner[-1].steps * fast.map.terms * (fast.map.relays + 2) * ceil_div(job.size, 4)
         bands = math.prod(share.unrolled for share in inner[:-1])
-        rows = max(min(rows, (_BAND_REGISTERS - held) // row.registers, _MOST_BANDS // bands), 1)
+        most_bands = _MOST_SINGLE_BANDS if row.many_steps else _MOST_BANDS
+        rows = max(min(rows, (_BAND_REGISTERS - held) // row.registers, most_bands // bands), 1)
     return rows
 
 

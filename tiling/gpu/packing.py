@@ -158,7 +158,7 @@ def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.S
     lone_row = gradient and uneven and stream.rows > 1 and not stream.side_by_side
     constants = tile.shares.index(stream.parts), stream.rows, taps, uneven, stream.side_by_side, lone_row
     fields = Functions(axis.map.functions), axis.map.parameters(usage), *strides, *sizes, *constants
-    return parameters.StreamParameters(*fields, stream.together, axis.map.is_regular)
+    return parameters.StreamParameters(*fields, stream.together, stream.regular)
 
 
 def _cut(tile: Tile) -> list[Share]:

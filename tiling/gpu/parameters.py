@@ -149,7 +149,7 @@ class StreamParameters(NamedTuple):
     SIDE_BY_SIDE: bool  # whether those rows lie along a dimension of the tile
     LONE_ROW: bool  # whether a gradient's segment that has one row left takes it alone, and not in a trip of ROWS
     TOGETHER: int  # see `Stream.together`
-    REGULAR: bool  # whether its factor is whole, and so is `outputs`
+    REGULAR: bool  # whether its factor is whole; that is then `outputs`
 
 
 class TileParameters(NamedTuple):

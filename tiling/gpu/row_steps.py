@@ -16,6 +16,8 @@ from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
 REGISTERS = 64  # for the loads of one trip; and as many for sums
 _WEIGHTS = 32  # registers; each weight may need two more for its term's address
 _VOLUME_ROWS = 12  # that steps share. With more, a trip has room for only one slice
+MANY_STEPS, _MANY_LOADS = (8, 7, 6), 40  # of a gradient's single 16-bit loads, in which few bytes pay for a trip
+_TRIP_COST = 2  # in terms
 _FULL = 0.8  # of the steps, at the least, are stored
 
 
@@ -30,14 +32,22 @@ def sharing(job: Job, inner: list[Share], fast: Share, segments: Segments, most:
     fills_sectors = segments.gradient or stride % SECTOR_BYTES == 0 or stride >= LINE_BYTES
     if inner[0] is fast or stride <= SECTOR_BYTES or not fills_sectors:
         return None
-    singles = not segments.gradient and fast.map is COPY and fast.width * size == 2
-    for steps, most_loads in [(8, REGISTERS)] * singles + [(4, REGISTERS), (2, 2 * REGISTERS)]:
+
+    def shared(steps: int, most_loads: int, most_rows: float = math.inf) -> Share | None:
         sums = steps * fast.width * segments.taps * ceil_div(size, 4)
         map = steps <= most and sums <= REGISTERS and _is_full(Share(axis, steps)) and axis.map.for_steps(steps)
-        crowded = map and len(inner) > 1 and map.terms > _VOLUME_ROWS and steps > 2
-        if map and not crowded and load_registers(map.terms * terms, fast, size) <= most_loads:
-            return Share(axis._replace(map=map), steps)
-    return None
+        fits = map and map.terms <= most_rows and load_registers(map.terms * terms, fast, size) <= most_loads
+        return Share(axis._replace(map=map), steps) if map and fits else None
+
+    singles = fast.width * size == 2
+    if singles and not segments.gradient and fast.map is COPY and (eight := shared(8, REGISTERS)):
+        return eight
+    usual = shared(4, REGISTERS, _VOLUME_ROWS if len(inner) > 1 else math.inf) or shared(2, 2 * REGISTERS)
+    if not (usual and singles and segments.gradient and job.large):
+        return usual
+    longer = (shared(steps, REGISTERS, _MANY_LOADS // terms) for steps in MANY_STEPS)
+    choices = [usual, *(replace(share, fitted=True) for share in longer if share)]
+    return min(choices, key=lambda share: share.count(()) * (share.map.terms + _TRIP_COST))
 
 
 def interleaved(inner: list[Share], axes: list[Axis], fast: Share, size: int, most: int) -> Share | None:

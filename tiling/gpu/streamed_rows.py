@@ -13,6 +13,7 @@ from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import trip_of
 from tiling.gpu.maps import COPY, Segments
 from tiling.gpu.parts import FEWEST_THREADS, most_threads, ordered
+from tiling.gpu.row_shares import FEW_CHANNELS
 from tiling.gpu.shares import Share, Stream, Tile
 from tiling.gpu.strain import LINE_BYTES
 from tiling.gpu.walks import cheapest_walk
@@ -20,6 +21,7 @@ from tiling.gpu.walks import cheapest_walk
 MOST_ROWS, MOST_PLANES = 8, 16
 MOST_TERMS, _MOST_UNROLLED = 32, 144  # of one axis of a row, and of all
 _ROW_ELEMENTS = 16  # of the larger tensor, that pay for a row's weights
+_RELAYED_ELEMENTS = 20  # in 16 bits by an uneven factor, where a band has slots to spare
 _SHARING_THREADS = FEWEST_THREADS // 6  # for the shared steps of single loads, which keep their bytes in flight
 
 
@@ -40,6 +42,10 @@ class Row(NamedTuple):
     def steps_within(self) -> int:
         return math.prod(share.steps for share in self.inner)
 
+    @property
+    def many_steps(self) -> bool:
+        return self.shared is not None and self.shared.steps in row_steps.MANY_STEPS
+
     def threads(self, job: Job) -> int:
         """For each part of the streamed axis."""
         return max(job.elements // (job.summed[0].length * self.results), 1)
@@ -49,7 +55,14 @@ class Row(NamedTuple):
 
     def tile(self, job: Job, stream: Stream) -> Tile:
         shares, variant = self.shares(job, stream), "stepping stream" if self.steps_within > 1 else "stream"
+        stream = stream._replace(regular=_is_regular(job))
         return Tile(variant, shares, shares[0], job.threads, may_spill=False, stream=stream)
+
+
+def _is_regular(job: Job) -> bool:
+    """It is a compile more, so only for volumes and channels, whose rows have the fewest instructions to spare."""
+    channels = job.axes[0].map is COPY and job.axes[0].length > FEW_CHANNELS
+    return (channels or len(job.summed) > 2) and all(axis.map.is_regular for axis in job.summed)
 
 
 def has_pixels(fast: Share, inner: list[Share]) -> bool:
@@ -69,7 +82,8 @@ def of(job: Job, fast: Share, inner: list[Share], segments: Segments, most_steps
         rows = min(max(segments.outputs, 1), MOST_ROWS)
 
     # A tile has two dimensions for steps, and a walk of four or more may take both.
-    room = room_for(_ROW_ELEMENTS / elements, registers * rows)
+    relayed = fast.map.relays and job.size == 2 and not inner[-1].axis.map.is_regular
+    room = room_for((_RELAYED_ELEMENTS if relayed else _ROW_ELEMENTS) / elements, registers * rows)
     walk = planes(job, min(room, 2, MOST_PLANES // 2 // together) if shared else room)
     steps, walked = math.prod(share.steps for share in walk), sum(share.steps > 1 for share in (*walk, *inner))
     left = min(room, most_steps // together) // steps if walked < 2 else 0

@@ -137,7 +137,9 @@ def add_relayed(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.ten
     for tap in tl.static_range(TAPS - 1, -1, -1):
         for k in tl.static_range(map.words.SLOTS):
             weight, adds = found[0][k][tap], everywhere() if map.words.PAIRS else found[1][k]
-            if k < map.TESTED and (tap > 0 or TAPS > 2):
+            if k < map.SURE and tap > 0:
+                adds = everywhere()
+            elif k < map.TESTED and (tap > 0 or TAPS > 2):
                 adds &= weight != 0
             total = tl.where(adds, weigh(total, weight, slots[k]), total)
         if tap > 0:
