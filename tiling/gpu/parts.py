@@ -39,15 +39,15 @@ def side_by_side(job: Job, shares: list[Share], stream: Stream, apart: int) -> T
 def ordered(job: Job, shares: list[Share]) -> list[Share]:
     """For each axis, the last of `shares` that is along it."""
     latest = {share.axis.logical: share for share in shares}
-    return _in_groups([latest[axis.logical] for axis in job.axes], job.size)
+    return _in_groups([latest[axis.logical] for axis in job.axes], job)
 
 
-def _in_groups(shares: list[Share], element_bytes: int) -> list[Share]:
-    """Many channels, cut into groups of a cache line: then a program has neighbouring pixels, which share terms."""
-    fast, group = shares[0], LINE_BYTES // element_bytes
-    axis, shared = fast.axis, [at for at, share in enumerate(shares) if share.map.density > 1]
+def _in_groups(shares: list[Share], job: Job) -> list[Share]:
+    """Many channels, cut into groups of a cache line. Then pixels and parts that share terms are neighbours."""
+    fast, group = shares[0], LINE_BYTES // job.size
+    axis, shared = fast.axis, any(share.map.density > 1 for share in shares)
     if not shared or fast.map is not COPY or axis.length <= group or axis.length % group:
         return shares
     groups = Axis(COPY, axis.length // group, axis.operand_stride * group, axis.result_stride * group, axis.logical)
-    after = shared[-1] + 1
+    after = 1 + max(at for at, share in enumerate(shares) if share.axis.logical >= job.summed[0].logical)
     return [replace(fast, axis=axis._replace(length=group)), *shares[1:after], Share(groups), *shares[after:]]
