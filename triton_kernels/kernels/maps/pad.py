@@ -13,8 +13,13 @@ def within(piece: tl.tuple, index: tl.tensor) -> tl.tensor:
 
 @device_function
 def copied(map: tl.tuple, output: tl.tensor, stride: tl.tensor) -> tl.tuple:
-    side = tl.where(output < map.left.stop, map.left.base, map.right.base) + output * map.SIGN
-    return tl.where(within(map.body, output), map.body.base + output, side) * stride, everywhere(), (output,)
+    index = map.body.base + output
+    if map.SIGN == 0:  # the same, in a third of the instructions
+        index = tl.minimum(tl.maximum(index, map.left.base), map.right.base)
+    else:
+        side = tl.where(output < map.left.stop, map.left.base, map.right.base) + output * map.SIGN
+        index = tl.where(within(map.body, output), index, side)
+    return index * stride, everywhere(), (output,)
 
 
 @device_function
