@@ -251,7 +251,7 @@ def test_bins_have_the_usual_weights_and_order(seed):
 def test_patches_have_the_usual_weights_and_order(seed):
     draw = random.Random(seed)
     rank = 2 + (seed % 3 == 0)
-    inputs, size = zip(*(draw.sample(range(2, 8 if rank == 2 else 5), 2) for _ in range(rank)), strict=True)
+    inputs, size = zip(*(draw.sample(range(2, 12 if rank == 2 else 5), 2) for _ in range(rank)), strict=True)
     dtype, how = draw.choice(["float32", "float32", "float16"]), some_arguments(draw, inputs, size, "contiguous")
     check_constant_weights("patches", ("resize", "resize_grad")[seed % 2], dtype, (2, 40, *inputs), how)
 

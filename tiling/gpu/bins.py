@@ -50,10 +50,12 @@ def pays(job: Job) -> bool:
     most_bytes = job.elements // (rows.length * row.length) * row.operand_length * job.size * _MOST_APART
     if most_bytes < _BUSY_BYTES // (4 if rows.length in _BINS else 1):  # the usual stream cuts tall planes into parts
         return False
-    if not _patch(job):
-        return bool(_steps(job)) and row.map.terms > _FEW_TERMS
     in_bands = (row.map.is_regular or job.size > 2) and row.length > _BINS[-1]
-    return row.map.density >= _LEAST_FACTOR and not in_bands and job.block_vector * job.size >= LEAST_VECTOR_BYTES
+    if in_bands or row.map.density < _LEAST_FACTOR or row.length > _MOST_RESULTS:
+        return False
+    if _patch(job):
+        return job.block_vector * job.size >= LEAST_VECTOR_BYTES
+    return bool(_steps(job)) and row.map.terms > _FEW_TERMS
 
 
 def bins_tile(job: Job) -> Tile:

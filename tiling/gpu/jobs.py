@@ -31,6 +31,7 @@ class Job:
         self.vector_elements = _VECTOR_BYTES // self.size
         # The axes that have sums, the outermost first.
         self.summed = sorted([axis for axis in self.axes if axis.map is not COPY], key=lambda axis: axis.logical)
+        self.weighted = any(axis.map.weighted for axis in self.summed)
 
     @property
     def block_vector(self) -> int:

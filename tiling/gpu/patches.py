@@ -17,7 +17,8 @@ from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES
 
 _MOST_SLOTS, _MOST_BYTES, _PIXELS_BYTES = 256, 640, 768  # the last for a run of pixels, which has few results
-_MOST_RESULTS = 64
+_MOST_RESULTS, _WEIGHTED_BYTES = 64, 512  # the latter of results with weights, which are rounded one by one
+_WEIGHING_BYTES = 192  # of registers, for the rows' sums meanwhile
 _JOINED_BYTES, _PAIRED_BYTES = 160, 200  # patches are joined up to this; the latter if results fill no words
 _TRIP_BYTES = 256
 _FEW_COPIES = 8  # of a listing, that are taken into one patch
@@ -36,18 +37,18 @@ def find(job: Job, most_sums: int | None = None) -> Patch | None:
     channels = fast.map is COPY and fast.operand_stride == fast.result_stride == 1 and fast.cut is None
     results = slots = fast.length if channels else 1
     sums: list[Sums] = []
-    others = job.axes[channels:]
+    others, most_results = job.axes[channels:], _most_results(job)
     for axis in job.summed[::-1][:most_sums]:
         dense = axis.operand_stride == slots and (axis.result_stride == results or axis.length == 1)
         most = min(_MOST_SLOTS, (_PIXELS_BYTES if channels and not sums else _MOST_BYTES) // job.size)
         if not dense or axis.cut is not None:
             break
-        weighed = axis.map.weighed(most // slots) if results * axis.length <= _MOST_RESULTS else None
+        weighed = axis.map.weighed(most // slots) if results * axis.length <= most_results else None
         listing, weights = weighed or (axis.map.listed(most // slots), ())
-        if not listing or results * len(listing) > _MOST_RESULTS:
+        if not listing or results * len(listing) > most_results:
             break
         inputs, copies = axis.operand_length if weighed else sum(map(len, listing)), axis.length // len(listing)
-        if copies <= _FEW_COPIES and slots * inputs * copies <= most and results * axis.length <= _MOST_RESULTS:
+        if copies <= _FEW_COPIES and slots * inputs * copies <= most and results * axis.length <= most_results:
             listing = tuple(tuple(copy * inputs + at for at in terms) for copy in range(copies) for terms in listing)
             inputs, copies = inputs * copies, 1
         sums.append(Sums(inputs, results, listing, weights))
@@ -59,15 +60,18 @@ def find(job: Job, most_sums: int | None = None) -> Patch | None:
     return Patch(tuple(sums), slots, results, others) if sums and others and _stores_align(results, others) else None
 
 
+def _most_results(job: Job) -> int:
+    return _WEIGHTED_BYTES // job.size if job.weighted else _MOST_RESULTS
+
+
 def _stores_align(results: int, others: list[Axis]) -> bool:
     return all(other.result_stride % (results & -results) == 0 for other in others)
 
 
 def pays(job: Job) -> Patch | None:
     """Where the other tiles would touch too many cache lines, or spend too many instructions on a term."""
-    weighted = any(axis.map.weighted for axis in job.summed)  # then only whole planes pay
-    if weighted and math.prod(axis.operand_length for axis in job.summed) > _MOST_SLOTS:
-        return None
+    if job.weighted:
+        return _pays_with_weights(job)
     if not job.large or not (patch := find(job)):
         return None
     inner, outer, rows = job.summed[-1], job.summed[: -len(patch.sums)], patch.dense_rows(job)
@@ -82,11 +86,18 @@ def pays(job: Job) -> Patch | None:
     in_vectors = inner is job.axes[0] and job.fast.vectors and not inner.map.border
     if _has_whole_planes(job, patch) and len(patch.sums) > 1:
         return None if in_vectors else patch
-    if weighted:
-        return None
     if inner.map.border:
         return patch if _pays_at_a_border(job, patch) else None
     return patch if (not in_vectors and _pays_for_stripes(job, patch)) or _pays_for_runs(job, patch) else None
+
+
+def _pays_with_weights(job: Job) -> Patch | None:
+    """Only for whole planes. A stream's warp would have the short rows of many, each in a cache line of its own."""
+    slots = math.prod(axis.operand_length for axis in job.summed)
+    if not job.large or slots > _MOST_SLOTS or not (patch := find(job)) or not 1 < len(patch.sums) == len(job.summed):
+        return None
+    fits = (patch.slots + patch.results) * job.size + _WEIGHING_BYTES <= _REGISTER_BYTES
+    return patch if fits and job.elements // patch.results >= IDLE_THREADS else None
 
 
 def _has_whole_planes(job: Job, patch: Patch) -> bool:
@@ -106,7 +117,7 @@ def _pays_for_runs(job: Job, patch: Patch) -> bool:
     inner, narrow, channels = job.summed[-1], job.size == 2, patch.sums[0].STRIDE
     terms = inner.map.terms if inner.map.spacing else 0
     if channels > 1:  # a warp's single loads would lie a whole run of pixels apart
-        _, slots, _, others = joined = _joined(patch, job.size)
+        _, slots, _, others = joined = _joined(job, patch)
         shifted = slots * job.size < LINE_BYTES and runs.whole(job, slots, others, joined.has_many_results).SKEW
         long = channels * job.size < SECTOR_BYTES and terms >= _LEAST_TERMS + (not narrow)
         return long and not (narrow and shifted and terms <= _BANDED_TERMS and bands.pays(job))
@@ -132,7 +143,7 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
         return stripes.stripe_tile(job, patch, axis)
     looped = axis if axis and apart == 1 and axis.map.spacing else None  # within the patch's own map
     scarce = job.large and looped and job.elements < 2 * ENOUGH_THREADS * patch.results
-    _, slots, results, others = patch = patch if scarce else _joined(patch, job.size)
+    _, slots, results, others = patch = patch if scarce else _joined(job, patch)
     run = runs.whole(job, slots, others, patch.has_many_results or min(apart, job.block_vector) > 1)
     rows, stride, trip = 1, 0, 0
     if looped:
@@ -162,12 +173,12 @@ def _apart(job: Job, patch: Patch) -> int:
     return long_sums.sharing_rows(rows.map.terms, threads, patch.slots * job.size)
 
 
-def _joined(patch: Patch, size: int) -> Patch:
+def _joined(job: Job, patch: Patch) -> Patch:
     """With its neighbours, which share the cost of a position and are better aligned."""
-    sums, slots, results, (*others,) = patch
+    (sums, slots, results, (*others,)), size = patch, job.size
     while others and (axis := others[0]).map is COPY and axis.cut is None and axis.length % 2 == 0:
         most = _PAIRED_BYTES if results * size % 4 else _JOINED_BYTES
-        room = 2 * slots * size <= most and 2 * results <= _MOST_RESULTS
+        room = 2 * slots * size <= most and 2 * results <= _most_results(job)
         if not (room and axis.has_strides(slots, results) and _stores_align(2 * results, others[1:])):
             break
         slots, results = 2 * slots, 2 * results

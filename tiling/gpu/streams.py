@@ -21,7 +21,7 @@ def pays(job: Job) -> bool:
     """Unless the results are a few pixels of channels. The tile for long sums has more threads for those."""
     channels = job.axes[0].map is COPY and job.axes[0].operand_stride == 1
     few = channels and job.elements < _FEW_RESULTS and all(axis.length <= 2 for axis in job.summed)
-    return any(axis.map.weighted for axis in job.summed) and not few
+    return job.weighted and not few
 
 
 def stream_tile(job: Job, most_steps: int = 0) -> Tile:
