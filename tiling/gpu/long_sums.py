@@ -27,7 +27,7 @@ BUSY_THREADS = 2**17  # fewer would leave a GPU idle
 ENOUGH_THREADS = 2**15  # if each loads a long row at once
 BUSY_BYTES, _MOST_SHARING = 2**23, 8  # that those should have under way, with so many to a result, or twice that
 IDLE_THREADS = 2**14  # fewer would leave some SMs without a program,
-_HALF_VECTOR = 8  # so they get vectors of these bytes
+_HALF_VECTOR, _SCARCE_LOADS = 8, 50  # so they get vectors of these bytes, and so many in a trip
 
 
 def has_wide_runs(job: Job) -> bool:
@@ -59,6 +59,7 @@ def looping_tile(job: Job) -> Tile:
             fast = Share(fast.axis, width=fast.width // 2, vectors=COPY.in_vectors(fast.width // 2))
         thread_bytes = _THREAD_BYTES if elements * apart >= BUSY_THREADS else _MOST_BYTES
         room = min(thread_bytes // ((fast.load_width or 1) * size), _MOST_LOADS)
+        room = _SCARCE_LOADS if scarce and fast.load_width * size == _HALF_VECTOR else room
 
     inner, *outer = job.summed[::-1] or axes
     each = next_power_of_2(inner.map.terms) * fast.width * size * (_USUAL_ROWS if outer else 1)

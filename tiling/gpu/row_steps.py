@@ -43,11 +43,18 @@ def sharing(job: Job, inner: list[Share], fast: Share, segments: Segments, most:
     if singles and not segments.gradient and fast.map is COPY and (eight := shared(8, REGISTERS)):
         return eight
     usual = shared(4, REGISTERS, _VOLUME_ROWS if len(inner) > 1 else math.inf) or shared(2, 2 * REGISTERS)
-    if not (usual and singles and segments.gradient and job.large):
+    if not (usual and singles and segments.gradient and job.large) or _walks_images(job, inner):
         return usual
-    longer = (shared(steps, REGISTERS, _MANY_LOADS // terms) for steps in MANY_STEPS)
+    tried = MANY_STEPS if len(inner) > 1 else MANY_STEPS[:1]  # fewer pixels would need more parts to keep a GPU busy
+    longer = (shared(steps, REGISTERS, _MANY_LOADS // terms) for steps in tried)
     choices = [usual, *(replace(share, fitted=True) for share in longer if share)]
-    return min(choices, key=lambda share: share.count(()) * (share.map.terms + _TRIP_COST))
+    products = axis.map.density / terms  # of a step, which cost about as much as so many terms
+    return min(choices, key=lambda share: share.count(()) * (share.map.terms + share.steps * products + _TRIP_COST))
+
+
+def _walks_images(job: Job, inner: list[Share]) -> bool:
+    """With channels last by 2 to 4, four steps leave room for two. Those share their weights, and are cheaper."""
+    return len(inner) == 1 and 2 < inner[0].map.density < 4 and job.axes[-1].is_planes
 
 
 def interleaved(inner: list[Share], axes: list[Axis], fast: Share, size: int, most: int) -> Share | None:
