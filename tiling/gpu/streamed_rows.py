@@ -22,7 +22,7 @@ MOST_ROWS, MOST_PLANES = 8, 16
 MOST_TERMS, _MOST_UNROLLED = 32, 144  # of one axis of a row, and of all
 _ROW_ELEMENTS = 16  # of the larger tensor, that pay for a row's weights
 _RELAYED_ELEMENTS = 20  # in 16 bits by an uneven factor, where a band has slots to spare
-_SHARING_THREADS = FEWEST_THREADS // 6  # for the shared steps of single loads, which keep their bytes in flight
+_SHARING_THREADS = FEWEST_THREADS // 6  # for the shared steps of narrow loads, which keep their bytes in flight
 
 
 class Row(NamedTuple):
@@ -72,8 +72,7 @@ def has_pixels(fast: Share, inner: list[Share]) -> bool:
 
 def of(job: Job, fast: Share, inner: list[Share], segments: Segments, most_steps: int) -> Row:
     """With up to `most_steps` within it."""
-    singles = segments.gradient and has_pixels(fast, inner) and fast.width == 1
-    most_shared = max(most_steps, most_threads(job) // _SHARING_THREADS if singles else 0)
+    most_shared = max(most_steps, _narrow_steps(job, fast) if segments.gradient and has_pixels(fast, inner) else 0)
     shared = row_steps.sharing(job, inner, fast, segments, most_shared) if inner else None
     inner, together = in_trips([shared, *inner[1:]] if shared else inner), shared.steps if shared else 1
     registers, elements, rows = load_registers(inner, fast, job.size), float(together * fast.width), 1
@@ -90,6 +89,12 @@ def of(job: Job, fast: Share, inner: list[Share], segments: Segments, most_steps
     if stepping := row_steps.interleaved(inner, job.axes, fast, job.size, left):
         inner, steps = [stepping if share.axis is stepping.axis else share for share in inner], steps * stepping.steps
     return Row(fast, inner, walk, shared, steps, registers * steps, elements * steps)
+
+
+def _narrow_steps(job: Job, fast: Share) -> int:
+    """That may share the loads of one channel, or of a 16-bit pair. Two steps of pairs would halve a trip's rows."""
+    steps = most_threads(job) // (_SHARING_THREADS * fast.width)
+    return steps if fast.width == 1 or (fast.width * job.size == 4 and steps >= 4) else 0
 
 
 def in_trips(inner: list[Share]) -> list[Share]:
