@@ -18,6 +18,7 @@ from tiling.gpu.strain import WARP
 from tiling.gpu.walking import walking_tile
 
 _UNROLLED, _TRIP = 6, 4  # terms of an end
+_FEW_FRAMES = 5  # then so many tiles add a frame's border that even pads of 1 are worth it
 _LONG_PAD = 5  # terms, from which the other lanes wait too long whatever they load
 _SINGLES, _SINGLES_AT_A_PAD_OF_1, _PAIRS, _OTHERS = 24, 40, 96, 64  # in a row. With fewer, too many sectors have an end
 
@@ -32,7 +33,8 @@ def _between(job: Job, axis: Axis) -> Map | None:
 
 def pays(job: Job) -> bool:
     axis, stored = _rows(job), job.fast.width * job.size
-    if not _between(job, axis) or max(each.map.terms for each in job.summed) <= 2:
+    thin = job.large and stored == 2 and len(job.summed) > 2 and job.summed[0].length <= _FEW_FRAMES
+    if not _between(job, axis) or (max(each.map.terms for each in job.summed) <= 2 and not thin):
         return False
     if stored == 2:
         return axis.length >= (_SINGLES if axis.map.loops else _SINGLES_AT_A_PAD_OF_1) and axis.map.terms > 1
