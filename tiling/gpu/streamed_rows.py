@@ -92,9 +92,12 @@ def of(job: Job, fast: Share, inner: list[Share], segments: Segments, most_steps
 
 
 def _narrow_steps(job: Job, fast: Share) -> int:
-    """That may share the loads of one channel, or of a 16-bit pair. Two steps of pairs would halve a trip's rows."""
+    """That may share the loads of one channel, or of a 16-bit pair. Pairs take four, or a trip would have few bytes."""
     steps = most_threads(job) // (_SHARING_THREADS * fast.width)
-    return steps if fast.width == 1 or (fast.width * job.size == 4 and steps >= 4) else 0
+    if fast.width == 1:
+        return steps
+    least = 4 if job.summed[-1].map.is_regular else 3  # by an uneven factor, terms that are not shared cost more
+    return max(steps, 4) if fast.width * job.size == 4 and steps >= least else 0
 
 
 def in_trips(inner: list[Share]) -> list[Share]:
