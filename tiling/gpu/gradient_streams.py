@@ -21,7 +21,7 @@ _SCARCE_REGISTERS = 176  # for the loads of a trip, if a GPU holds all the threa
 _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with the square of their number
 _MOST_SINGLE_BANDS = 36  # if they are a few single loads
 _SLOW_TO_COMPILE = 120  # terms of a trip
-_HEAVY_BYTES = 240  # of single loads in a trip. Such a thread counts for two, so that fewer parts repeat their edges
+_HEAVY_BYTES = 240  # of single loads in a trip, or twice that of others: such a thread counts for two, for longer parts
 
 
 def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
@@ -59,8 +59,9 @@ def _most_rows(job: Job, row: Row, wanted: int) -> int:
 def _part_length(job: Job, row: Row, segments: Segments, trip_bytes: int) -> int:
     """With few bytes in a trip, it needs more threads."""
     even = max(segments.outputs, 1) == segments.most_outputs  # or a lone row would be a round trip with few bytes
-    singles = (row.fast.map.relays and even) or (row.shared and has_pixels(row.fast, row.inner))
-    weight = 2 if singles and row.fast.width * job.size == 2 and trip_bytes >= _HEAVY_BYTES else 1
+    pixels, singles = row.shared and has_pixels(row.fast, row.inner), row.fast.width * job.size == 2
+    heavy = trip_bytes >= _HEAVY_BYTES * (1 if singles else 2)
+    weight = 2 if heavy and (pixels or (singles and row.fast.map.relays and even)) else 1
     threads = row.threads(job) * weight
     wanted = ceil_div(min(_BUSY_BYTES // (trip_bytes // weight), 2 * FEWEST_THREADS), threads)
     parts = min(wanted, segments.length // (LEAST_SEGMENTS * segments.taps))
