@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from tiling.families.band_maps import BandMap
 from tiling.gpu.maps import Usage
 
@@ -28,8 +26,8 @@ class BinsMap(BandMap):
         return self.whole.outputs
 
     def parameters(self, usage: Usage) -> BinsParameters:
-        later, bins = np.modf(self.whole.positions.clip(0, self.whole.inputs - 1))
-        return BinsParameters(tuple(bins.astype(int).tolist()), tuple(later.tolist()))
+        bins, later = self.whole.linear_taps
+        return BinsParameters(tuple(bins.tolist()), tuple(later.tolist()))
 
 
 @dataclass(frozen=True)

@@ -123,15 +123,29 @@ class WeightedMap(Map):
         return SharedBandMap(self, factor, steps, False) if self.is_regular and steps % factor == 0 else None
 
     @property
-    def positions(self) -> np.ndarray:
+    def _positions(self) -> np.ndarray:
         """Of all outputs, rounded as in the kernel. Only for a short axis."""
         real: Any = np.float64 if self.double else np.float32
         return np.arange(self.half, self.outputs, dtype=real) * self.step - self.half
 
+    @property
+    def _has_constant_weights(self) -> bool:
+        """Whether they may be compiled in: those of two taps, in single precision."""
+        return self.taps == 2 and not self.double
+
+    @property
+    def linear_taps(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of each output: its first tap, and the weight of its second."""
+        later, first = np.modf(self._positions.clip(0, self.inputs - 1))
+        return first.astype(int), later
+
     def weighed(self, most: int) -> Weights | None:
-        if self.taps > 2 or self.double or (self.outputs if self.gradient else self.inputs) > most:
-            return None
-        later, first = np.modf(self.positions.clip(0, self.inputs - 1))
+        short = (self.outputs if self.gradient else self.inputs) <= most
+        return self._weights if short and self._has_constant_weights else None
+
+    @cached_property
+    def _weights(self) -> Weights:
+        first, later = self.linear_taps
         index = np.arange(self.inputs)[:, None]
         matrix = (first == index) * (1 - later) + (first + 1 == index) * later
         matrix = matrix if self.gradient else matrix.T
@@ -231,7 +245,7 @@ class WeightedGradMap(WeightedMap):
     @cached_property
     def _firsts(self) -> np.ndarray:
         """The first output of each segment whose outputs are terms, and then their end."""
-        positions, reach = self.positions, self.taps // 2
+        positions, reach = self._positions, self.taps // 2
         firsts = positions.searchsorted(np.arange(-reach, self.inputs + reach, dtype=positions.dtype))
         firsts[-self.taps // 2 :] = self.outputs
         firsts[1] += self.doubles_corner_to_corner  # its first output counts as lying before the first input
@@ -250,10 +264,10 @@ class WeightedGradMap(WeightedMap):
         return DriftingBandMap(self, steps) if self.taps == 2 and self._ends_with_its_inputs else None
 
     def for_all_steps(self, most: int) -> Map | None:
-        return BinsMap(self) if self.taps == 2 and not self.double and self.outputs <= most else None
+        return BinsMap(self) if self._has_constant_weights and self.outputs <= most else None
 
     def row_by_row(self) -> Map | None:
-        short = self.taps == 2 and not self.double and self.step <= _ROW_BY_ROW_STEP and self._ends_with_its_inputs
+        short = self._has_constant_weights and self.step <= _ROW_BY_ROW_STEP and self._ends_with_its_inputs
         return RowsMap(self) if short else None
 
     @property

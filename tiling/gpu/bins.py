@@ -34,7 +34,7 @@ def _rows(job: Job) -> Axis | None:
 
 def _patch(job: Job) -> Patch | None:
     narrow = job.axes[0].map is not COPY or job.axes[0].length * job.size < SECTOR_BYTES
-    patch = patches.find(job, 1) if narrow and job.summed[1].map.weighted else None
+    patch = patches.find(job, 1) if narrow else None
     return patch if patch and patch.results <= _MOST_RESULTS else None
 
 
