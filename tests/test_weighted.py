@@ -17,7 +17,6 @@ from tests.test_large import only_the_last_programs, untouched
 from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch, to_array, to_tensor
 from tiling.families.band_maps import RegularBandMap
-from tiling.families.drifting_maps import DriftingBandMap
 from tiling.gpu.maps import Usage
 
 
@@ -175,44 +174,56 @@ def test_every_input_has_the_terms_that_are_loaded_without_a_mask():
     assert claimed > 800
 
 
-def test_steps_that_drift_add_every_term_and_no_other():
+@pytest.mark.parametrize("op", ["resize", "resize_grad"])
+def test_shared_steps_add_every_term_and_no_other(op):
     """Against the reference's weights, for every place at which a thread may start."""
-    draw, checked = random.Random(0), 0
-    for _ in range(400):
-        inputs, factor = draw.randint(4, 90), draw.choice([2, 3, 4, 5, 8, 1.5, draw.uniform(1, 9)])
-        outputs = int(draw.choice([inputs * factor, (inputs - 1) * factor + 1, inputs * factor + draw.randint(-3, 3)]))
-        scale = draw.choice([None, None, factor, factor * draw.uniform(0.9, 1.1)])
-        aligned, dtype, steps = draw.random() < 0.5, draw.choice(["float32", "float64"]), draw.choice([2, 4])
-        how = {"output_size": max(outputs, inputs + 1), "scales": scale, "align_corners": aligned, "mode": "linear"}
-        whole = Case.of("resize_grad", dtype=dtype, input_shape=(1, 1, inputs), **how).problem.maps((1,) * 3)[2]
-        if not isinstance(band := whole.for_steps(steps), DriftingBandMap):
+    draw, periods = random.Random(0), []
+    for _ in range(700):
+        inputs, factor = draw.randint(8, 90), draw.choice([2, 3, 4, 5, 8, 1.5, 1.25, 2.5, draw.uniform(1, 9)])
+        outputs = draw.choice(
+            [inputs * factor] * 2 + [(inputs - 1) * factor + 1, inputs * factor + draw.randint(-3, 3)]
+        )
+        outputs, scale = (
+            max(int(outputs), inputs + 1),
+            draw.choice([None, None, factor, factor * draw.uniform(0.9, 1.1)]),
+        )
+        aligned, dtype, steps = (
+            draw.random() < 0.4,
+            draw.choice(["float32", "float64"]),
+            draw.choice([2, 3, 4, 5, 6, 6, 8]),
+        )
+        how = {"output_size": outputs, "scales": scale, "align_corners": aligned, "mode": "linear"}
+        whole = Case.of(op, dtype=dtype, input_shape=(1, 1, inputs), **how).problem.maps((1,) * 3)[2]
+        if not (band := whole.for_steps(steps)):
             continue
-        outputs = whole.outputs
         indices, weights = weighted.taps(np.arange(outputs), inputs, outputs, scale, "linear", aligned, dtype)
-        terms = [set(np.nonzero((indices == index) & (weights != 0))[1].tolist()) for index in range(inputs)]
-        _, start, inside, adds, sure = band.parameters(Usage(32, 1, False))
-        for first in range(inputs - steps + 1):
-            own = whole._first_output(first, whole.outputs)
-            assert own + inside <= whole.outputs
+        weighs = ((indices[..., None] == np.arange(inputs)) & (weights[..., None] != 0)).any(0)
+        terms = [set(row.nonzero()[0].tolist()) for row in (weighs.T if whole.gradient else weighs)]
+        _, length, (results, slots), _, _, start, inside, *bits = band.parameters(Usage(32, 1, False))
+        for first in range(0, len(terms) - steps + 1, results or 1):
+            drifted = whole._first_output(first, outputs) if whole.gradient else whole._segment(first) + 1
+            own = first // results * slots if results else drifted
+            assert own + inside <= length
             for step in range(steps):
-                may, must = ({at for at, bits in enumerate(of, own + start) if bits >> step & 1} for of in (adds, sure))
-                assert must & set(range(whole.outputs)) <= terms[first + step] <= may
-        checked += 1
-    assert checked > 200
+                may, must = ({at for at, each in enumerate(of, own + start) if each >> step & 1} for of in bits)
+                assert must & set(range(length)) <= terms[first + step] <= may
+        periods.append(results > 0)
+    assert 30 < sum(periods) < len(periods) - 200
 
 
 @pytest.mark.parametrize(
-    ("inputs", "outputs", "aligned"), [(9, 33, True), (13, 37, True), (8, 32, True), (11, 33, False), (10, 17, False)]
+    ("inputs", "outputs", "aligned"),
+    [(9, 33, True), (13, 37, True), (8, 32, True), (11, 33, False), (10, 15, False), (10, 17, False)],
 )
-def test_steps_that_drift_add_an_infinity_only_where_it_has_a_weight(inputs, outputs, aligned):
+def test_shared_steps_add_an_infinity_only_where_it_has_a_weight(inputs, outputs, aligned):
     """Each channel has one in its own place."""
-    sizes = {"input_shape": (1, outputs, 2, inputs), "output_size": (3, outputs), "layout": "channels_last"}
+    sizes = {"input_shape": (1, 2 * outputs - 1, 2, inputs), "output_size": (3, outputs), "layout": "channels_last"}
     case = Case.of("resize_grad", dtype="float16", mode="bilinear", align_corners=aligned, **sizes)
     operand = operand_of(case)
     operand[0, :, 0].diagonal().fill_(float("inf"))
     with watched(), recorded_launches() as launches:
         result = run(case, operand, "stepping stream")
-    assert any(axis.FUNCTIONS.name == DriftingBandMap.functions for axis in launches[0].axes)
+    assert any(axis.SHARES_TERMS for axis in launches[0].axes)
     assert_same(result, run(case, operand, "plain"))
 
 

@@ -140,47 +140,6 @@ def _regular_terms(own: int, width: int, taps: int, gradient: bool) -> tuple[Ter
     return tuple(found)
 
 
-class SharedParameters(NamedTuple):
-    whole: Any
-    length: int  # of the operand's axis
-    FACTOR: int
-    OWN: int  # slots from one thread's band to the next
-    START: int  # the first slot, counted from those
-    SLOTS: int
-    TERMS: int  # of each result
-    GRADIENT: bool
-
-
-@dataclass(frozen=True)
-class SharedBandMap(BandMap):
-    """A regular band of two taps on a slow axis. Its results are a thread's steps, and a slot is an inner sum."""
-
-    functions = "bands.SHARED"
-    shares_terms = True
-    factor: int
-    steps: int
-    gradient: bool
-
-    @property
-    def _own(self) -> int:
-        return self.steps * self.factor if self.gradient else self.steps // self.factor
-
-    @property
-    def _beyond(self) -> int:
-        """Slots on either side of a thread's own."""
-        return self.factor // 2 if self.gradient else 1
-
-    @property
-    def terms(self) -> int:
-        return self._own + 2 * self._beyond
-
-    def parameters(self, usage: Usage) -> SharedParameters:
-        whole = self.whole
-        length, terms = (whole.outputs, 2 * self.factor) if self.gradient else (whole.inputs, 2)
-        sizes = self.factor, self._own, -self._beyond, self.terms, terms
-        return SharedParameters(self._whole_parameters(usage), length, *sizes, self.gradient)
-
-
 class LongParameters(NamedTuple):
     whole: Any
     trips: int

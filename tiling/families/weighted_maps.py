@@ -13,11 +13,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from tiling.arithmetic import ceil_div, f32, round_up
-from tiling.families.band_maps import RegularBandMap, SharedBandMap, band_of_a_ratio, long_band, regular_band
+from tiling.families.band_maps import RegularBandMap, band_of_a_ratio, long_band, regular_band
 from tiling.families.bin_maps import BinsMap, RowsMap
-from tiling.families.drifting_maps import DriftingBandMap
 from tiling.families.nearest_maps import search_window
 from tiling.families.relayed_maps import relayed_bands
+from tiling.families.shared_maps import SharedBandMap
 from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage, Weights
 
 _EXACT_POSITIONS = 2**22  # outputs for which a step that is a power of two rounds nothing
@@ -111,6 +111,30 @@ class WeightedMap(Map):
         return factor if factor > 1 and self.half and self.outputs == factor * self.inputs else 0
 
     @property
+    def _keeps_its_ratio(self) -> bool:
+        """Whether positions stay nearer to the exact ones than those are to any input that they do not lie on."""
+        drift = abs(self.step * self.outputs - self.inputs) + self.inputs * 2.0**-22
+        return self.half > 0 and 4 * drift * self.outputs < math.gcd(self.inputs, self.outputs)
+
+    @property
+    def ratio(self) -> tuple[int, int]:
+        """The inputs and the outputs after which its taps repeat, or zeros."""
+        periods = math.gcd(self.inputs, self.outputs)
+        repeats = self._whole_factor or self._keeps_its_ratio
+        return (self.inputs // periods, self.outputs // periods) if repeats else (0, 0)
+
+    @property
+    def _ends_with_its_inputs(self) -> bool:
+        """Then the segments at either end are only cut short. A false scale may add or drop whole ones."""
+        fits = self.outputs <= _DRIFTING_OUTPUTS and _DRIFTING_OUTPUTS**-1 <= self.step < 1
+        return fits and self._segment(self.outputs - 1) < self.inputs <= self._segment(self.outputs) + 1
+
+    @property
+    def starts_on_inputs(self) -> bool:
+        """Whether the first output of every segment lies exactly on one."""
+        return self._exact_factor > 0 and not self.half
+
+    @property
     def is_regular(self) -> bool:
         return self.taps == 2 and self._whole_factor > 0
 
@@ -119,8 +143,9 @@ class WeightedMap(Map):
         return regular.band if regular else None
 
     def for_steps(self, steps: int) -> Map | None:
-        factor = self._whole_factor
-        return SharedBandMap(self, factor, steps, False) if self.is_regular and steps % factor == 0 else None
+        if self.is_regular:
+            return SharedBandMap(self, steps) if self.gradient or steps % self._whole_factor == 0 else None
+        return SharedBandMap(self, steps) if self.taps == 2 and self._ends_with_its_inputs else None
 
     @property
     def _positions(self) -> np.ndarray:
@@ -165,9 +190,19 @@ class WeightedMap(Map):
 
     def outputs_of(self, segments: int) -> tuple[float, float]:
         """Bounds on the distance between two inputs so many apart, in outputs. Positions are rounded."""
-        exact = math.frexp(self.step)[0] == 0.5 and self.outputs <= _EXACT_POSITIONS
-        error = 0 if exact or not segments else self.outputs * 2.0**-21
+        error = self._error if segments else 0
         return segments * self._inverse_step - error, segments * self._inverse_step + error
+
+    def inputs_between(self, outputs: int) -> tuple[float, float]:
+        """Bounds on the distance between two outputs so many apart, in inputs."""
+        error = self._error if outputs else 0
+        return (outputs - error) * self.step, (outputs + error) * self.step
+
+    @property
+    def _error(self) -> float:
+        """Of the distance between two positions, in outputs."""
+        exact = math.frexp(self.step)[0] == 0.5 and self.outputs <= _EXACT_POSITIONS
+        return 0 if exact else self.outputs * 2.0**-21
 
     def most_outputs(self, segments: int) -> int:
         """A bound on the outputs that so many neighbouring segments have."""
@@ -258,28 +293,12 @@ class WeightedGradMap(WeightedMap):
     def segments(self) -> Segments:
         return Segments(self.inputs, *self._outputs_of_a_segment, self.taps, True)
 
-    def for_steps(self, steps: int) -> Map | None:
-        if self.is_regular:
-            return SharedBandMap(self, self._whole_factor, steps, True)
-        return DriftingBandMap(self, steps) if self.taps == 2 and self._ends_with_its_inputs else None
-
     def for_all_steps(self, most: int) -> Map | None:
         return BinsMap(self) if self._has_constant_weights and self.outputs <= most else None
 
     def row_by_row(self) -> Map | None:
         short = self._has_constant_weights and self.step <= _ROW_BY_ROW_STEP and self._ends_with_its_inputs
         return RowsMap(self) if short else None
-
-    @property
-    def _ends_with_its_inputs(self) -> bool:
-        """Then the segments at either end are only cut short. A false scale may add or drop whole ones."""
-        fits = self.outputs <= _DRIFTING_OUTPUTS and _DRIFTING_OUTPUTS**-1 <= self.step < 1
-        return fits and self._segment(self.outputs - 1) < self.inputs <= self._segment(self.outputs) + 1
-
-    @property
-    def starts_on_inputs(self) -> bool:
-        """Whether the first output of every segment lies exactly on one."""
-        return self._exact_factor > 0 and not self.half
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
         regular = self._regular_band(width, alignment)
@@ -293,9 +312,3 @@ class WeightedGradMap(WeightedMap):
         if factor := self._whole_factor:
             return regular_band(self, min(width, ceil_div(alignment.reach, factor)), alignment, True)
         return band_of_a_ratio(self, width, alignment) if self._keeps_its_ratio else None
-
-    @property
-    def _keeps_its_ratio(self) -> bool:
-        """Whether positions stay nearer to the exact ones than those are to any input that they do not lie on."""
-        drift = abs(self.step * self.outputs - self.inputs) + self.inputs * 2.0**-22
-        return self.half > 0 and 4 * drift * self.outputs < math.gcd(self.inputs, self.outputs)

@@ -29,8 +29,9 @@ def sharing(job: Job, inner: list[Share], fast: Share, segments: Segments, most:
     """Neighbours along the outermost of `inner` that load their common terms once."""
     axis, size, terms = inner[0].axis, job.size, math.prod(share.map.terms for share in inner[1:])
     stride = size * (axis.operand_stride if segments.gradient else axis.result_stride)
-    fills_sectors = segments.gradient or stride % SECTOR_BYTES == 0 or stride >= LINE_BYTES
-    if inner[0] is fast or stride <= SECTOR_BYTES or not fills_sectors:
+    fills_sectors = stride % SECTOR_BYTES == 0 or stride >= LINE_BYTES
+    pays = segments.gradient or (fills_sectors and axis.map.is_regular)
+    if inner[0] is fast or stride <= SECTOR_BYTES or not pays:
         return None
 
     def shared(steps: int, most_loads: int, most_rows: float = math.inf) -> Share | None:

@@ -70,45 +70,6 @@ def add_regular(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.ten
 
 
 @device_function
-def first_shared(map: tl.tuple, first: tl.tensor, stride: tl.tensor, step: tl.tensor) -> tl.tuple:
-    """Finds the weight of each slot for each step. The compiler drops those that a step does not add."""
-    own = first * map.FACTOR if map.GRADIENT else first // map.FACTOR
-    weights = ()
-    for slot in tl.static_range(map.START, map.START + map.SLOTS):
-        output, index = (own + slot, first + step) if map.GRADIENT else (first + step, own + slot)
-        weights = weights + (weight_of(map.whole, output, index),)
-    starts = step * map.FACTOR if map.GRADIENT else (step + map.FACTOR // 2) // map.FACTOR
-    return (own + map.START) * stride, everywhere(), (weights, stride, own, starts)
-
-
-@device_function
-def shared_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tuple:
-    """As in `add_regular`, a slot outside the axis is loaded as zero."""
-    weights, stride, own, starts = found
-    SLOT: tl.constexpr = map.START + NUMBER
-    inside = own + SLOT >= 0 if SLOT < 0 else own + SLOT < map.length if SLOT >= map.OWN else everywhere()
-    return NUMBER * stride, inside, weights[NUMBER], (starts <= NUMBER) & (starts > NUMBER - map.TERMS)
-
-
-@device_function
-def first_drifting(map: tl.tuple, first: tl.tensor, stride: tl.tensor, step: tl.tensor) -> tl.tuple:
-    own, weights = first_output(map.whole, first), ()
-    for slot in tl.static_range(map.START, map.START + len(map.ADDS)):
-        weights = weights + (weight_of(map.whole, own + slot, first + step),)
-    return (own + map.START) * stride, everywhere(), (weights, stride, own, step)
-
-
-@device_function
-def drifting_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tuple:
-    weights, stride, own, step = found
-    SLOT: tl.constexpr = map.START + NUMBER
-    inside = own + SLOT >= 0 if SLOT < 0 else own + SLOT < map.whole.outputs if SLOT >= map.INSIDE else everywhere()
-    may = (tl.cast(map.ADDS[NUMBER], tl.int32) >> step) & 1 == 1
-    must = (tl.cast(map.SURE[NUMBER], tl.int32) >> step) & 1 == 1
-    return NUMBER * stride, inside, weights[NUMBER], must | (may & (weights[NUMBER] != 0))
-
-
-@device_function
 def first_relayed(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
     """Finds the weights of each slot, and which slots lie in the segment whose first tap is input `index`."""
     ALIGNED_TO: tl.constexpr = map.words.LOAD_WIDTH - map.words.SKEW
@@ -171,7 +132,5 @@ def add_long(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor
 
 
 REGULAR = MapFunctions(first_regular, total=add_regular)
-SHARED = MapFunctions(first_shared, shared_slot)
-DRIFTING = MapFunctions(first_drifting, drifting_slot)
 RELAYED = MapFunctions(first_relayed, total=add_relayed)
 LONG = MapFunctions(first_long, total=add_long)

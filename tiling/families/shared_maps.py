@@ -1,0 +1,102 @@
+"""Linear resizing upwards, where a thread has some neighbouring results and loads their common terms once.
+
+Those terms are its *slots*. Which results add a slot is compiled in. If the results are whole periods of a simple
+ratio, that is exact. Otherwise they *drift*: their terms begin within a slot or two of a known place, and the weights
+of the slots there are tested.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tiling.families.band_maps import BandMap
+from tiling.gpu.maps import Usage
+
+if TYPE_CHECKING:
+    from tiling.families.weighted_maps import WeightedMap
+
+
+class Slots(NamedTuple):
+    """Counted from the first index of a period, or else from the first at or after the thread's first result."""
+
+    START: int
+    INSIDE: int  # a slot from 0 up to this one lies within the axis
+    ADDS: tuple[int, ...]  # for each slot, a bit for each result that may have it as a term,
+    SURE: tuple[int, ...]  # and for each that has, if it lies within the axis
+
+    @classmethod
+    def of(cls, may: list[range], must: list[range], inside: int) -> "Slots":
+        slots = range(may[0].start, may[-1].stop)
+        bits = ([sum((slot in terms) << at for at, terms in enumerate(each)) for slot in slots] for each in (may, must))
+        return cls(slots.start, inside, *map(tuple, bits))
+
+
+class SharedParameters(NamedTuple):
+    whole: Any
+    length: int  # of the operand's axis
+    PERIOD: tuple[int, int]  # its results and its slots, or zeros if the results drift
+    RESULTS: int
+    GRADIENT: bool
+    START: int  # see `Slots`
+    INSIDE: int
+    ADDS: tuple[int, ...]
+    SURE: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class SharedBandMap(BandMap):
+    """On a slow axis. The results are a thread's steps, and a slot is an inner sum."""
+
+    functions = "shared.STEPS"
+    shares_terms = True
+    results: int
+
+    @cached_property
+    def _period(self) -> tuple[int, int]:
+        inputs, outputs = self.whole.ratio
+        results, slots = (inputs, outputs) if self.whole.gradient else (outputs, inputs)
+        return (results, slots) if results and self.results % results == 0 else (0, 0)
+
+    @cached_property
+    def _slots(self) -> Slots:
+        if all(self._period):
+            return _of_periods(*self._period, self.results)
+        return (_drifting_uses if self.whole.gradient else _drifting_taps)(self.whole, self.results)
+
+    @property
+    def terms(self) -> int:
+        return len(self._slots.ADDS)
+
+    def parameters(self, usage: Usage) -> SharedParameters:
+        whole = self.whole
+        sizes = whole.outputs if whole.gradient else whole.inputs, self._period, self.results, whole.gradient
+        return SharedParameters(self._whole_parameters(usage), *sizes, *self._slots)
+
+
+@functools.lru_cache(256)
+def _of_periods(results: int, slots: int, count: int) -> Slots:
+    """A term is less than one input away. If it is just one, its position may be rounded to either side."""
+    reach, unit = 2 * max(results, slots), 2 * results  # an input and a slot, as distances
+    places = [(2 * result + 1) * slots - results for result in range(count)]
+    may = [range(-((reach - at) // unit), (at + reach) // unit + 1) for at in places]
+    must = [range((at - reach) // unit + 1, -((-at - reach) // unit)) for at in places]
+    return Slots.of(may, must, count // results * slots)
+
+
+def _drifting_taps(whole: "WeightedMap", count: int) -> Slots:
+    """The first output lies from slot -1 up to, but not at, slot 0."""
+    spans = [whole.inputs_between(result) for result in range(count)]
+    may = [range(math.floor(low) - 1, math.ceil(high) + 1) for low, high in spans]
+    must = [range(math.ceil(high) - 1, math.ceil(low)) for low, high in spans]
+    return Slots.of(may, must, math.floor(spans[-1][0]))
+
+
+def _drifting_uses(whole: "WeightedMap", count: int) -> Slots:
+    """A segment's first output may lie on an input, and then has no weight for the next."""
+    spans = (whole.outputs_of(segments) for segments in range(-1, count + 1))
+    starts = [(math.floor(low), math.ceil(high)) for low, high in spans]  # the earliest and the latest of each segment
+    ends = list(zip(starts, starts[2:], strict=False))
+    may = [range(first[0] + whole.starts_on_inputs, stop[1]) for first, stop in ends]
+    return Slots.of(may, [range(first[1] + 1, stop[0]) for first, stop in ends], starts[-2][0])
