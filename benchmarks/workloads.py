@@ -145,6 +145,10 @@ _WEIGHTED_NEIGHBOURS: list[tuple[str, tuple[int, ...], tuple[int, ...], str, dic
     ("3d_cl", (2, 32, 48, 48, 48), (96, 96, 96), "trilinear", _LAST),
     ("3d_odd", (2, 32, 63, 63, 63), (126, 126, 126), "trilinear", {}),
     ("3d_aligned", (2, 32, 40, 48, 56), (80, 96, 112), "trilinear", _ALIGNED),
+    ("3d_to_odd", (2, 32, 64, 64, 64), (127, 127, 127), "trilinear", {}),
+    ("3d_x1.5", (2, 32, 64, 64, 64), (96, 96, 96), "trilinear", {}),
+    ("3d_x3", (2, 32, 48, 48, 48), (144, 144, 144), "trilinear", {}),
+    ("3d_x4_aligned", (2, 32, 32, 32, 32), (128, 128, 128), "trilinear", _ALIGNED),
 ]
 
 

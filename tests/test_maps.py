@@ -89,6 +89,7 @@ def test_the_samples_reach_every_kind_of_map():
     bands = [band.vectors.map for axis in axes if (band := axis.map.in_a_band(4, Alignment(8, 8, 64, 8, 2)))]
     windows = [found for axis in axes if (found := axis.map.in_windows(LENGTH, Alignment(8, 8, 64, 8, 2)))]
     shared = [found for axis in axes if (found := axis.map.for_steps(4))]
+    shared += [found.map for map in shared if (found := map.in_vectors(4))]
     shared += [found for axis in axes if (found := axis.map.for_all_steps(2 * LENGTH))]
     shared += [found for axis in axes if (found := axis.map.row_by_row())]
     between = [found for axis in axes if (found := axis.map.between_the_ends())]

@@ -227,6 +227,42 @@ def test_shared_steps_add_an_infinity_only_where_it_has_a_weight(inputs, outputs
     assert_same(result, run(case, operand, "plain"))
 
 
+def check_a_large_volume(op, dtype, shape, size, keywords):
+    """Every other channel has an infinity, each in its own place."""
+    case = Case.of(op, dtype=dtype, input_shape=shape, output_size=size, mode="trilinear", **keywords)
+    operand = operand_of(case)
+    for channel in range(0, shape[1], 2):
+        operand[(0, channel, *((channel * k // 2 - 1) % n for k, n in enumerate(operand.shape[2:], 1)))] = float("inf")
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, "large")
+    assert any(axis.SHARES_TERMS for axis in launches[0].axes)
+    assert_same(result, run(case, operand, "plain"))
+    return result
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("op", ["resize", "resize_grad"])
+@pytest.mark.parametrize(
+    ("dtype", "shape", "size", "keywords"),
+    [
+        ("float16", (1, 10, 2, 10, 8), (3, 15, 12), {}),
+        ("bfloat16", (1, 9, 3, 9, 7), (5, 17, 13), {}),
+        ("float16", (1, 8, 2, 5, 5), (8, 19, 20), {"align_corners": True}),
+        ("bfloat16", (1, 16, 2, 7, 3), (4, 21, 9), {"layout": "channels_last"}),
+    ],
+)
+def test_large_volumes_share_their_rows_by_any_factor(op, dtype, shape, size, keywords):
+    here_and_compiled(check_a_large_volume, op, dtype, shape, size, keywords)
+
+
+def test_a_large_volume_with_a_few_channels_of_a_wider_tensor():
+    """Its planes lie along two axes, and a thread has room to walk only one."""
+    case = Case.of("resize", dtype="float16", input_shape=(2, 2, 2, 7, 5), output_size=(3, 12, 9), mode="trilinear")
+    operand = operand_of(case).repeat(1, 2, 1, 1, 1)[:, :2]
+    with watched():
+        assert_same(run(case, operand, "large"), run(case, operand, "plain"))
+
+
 def check_constant_weights(tile, op, dtype, shape, how):
     """They are those that the kernel finds, to the last bit. Some planes have an infinity, each in its own place."""
     mode = "bilinear" if len(shape) == 4 else "trilinear"

@@ -52,6 +52,7 @@ def test_cliff(workload):
 
 NEIGHBOURS = "linear_x2_one_image_cl/float16", "linear_x4_cl21_grad/bfloat16", "linear_x1.5_grad/bfloat16"
 NEIGHBOURS += "linear_x8_aligned_grad/float16", "linear_3d_cl_grad/bfloat16", "linear_pool_6_cl_grad/float16"
+NEIGHBOURS += "linear_3d_to_odd_grad/bfloat16", "linear_3d_x1.5/float16", "linear_3d_x3_grad/float16"
 
 
 @each(

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tiling.families.band_maps import BandMap
-from tiling.gpu.maps import Usage
+from tiling.gpu.maps import Usage, Vectors
 
 if TYPE_CHECKING:
     from tiling.families.weighted_maps import WeightedMap
@@ -69,10 +69,26 @@ class SharedBandMap(BandMap):
     def terms(self) -> int:
         return len(self._slots.ADDS)
 
+    @cached_property
+    def products(self) -> tuple[int, int]:
+        may, must = (sum(bits.bit_count() for bits in each) for each in (self._slots.ADDS, self._slots.SURE))
+        return may, may - must
+
     def parameters(self, usage: Usage) -> SharedParameters:
         whole = self.whole
         sizes = whole.outputs if whole.gradient else whole.inputs, self._period, self.results, whole.gradient
         return SharedParameters(self._whole_parameters(usage), *sizes, *self._slots)
+
+    def in_vectors(self, width: int) -> Vectors | None:
+        return None if self.whole.gradient else Vectors(SharedVectorMap(self.whole, width), 1)
+
+
+@dataclass(frozen=True)
+class SharedVectorMap(SharedBandMap):
+    """A forward along memory. The results are the elements of a vector, and each slot is a single load."""
+
+    functions = "shared.VECTOR"
+    shares_terms, adds_itself = False, True
 
 
 @functools.lru_cache(256)

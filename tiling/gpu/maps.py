@@ -141,6 +141,11 @@ class Map(ABC):
         return self.terms
 
     @property
+    def products(self) -> tuple[int, int]:
+        """If it `shares_terms`: how many its steps may add in all, and how many of those are tested."""
+        return self.terms, 0
+
+    @property
     def strides(self) -> tuple[int, ...]:
         """The operand strides that it uses besides its axis's own."""
         return ()

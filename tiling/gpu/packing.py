@@ -61,7 +61,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     overlaps, most_early = 1 < share.steps <= min(extents), share.steps - 1
     singly = tile.variant in ("elements", "ends") and tile.fast.width == 1
     tests_weigh = singly or tile.stream  # one for each step is a real part of their cost
-    if tests_weigh and axis.is_planes and not fast:
+    if tests_weigh and (axis.is_planes or (share.fitted and tile.stream)) and not fast:
         spare = max(-extent % (share.steps * share.apart) for extent in extents)
         most_early = next_power_of_2(ceil_div(spare, share.apart) + 1) - 1
     pixel_steps = _steps_from_pixel_to_pixel(tile, share)

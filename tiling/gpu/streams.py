@@ -6,7 +6,7 @@ registers for all the results that weigh it, and finds the weights of the other 
 
 import math
 
-from tiling.gpu import forward_streams, gradient_streams, row_shares, streamed_rows
+from tiling.gpu import forward_streams, gradient_streams, row_shares, streamed_rows, volumes
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
 from tiling.gpu.parts import FEWEST_THREADS, most_threads, ordered
@@ -30,6 +30,8 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     if not summed or not all(axis.map.weighted for axis in summed):
         raise DoesNotFit("its sums have no weights")
     segments = None if summed[0] is axes[0] else summed[0].map.segments()
+    if segments and (tile := volumes.find(job, segments)):
+        return tile
     along_rows = summed[1:] if segments else summed
     volume = segments and segments.gradient and len(along_rows) > 1 and along_rows[0].map.is_regular
     widest = int(_VOLUME_ELEMENTS / math.prod(a.map.density for a in along_rows)) if volume else job.vector_elements

@@ -2,9 +2,10 @@
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, everywhere
+from triton_kernels.kernels.language import device_function, everywhere, weigh, widen, zeros
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.maps.weighted import first_output, segment_of, weight_of
+from triton_kernels.kernels.tile import FAST_VECTOR, spread
 
 
 @device_function
@@ -35,4 +36,19 @@ def later_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tuple
     return NUMBER * stride, inside, weights[NUMBER], adds
 
 
+@device_function
+def first_of_a_vector(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
+    return first_slot(map, index * map.RESULTS, stride, spread(map.RESULTS, FAST_VECTOR, False))
+
+
+@device_function
+def add_slots(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    total = zeros(pointer)
+    for number in tl.static_range(len(map.ADDS)):
+        distance, inside, weight, adds = later_slot(map, found, number)
+        total = tl.where(adds, weigh(total, weight, widen(tl.load(pointer + distance, mask & inside, other=0))), total)
+    return total
+
+
 STEPS = MapFunctions(first_slot, later_slot)
+VECTOR = MapFunctions(first_of_a_vector, total=add_slots)

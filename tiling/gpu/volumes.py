@@ -1,0 +1,160 @@
+"""The stream through a large volume, unless its factor is 2.
+
+A thread's row is a patch of a slice. The taller that is, the fewer of its terms its neighbours load too, so it takes
+nearly all the thread's registers. Every row that fits is forecast, and the cheapest is taken.
+
+A gradient's strides are compiled in, which saves the registers of its many addresses. A forward's are not: it would
+gain little, and inference meets far more shapes than training does.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+from tiling.arithmetic import ceil_div, round_up
+from tiling.gpu import row_shares, streamed_rows
+from tiling.gpu.jobs import GATHERED_WIDTH, Job
+from tiling.gpu.maps import COPY, Segments
+from tiling.gpu.parts import count_parts, numbered
+from tiling.gpu.shares import Share, Stream, Tile
+from tiling.gpu.streamed_rows import Row
+
+_GRADIENT_STEPS, _FORWARD_STEPS = range(2, 9), (4, 6)
+_PLANES = _WIDTHS = 1, 2, 4, 8
+_RESIDENT_THREADS = 2**15 + 2**10  # of a GPU, if each has all the registers that it may
+_BUSY_BYTES = 2**22 + 2**19  # that those together should have under way
+_LONG_PART = 16
+_SPARE_OUTPUTS = 1 / 4  # that the unrolled rows of an average segment may have
+_STORED_ELEMENTS = 72  # of a forward's unrolled rows
+_SEGMENT_COST, _ROW_COST, _TERM_COST, _STORE_COST, _WEIGHT_COST = 80, 20, 4, 4, 10  # instructions
+
+
+class _Room(NamedTuple):
+    """The most that a thread's registers hold."""
+
+    results: int  # of a row
+    products: int  # of its steps, each with a weight
+    loads: int  # in registers, of a trip
+
+
+def find(job: Job, segments: Segments) -> Tile | None:
+    if not _pays(job, segments) or not (rows := list(_rows(job, segments))):
+        return None
+    row, stream = min(((row, _stream(job, row, segments)) for row in rows), key=lambda way: _cost(job, *way))
+    return row.tile(job, stream)
+
+
+def _pays(job: Job, segments: Segments) -> bool:
+    """By a power of two, the usual rows do as well and serve many shapes, but for gradients of channels."""
+    if not job.large or len(job.summed) != 3 or job.size > (4 if segments.gradient else 2):
+        return False
+    if job.summed[1] is job.axes[0]:  # its neighbours belong to different lanes
+        return False
+    maps, channels = [axis.map for axis in job.summed[1:]], job.axes[0].map is COPY
+    return not all(map.is_regular for map in maps) or (segments.gradient and channels and maps[0].density > 2)
+
+
+def _room(job: Job, fast: Share, segments: Segments) -> _Room:
+    if not segments.gradient:
+        return _Room(48 if fast.width > 1 else 24, 72, 120)
+    loads = 144 if fast.map.relays else 120
+    return _Room(32, 72, loads) if job.size == 2 else _Room(16, 44, loads)
+
+
+def _rows(job: Job, segments: Segments) -> Iterator[Row]:
+    axis, tried = job.summed[1], _GRADIENT_STEPS if segments.gradient else _FORWARD_STEPS
+    maps = {steps: axis.map.for_steps(steps) for steps in tried if steps <= axis.length}
+    choices = [Share(axis._replace(map=map), steps, fitted=segments.gradient) for steps, map in maps.items() if map]
+    walks = [streamed_rows.planes(job, most) for most in _PLANES]
+    walks = [[replace(share, fitted=segments.gradient) for share in walk] for walk in walks if _along_one_axis(walk)]
+    for fast, within, loaded in _vectors(job, segments):
+        room, each = _room(job, fast, segments), ceil_div(loaded * (job.size if fast.load_width > 1 else 4), 4)
+        elements = fast.width * (axis.map.density * within.map.density if segments.gradient else 1)
+        for shared, walk in product(choices, walks):
+            planes = math.prod(share.steps for share in walk)
+            sizes = planes, planes * shared.map.terms * each, planes * shared.steps * elements
+            row = Row(fast, [shared, within], walk, shared, *sizes)
+            if row.results <= room.results and shared.map.products[0] <= room.products and row.registers <= room.loads:
+                yield row
+
+
+def _along_one_axis(walk: list[Share]) -> bool:
+    """A tile has two dimensions for steps, and the shared ones take one."""
+    return sum(share.steps > 1 for share in walk) < 2
+
+
+def _vectors(job: Job, segments: Segments) -> Iterator[tuple[Share, Share, int]]:
+    """Each fast share that is worth a try, the share of the innermost sum, and about how many elements they load."""
+    fast = job.axes[0]
+    if not segments.gradient and fast is job.summed[-1] and fast.map.density < 1 and not fast.map.is_regular:
+        width = min(job.store_width, GATHERED_WIDTH)
+        shared = fast.map.for_steps(width) if width == GATHERED_WIDTH and fast.operand_stride == 1 else None
+        share = Share(fast, width=width, vectors=shared.in_vectors(width) if shared else None)
+        yield share, share, share.map.terms * (1 if shared else width)
+        return
+    rows = (row_shares.of_a_row(job, job.summed[1:], widest, widest) for widest in _WIDTHS)
+    for share, inner in {share.width: (share, inner) for share, inner in rows}.values():
+        if not inner[-1].map.in_pieces and inner[-1].map.terms <= streamed_rows.MOST_TERMS:
+            yield share, inner[-1], inner[-1].map.terms * share.width
+
+
+def _stream(job: Job, row: Row, segments: Segments) -> Stream:
+    """A gradient has two rows in a trip only as one tensor: twice the code would take four times as long to compile."""
+    axis, usual = job.summed[0], max(segments.outputs, 1)
+    whole = usual - _outputs(job, segments) < _SPARE_OUTPUTS
+    two_fit, row_bytes = 2 * row.registers <= _room(job, row.fast, segments).loads, _row_bytes(job, row, segments)
+    if segments.gradient:
+        rows, together = 1 + (whole and two_fit and usual % 2 == 0 and row.steps == 1), 1
+    else:
+        rows = usual if whole and usual * row.results <= _STORED_ELEMENTS else 1
+        together = 1 + (two_fit and row_bytes * _RESIDENT_THREADS < _BUSY_BYTES)
+    loaded = rows if segments.gradient else together
+    length = _part_length(segments, row.threads(job), row_bytes * loaded, together)
+    return Stream(axis, numbered(axis, segments, length), segments, length, rows, loaded > together, together)
+
+
+def _part_length(segments: Segments, threads: int, trip_bytes: float, unit: int) -> int:
+    """For so many `threads` in each part. One part less will do if the last would have been mostly empty."""
+    wanted = min(_BUSY_BYTES / trip_bytes, _RESIDENT_THREADS)
+    needed = max(min(math.ceil(wanted / threads), segments.length // (2 * segments.taps)), 1)
+    parts = max(min(count_parts(segments, threads), segments.length // _LONG_PART), needed)
+    length, longer = (round_up(ceil_div(segments.length, n), unit) for n in (parts, max(parts - 1, needed)))
+    return longer if -segments.length % length > max(length // 4, -segments.length % longer) else length
+
+
+def _outputs(job: Job, segments: Segments) -> float:
+    """Of an average segment."""
+    density = job.summed[0].map.density
+    return density if segments.gradient else 1 / density
+
+
+def _row_bytes(job: Job, row: Row, segments: Segments) -> float:
+    """That are moved for each row that is loaded."""
+    loaded = math.prod(share.map.density for share in row.inner)
+    return job.size * row.results * (loaded + 1 / job.summed[0].map.density)
+
+
+def _cost(job: Job, row: Row, stream: Stream) -> float:
+    """About the instructions of all threads. It is raised if those that run at once have too few bytes under way."""
+    (shared, within), width, segments = row.inner, row.fast.width, stream.segments
+    (products, tests), outputs = shared.map.products, _outputs(job, segments)
+    term = _TERM_COST + width * within.map.terms * (2 + within.map.relays)
+    loading = row.steps * (shared.map.terms * term + width * (products + tests / 2)) + tests + within.map.products[1]
+    storing = row.results * _STORE_COST
+    if segments.gradient:
+        segment = outputs * (loading + 2 * row.results + _ROW_COST) + storing
+    else:
+        segment = loading + outputs * (storing + _ROW_COST)
+    each = (products + within.width * within.map.terms) * _WEIGHT_COST + (stream.length + 1) * (segment + _SEGMENT_COST)
+
+    threads = row.threads(job) * stream.parts.axis.length * math.prod(map(_repeats, (shared, *row.planes)))
+    loaded = stream.rows if segments.gradient else stream.together
+    busy = min(threads, _RESIDENT_THREADS) * _row_bytes(job, row, segments) * loaded
+    return threads * each * math.sqrt(max(_BUSY_BYTES / busy, 1))
+
+
+def _repeats(share: Share) -> float:
+    """How often an average step is taken: the last share starts early."""
+    return round_up(share.axis.length, share.steps) / share.axis.length
