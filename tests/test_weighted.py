@@ -2,6 +2,7 @@
 
 import os
 import random
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from tests.test_large import only_the_last_programs, untouched
 from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch, to_array, to_tensor
 from tiling.families.band_maps import RegularBandMap
+from tiling.gpu import columns
 from tiling.gpu.maps import Usage
 
 
@@ -261,6 +263,22 @@ def test_a_large_volume_with_a_few_channels_of_a_wider_tensor():
     operand = operand_of(case).repeat(1, 2, 1, 1, 1)[:, :2]
     with watched():
         assert_same(run(case, operand, "large"), run(case, operand, "plain"))
+
+
+def check_columns(width):
+    sizes = {"input_shape": (2, 4, 3, 5, width), "output_size": (6, 10, 2 * width), "layout": "channels_last"}
+    case = Case.of("resize_grad", dtype="float32", mode="trilinear", **sizes)
+    operand = operand_of(case)
+    with mock.patch.object(columns, "_KEPT_BYTES", 2**13), watched(), recorded_launches() as launches:
+        result = run(case, operand, "large")
+    assert launches[0].tile.IN_COLUMNS
+    assert_same(result, run(case, operand, "plain"))
+    return result
+
+
+@pytest.mark.parametrize("width", [16, 29], ids=["equal", "the last is narrower"])
+def test_columns_cover_a_volume(width):
+    here_and_compiled(check_columns, width)
 
 
 def check_constant_weights(tile, op, dtype, shape, how):

@@ -127,6 +127,7 @@ def _tile_parameters(
         run=tile.run or (),
         stream=_stream_parameters(tile, tile.stream, Usage(bits, roles.load_unit, True)) if tile.stream else (),
         ends=ends,
+        columns=_columns(tile, bits) if tile.columns > 1 else (),
         AXES=len(tile.shares),
         POSITIONS=tile.positions,
         ADVANCE=tile.advance,
@@ -140,6 +141,7 @@ def _tile_parameters(
         RUNS=tile.run is not None,
         STREAMS=tile.stream is not None,
         LEAVES_ENDS=bool(ends),
+        IN_COLUMNS=tile.columns > 1,
         RELAYS=tile.relays,
         LEAD=tile.lead,
         BORDERS=len(roles.skippable),
@@ -148,6 +150,14 @@ def _tile_parameters(
         ROW=row_length(tile) if boxes_per_block else 0,
         BOXES=boxes_per_block or 1,
     )
+
+
+def _columns(tile: Tile, bits: int) -> parameters.Columns:
+    channels, pixels, *slower = (share.count(()) for share in tile.shares[:4])
+    row, width, rows = channels * pixels, channels * ceil_div(pixels, tile.columns), math.prod(slower)
+    sizes = row * rows, width * rows, width, row % width or width
+    volume, column, usual, last = (Divisor.of(size, bits) for size in sizes)
+    return parameters.Columns(volume, column, usual, last, row)
 
 
 def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.StreamParameters:

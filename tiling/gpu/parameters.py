@@ -152,12 +152,23 @@ class StreamParameters(NamedTuple):
     REGULAR: bool  # whether its factor is whole; that is then `outputs`
 
 
+class Columns(NamedTuple):
+    """Positions run through all the rows of one column before the next. See `columns.py`."""
+
+    volume: Divisor  # positions of all the columns,
+    column: Divisor  # of one,
+    width: Divisor  # and of one of its rows
+    last_width: Divisor  # of what is left for the last column
+    row: int  # of the volume
+
+
 class TileParameters(NamedTuple):
     total: int  # of positions, without a table
     origin: Stride  # the operand offset that the index maps count from
     run: Any  # with RUNS, the Run of the innermost sum
     stream: Any  # with STREAMS, its StreamParameters
     ends: Any  # with LEAVES_ENDS, its Ends
+    columns: Any  # with IN_COLUMNS, its Columns
     AXES: int  # how many there are
     POSITIONS: int
     ADVANCE: int  # see `Tile.advance`
@@ -171,6 +182,7 @@ class TileParameters(NamedTuple):
     RUNS: bool
     STREAMS: bool
     LEAVES_ENDS: bool
+    IN_COLUMNS: bool
     RELAYS: int  # those of the fastest axis, or LEAD
     LEAD: int  # positions before the first, that only fill up its relay
     BORDERS: int  # how many axes have a border bit

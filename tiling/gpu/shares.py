@@ -79,6 +79,7 @@ class Tile:
     guarded: bool = False  # see `TileParameters.GUARDED`: for unweighted, single 16-bit loads
     lead: int = 0  # the `relays`, if a row's first position needs nothing from those before it
     ends: "Tile | None" = None  # see `ends.py`
+    columns: int = 1  # see `columns.py`
 
     @property
     def transposed(self) -> bool:

@@ -30,9 +30,9 @@ Each step away from that saves instructions or traffic, and none changes the ord
    are loaded as vectors (`runs.py`, `words.py`). So is a patch with all the terms of several results
    (`maps/patches.py`).
 6. A weighted map multiplies each term. Then neighbouring results share terms, so a thread streams along the outermost
-   axis and adds up each row once (`streams.py`). By a whole factor, its steps along a second axis share their terms
-   as well (`SHARES_TERMS`). Along memory, a gradient's sums may pass from thread to thread (`RELAYS`). Short windows
-   stream too (`maps/windows.py`, `maps/sliding.py`).
+   axis and adds up each row once (`streams.py`). Its steps along a second axis may share their terms
+   as well (`maps/shared.py`). Along memory, a gradient's sums may pass from thread to thread (`RELAYS`). Programs that
+   load the same terms are neighbours (`from_columns`). Short windows stream too (`maps/windows.py`, `maps/sliding.py`).
 7. With a platform, program ids 1 and 2 choose a box of a block from `table`, and positions count within it.
 
 `axes` and `tile` are the tuples of `tiling.gpu.parameters`. Triton turns constants into run-time values when a tuple
@@ -50,6 +50,7 @@ from triton_kernels.kernels.tile import (
     POSITIONS,
     address,
     advance,
+    from_columns,
     indices,
     place,
     positions,
@@ -89,6 +90,8 @@ def store_tile(
         position = tl.where(within(position, count), position, 0)
     elif not tile.MASKED:
         position = tl.minimum(position, count - 1)
+    if tile.IN_COLUMNS:
+        position = from_columns(position, tile.columns)
     starts, stops = shares(begin + position, box, axes, tile.AXES)
     source = sources(operand, inside if tile.MASKED else everywhere(), axes, tile, starts, stops)
     if tile.STREAMS:

@@ -61,6 +61,25 @@ def positions(first: tl.tensor, count: tl.tensor, tile: tl.tuple) -> tl.tuple:
 
 
 @device_function
+def from_columns(position: tl.tensor, columns: tl.tuple) -> tl.tensor:
+    """To the usual order."""
+    rest = divided(position, columns.volume)[1]
+    column, inside = divided(rest, columns.column)
+    start = column * columns.width.value
+    usual, last = divided(inside, columns.width), divided(inside, columns.last_width)
+    is_last = start + columns.width.value > columns.row
+    row, along = tl.where(is_last, last[0], usual[0]), tl.where(is_last, last[1], usual[1])
+    return position - rest + row * columns.row + start + along
+
+
+@device_function
+def divided(n: tl.tensor, divisor: tl.tuple) -> tl.tuple:
+    """The quotient and the remainder."""
+    quotient = divide(n, divisor.magic, divisor.shift)
+    return quotient, n - quotient * divisor.value
+
+
+@device_function
 def relayed(values: tl.tensor) -> tl.tensor:
     """For each position, the value of the one before it in its relay. That compiles to one shuffle."""
     AT: tl.constexpr = 3 - POSITIONS if MIRRORED else POSITIONS
