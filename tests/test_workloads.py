@@ -117,6 +117,7 @@ def test_short_windows_in_a_tensor_that_fills_no_vector(dtype, length, size):
 UNEVEN = {"op": "upsample_nearest2d_grad", "dtype": "bfloat16", "output_size": 156}
 POOLED = {"op": "resize_grad", "dtype": "float16", "output_size": 64, "mode": "bilinear", "layout": "channels_last"}
 CORNERS = {"output_size": 385, "align_corners": True}
+ATROUS = {"op": "resize", "output_size": 129, "align_corners": True}
 ODD_PLANES = {"output_size": 65, "align_corners": True, "layout": "contiguous"}
 CAUSAL = 1, 1, 1, 1, 2, 0
 REPLICATED = {"op": "pad_grad", "dtype": "bfloat16", "mode": "replicate"}
@@ -135,6 +136,7 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("to odd planes", "weighted", shape=(16, 512, 3, 3), **POOLED | ODD_PLANES),
         workloads.dense("tiny planes", "weighted", shape=(64, 512, 3, 3), **POOLED | ODD_PLANES | {"output_size": 13}),
         workloads.dense("classes", "weighted", shape=(16, 21, 97, 97), **POOLED | CORNERS),
+        workloads.dense("odd channels", "weighted", shape=(16, 255, 33, 33), **POOLED | ATROUS),
         workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
         workloads.dense("odd ones of 21 channels", "large", shape=(231, 3628, 21), size=333, step=166, **UNFOLDED),
         workloads.dense("at step 1", "large", shape=(80, 720, 7), size=96, step=1, **UNFOLDED),

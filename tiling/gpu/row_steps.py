@@ -14,9 +14,11 @@ from tiling.gpu.shares import Share
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
 
 REGISTERS = 64  # for the loads of one trip; and as many for sums
+IMAGES = 4  # that share the tests of a forward whose steps drift
 _WEIGHTS = 32  # registers; each weight may need two more for its term's address
 _VOLUME_ROWS = 12  # that steps share. With more, a trip has room for only one slice
 MANY_STEPS, _MANY_LOADS = (8, 7, 6), 40  # of a gradient's single 16-bit loads, in which few bytes pay for a trip
+_SPARSE_TAPS = 1 / 5  # inputs for each output, below which their loads hardly count
 _TRIP_COST = 2  # in terms
 _FULL = 0.8  # of the steps, at the least, are stored
 
@@ -30,7 +32,8 @@ def sharing(job: Job, inner: list[Share], fast: Share, segments: Segments, most:
     axis, size, terms = inner[0].axis, job.size, math.prod(share.map.terms for share in inner[1:])
     stride = size * (axis.operand_stride if segments.gradient else axis.result_stride)
     fills_sectors = stride % SECTOR_BYTES == 0 or stride >= LINE_BYTES
-    pays = segments.gradient or (fills_sectors and axis.map.is_regular)
+    drifts = not segments.gradient and not axis.map.is_regular
+    pays = segments.gradient or (fills_sectors and (not drifts or _has_lone_pixels(job, fast, inner)))
     if inner[0] is fast or stride <= SECTOR_BYTES or not pays:
         return None
 
@@ -41,7 +44,7 @@ def sharing(job: Job, inner: list[Share], fast: Share, segments: Segments, most:
         return Share(axis._replace(map=map), steps) if map and fits else None
 
     singles = fast.width * size == 2
-    if singles and not segments.gradient and fast.map is COPY and (eight := shared(8, REGISTERS)):
+    if singles and not segments.gradient and not drifts and fast.map is COPY and (eight := shared(8, REGISTERS)):
         return eight
     usual = shared(4, REGISTERS, _VOLUME_ROWS if len(inner) > 1 else math.inf) or shared(2, 2 * REGISTERS)
     if not (usual and singles and segments.gradient and job.large) or _walks_images(job, inner):
@@ -51,6 +54,13 @@ def sharing(job: Job, inner: list[Share], fast: Share, segments: Segments, most:
     choices = [usual, *(replace(share, fitted=True) for share in longer if share)]
     products = axis.map.density / terms  # of a step, which cost about as much as so many terms
     return min(choices, key=lambda share: share.count(()) * (share.map.terms + share.steps * products + _TRIP_COST))
+
+
+def _has_lone_pixels(job: Job, fast: Share, inner: list[Share]) -> bool:
+    """Whether each program would have about one, of many images. Then it would load all its taps for itself alone."""
+    images = job.axes[-1].is_planes and job.axes[-1].length >= 2 * IMAGES
+    singles = fast.map is COPY and fast.width == len(inner) == 1 and fast.axis.length > job.threads * 3 // 4
+    return job.large and images and singles and inner[0].map.density > _SPARSE_TAPS
 
 
 def _walks_images(job: Job, inner: list[Share]) -> bool:

@@ -83,7 +83,9 @@ def of(job: Job, fast: Share, inner: list[Share], segments: Segments, most_steps
     # A tile has two dimensions for steps, and a walk of four or more may take both.
     relayed = fast.map.relays and job.size == 2 and not inner[-1].axis.map.is_regular
     room = room_for((_RELAYED_ELEMENTS if relayed else _ROW_ELEMENTS) / elements, registers * rows)
-    walk = planes(job, min(room, 2, MOST_PLANES // 2 // together) if shared else room)
+    drifts = shared and not segments.gradient and not job.summed[1].map.is_regular
+    beside = row_steps.IMAGES if drifts else min(2, MOST_PLANES // 2 // together)
+    walk = planes(job, min(room, beside) if shared else room)
     steps, walked = math.prod(share.steps for share in walk), sum(share.steps > 1 for share in (*walk, *inner))
     left = min(room, most_steps // together) // steps if walked < 2 else 0
     if stepping := row_steps.interleaved(inner, job.axes, fast, job.size, left):
