@@ -1,5 +1,7 @@
 """Every specialisation of the kernel runs with the GPU's own tiles, interpreted and compiled."""
 
+import dataclasses
+
 import pytest
 import torch
 
@@ -75,6 +77,7 @@ def test_the_others_unaligned(variant):
 
 def planned(variant):
     problem, target = variant.case.problem, Target(tuned_from=0, tile=variant.forced)
+    target = dataclasses.replace(target, large_from=0) if variant.large else target
     views = View(variant.operand().stride()), View(dense_strides(problem.result_shape, problem.layout))
     return plan_launch(problem, *views, target, variant.platform and variant.case.plan(variant.platform))
 

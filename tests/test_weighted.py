@@ -257,12 +257,13 @@ def test_large_volumes_share_their_rows_by_any_factor(op, dtype, shape, size, ke
     here_and_compiled(check_a_large_volume, op, dtype, shape, size, keywords)
 
 
-def test_a_large_volume_with_a_few_channels_of_a_wider_tensor():
+@pytest.mark.parametrize(("shape", "size"), [((2, 2, 2, 7, 5), (3, 12, 9)), ((10, 2, 2, 7, 97), (3, 12, 97))])
+def test_shared_steps_with_a_few_channels_of_a_wider_tensor(shape, size):
     """Its planes lie along two axes, and a thread has room to walk only one."""
-    case = Case.of("resize", dtype="float16", input_shape=(2, 2, 2, 7, 5), output_size=(3, 12, 9), mode="trilinear")
+    case = Case.of("resize", dtype="float16", input_shape=shape, output_size=size, mode="trilinear")
     operand = operand_of(case).repeat(1, 2, 1, 1, 1)[:, :2]
     with watched():
-        assert_same(run(case, operand, "large"), run(case, operand, "plain"))
+        assert_same(run(case, operand, "large stepping stream"), run(case, operand, "plain"))
 
 
 def check_columns(width):

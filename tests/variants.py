@@ -20,6 +20,7 @@ class Variant(NamedTuple):
     case: Case
     platform: tiling.Platform | None
     dense: int | None = None  # the operand's dense axis, if that is not its layout's
+    large: bool = False  # whether it is planned as if it were
 
     def operand(self, **options):
         operand = operand_of(self.case, **options)
@@ -33,7 +34,7 @@ class Variant(NamedTuple):
 
     def run(self, operand, **options):
         options |= {"platform": self.platform} if self.platform else {}
-        return run(self.case, operand, self.forced or "tuned", **options)
+        return run(self.case, operand, f"large {self.tile}" if self.large else self.forced or "tuned", **options)
 
 
 def _variant(name, tile, op, dtype, shape, platform=None, **keywords):
@@ -151,6 +152,9 @@ VARIANTS = [
     _weighted("sure terms", "stream", "resize_grad", "bfloat16", (1, 128, 3, 4), (13, 17), layout=LAST),
     _weighted("shared taps", "stepping stream", "resize", "float16", (2, 24, 2, 9), (3, 18), layout=LAST),
     _weighted("shared rows", "stepping stream", "resize_grad", "float32", (1, 2, 2, 7, 8), (3, 14, 16)),
+    _weighted("shared vectors", "stepping stream", "resize", "float16", (1, 2, 2, 4, 5), (3, 6, 12))._replace(
+        large=True
+    ),
     _weighted("drifting steps", "stepping stream", "resize_grad", "bfloat16", (1, 19, 3, 11), (5, 38), layout=LAST),
     _weighted("rows as one tensor", "stepping stream", "resize_grad", "float16", (1, 17, 2, 8), (16, 64), layout=LAST),
     _weighted("bins as steps", "bins", "resize_grad", "bfloat16", (2, 18, 2, 3), (11, 26), layout=LAST),

@@ -41,6 +41,7 @@ def parameters_of(
     summed = [share for share in tile.shares if sums and share.map is not COPY]
     summed.sort(key=lambda share: share.axis.logical)
     walked = [share for share in tile.shares if share.steps > 1 and (share is not tile.fast or tile.stream)]
+    assert len(walked) <= 2, "a tile has two dimensions for steps along slow axes"
     unit = max(1, *(share.load_width for share in tile.shares))
     roles = _Roles(summed, walked, _cut(tile), borders.skippable(tile), unit)
     axes = tuple([_axis_parameters(tile, share, roles, boxes, bits) for share in tile.shares])

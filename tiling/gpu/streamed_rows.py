@@ -80,12 +80,11 @@ def of(job: Job, fast: Share, inner: list[Share], segments: Segments, most_steps
         elements *= math.prod(max(share.map.density, 1) for share in inner)
         rows = min(max(segments.outputs, 1), MOST_ROWS)
 
-    # A tile has two dimensions for steps, and a walk of four or more may take both.
     relayed = fast.map.relays and job.size == 2 and not inner[-1].axis.map.is_regular
     room = room_for((_RELAYED_ELEMENTS if relayed else _ROW_ELEMENTS) / elements, registers * rows)
     drifts = shared and not segments.gradient and not job.summed[1].map.is_regular
     beside = row_steps.IMAGES if drifts else min(2, MOST_PLANES // 2 // together)
-    walk = planes(job, min(room, beside) if shared else room)
+    walk = planes_beside_steps(job, min(room, beside)) if shared else planes(job, room)
     steps, walked = math.prod(share.steps for share in walk), sum(share.steps > 1 for share in (*walk, *inner))
     left = min(room, most_steps // together) // steps if walked < 2 else 0
     if stepping := row_steps.interleaved(inner, job.axes, fast, job.size, left):
@@ -125,6 +124,12 @@ def room_for(wanted: float, registers: int) -> int:
 def planes(job: Job, most: int) -> list[Share]:
     copied = [axis for axis in job.axes[1:] if axis.map is COPY]
     return [_dividing(share) for share in cheapest_walk(copied, job.boxes, most, 1, LINE_BYTES, periods=False)]
+
+
+def planes_beside_steps(job: Job, most: int) -> list[Share]:
+    """A tile has two dimensions for steps, and a walk of four or more may take both."""
+    walk = planes(job, most)
+    return walk if sum(share.steps > 1 for share in walk) < 2 else planes_beside_steps(job, most // 2)
 
 
 def _dividing(share: Share) -> Share:

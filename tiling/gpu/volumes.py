@@ -1,7 +1,7 @@
-"""The stream through a large volume, unless its factor is 2.
+"""The stream through a large volume, whose usual rows would be mostly terms that their neighbours load too.
 
-A thread's row is a patch of a slice. The taller that is, the fewer of its terms its neighbours load too, so it takes
-nearly all the thread's registers. Every row that fits is forecast, and the cheapest is taken.
+A thread's row is a patch of a slice. The taller that is, the fewer of those it has, so it takes nearly all the thread's
+registers. Every row that fits is forecast, and the cheapest is taken.
 
 A gradient's strides are compiled in, which saves the registers of its many addresses. A forward's are not: it would
 gain little, and inference meets far more shapes than training does.
@@ -67,8 +67,8 @@ def _rows(job: Job, segments: Segments) -> Iterator[Row]:
     axis, tried = job.summed[1], _GRADIENT_STEPS if segments.gradient else _FORWARD_STEPS
     maps = {steps: axis.map.for_steps(steps) for steps in tried if steps <= axis.length}
     choices = [Share(axis._replace(map=map), steps, fitted=segments.gradient) for steps, map in maps.items() if map]
-    walks = [streamed_rows.planes(job, most) for most in _PLANES]
-    walks = [[replace(share, fitted=segments.gradient) for share in walk] for walk in walks if _along_one_axis(walk)]
+    walks = [streamed_rows.planes_beside_steps(job, most) for most in _PLANES]
+    walks = [[replace(share, fitted=segments.gradient) for share in walk] for walk in walks]
     for fast, within, loaded in _vectors(job, segments):
         room, each = _room(job, fast, segments), ceil_div(loaded * (job.size if fast.load_width > 1 else 4), 4)
         elements = fast.width * (axis.map.density * within.map.density if segments.gradient else 1)
@@ -78,11 +78,6 @@ def _rows(job: Job, segments: Segments) -> Iterator[Row]:
             row = Row(fast, [shared, within], walk, shared, *sizes)
             if row.results <= room.results and shared.map.products[0] <= room.products and row.registers <= room.loads:
                 yield row
-
-
-def _along_one_axis(walk: list[Share]) -> bool:
-    """A tile has two dimensions for steps, and the shared ones take one."""
-    return sum(share.steps > 1 for share in walk) < 2
 
 
 def _vectors(job: Job, segments: Segments) -> Iterator[tuple[Share, Share, int]]:
