@@ -249,7 +249,7 @@ def check_a_large_volume(op, dtype, shape, size, keywords):
     [
         ("float16", (1, 10, 2, 10, 8), (3, 15, 12), {}),
         ("bfloat16", (1, 9, 3, 9, 7), (5, 17, 13), {}),
-        ("float16", (1, 8, 2, 5, 5), (8, 19, 20), {"align_corners": True}),
+        ("float16", (1, 8, 2, 5, 5), (8, 19, 18), {"align_corners": True}),
         ("bfloat16", (1, 16, 2, 7, 3), (4, 21, 9), {"layout": "channels_last"}),
     ],
 )

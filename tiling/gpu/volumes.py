@@ -58,7 +58,7 @@ def _pays(job: Job, segments: Segments) -> bool:
 
 def _room(job: Job, fast: Share, segments: Segments) -> _Room:
     if not segments.gradient:
-        return _Room(48 if fast.width > 1 else 24, 72, 120)
+        return _Room(24 if fast.width == 1 else 48 if fast.vectors else 32, 72, 120)
     loads = 144 if fast.map.relays else 120
     return _Room(32, 72, loads) if job.size == 2 else _Room(16, 44, loads)
 
@@ -85,7 +85,7 @@ def _vectors(job: Job, segments: Segments) -> Iterator[tuple[Share, Share, int]]
     fast = job.axes[0]
     if not segments.gradient and fast is job.summed[-1] and fast.map.density < 1 and not fast.map.is_regular:
         width = min(job.store_width, GATHERED_WIDTH)
-        shared = fast.map.for_steps(width) if width == GATHERED_WIDTH and fast.operand_stride == 1 else None
+        shared = fast.map.for_steps(width) if width > 1 and fast.operand_stride == 1 else None
         share = Share(fast, width=width, vectors=shared.in_vectors(width) if shared else None)
         yield share, share, share.map.terms * (1 if shared else width)
         return
