@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tiling.arithmetic import ceil_div
 from tiling.families.band_maps import BandMap
 from tiling.gpu.maps import Usage, Vectors
 
@@ -96,8 +97,8 @@ def _of_periods(results: int, slots: int, count: int) -> Slots:
     """A term is less than one input away. If it is just one, its position may be rounded to either side."""
     reach, unit = 2 * max(results, slots), 2 * results  # an input and a slot, as distances
     places = [(2 * result + 1) * slots - results for result in range(count)]
-    may = [range(-((reach - at) // unit), (at + reach) // unit + 1) for at in places]
-    must = [range((at - reach) // unit + 1, -((-at - reach) // unit)) for at in places]
+    may = [range(ceil_div(at - reach, unit), (at + reach) // unit + 1) for at in places]
+    must = [range((at - reach) // unit + 1, ceil_div(at + reach, unit)) for at in places]
     return Slots.of(may, must, count // results * slots)
 
 
