@@ -18,7 +18,7 @@ from tests.test_large import only_the_last_programs, untouched
 from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch, to_array, to_tensor
 from tiling.families.band_maps import RegularBandMap
-from tiling.gpu import columns
+from tiling.gpu import columns, slices
 from tiling.gpu.maps import Usage
 
 
@@ -311,6 +311,40 @@ def test_bins_have_the_usual_weights_and_order(seed):
     bins, size = (draw.randint(2, 17), draw.randint(2, 8)), (draw.randint(20, 35), draw.choice([1, 9, 17, 25, 41]))
     dtype, how = draw.choice(["float32", "float32", "bfloat16"]), some_arguments(draw, bins, size, layout)
     check_constant_weights("bins", "resize_grad", dtype, (80 // channels, channels, *bins), how)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_slices_have_the_usual_weights_and_order(seed):
+    draw = random.Random(seed)
+    channels, layout = (3, "channels_last") if seed % 3 == 2 else (2, "contiguous")
+    bins = draw.randint(2, 5), draw.randint(1, 7), draw.randint(2, 6)
+    size = draw.randint(7, 13), draw.choice([8, 11, 16, 19]), draw.choice([1, 9, 16, 25])
+    dtype, how = draw.choice(["float32", "float32", "bfloat16"]), some_arguments(draw, bins, size, layout)
+    check_constant_weights("slices", "resize_grad", dtype, (1, channels, *bins), how)
+
+
+def check_slices_in_parts(length, together, width):
+    case = Case.of(
+        "resize_grad", dtype="float32", input_shape=(1, 1, 5, 2, 3), output_size=(12, 5, width), mode="trilinear"
+    )
+    operand, find = operand_of(case), slices.find
+    operand[0, 0, 4, 1, 2] = float("inf")
+    way = {"apart": 16, "together": together, "length": length}
+    forced = mock.patch.object(slices, "find", lambda job: find(job)._replace(**way))
+    with forced, watched(), recorded_launches() as launches:
+        result = run(case, operand, "slices")
+    assert launches[0].grid[0] == -(-5 // length)
+    assert_same(result, run(case, operand, "plain"))
+    return result
+
+
+@pytest.mark.parametrize(
+    ("length", "together", "width"),
+    [(1, 8, 8), (2, 4, 8), (5, 8, 8), pytest.param(3, 4, 131, marks=pytest.mark.slow)],
+    ids=["shorter than a trip", "the last is short", "whole", "rows in two round trips"],
+)
+def test_parts_of_slices_cover_a_volume(length, together, width):
+    here_and_compiled(check_slices_in_parts, length, together, width)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -119,6 +119,7 @@ POOLED = {"op": "resize_grad", "dtype": "float16", "output_size": 64, "mode": "b
 CORNERS = {"output_size": 385, "align_corners": True}
 ATROUS = {"op": "resize", "output_size": 129, "align_corners": True}
 ODD_PLANES = {"output_size": 65, "align_corners": True, "layout": "contiguous"}
+SUPERVISED = ODD_PLANES | {"output_size": 128, "mode": "trilinear"}
 CAUSAL = 1, 1, 1, 1, 2, 0
 REPLICATED = {"op": "pad_grad", "dtype": "bfloat16", "mode": "replicate"}
 UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
@@ -137,6 +138,7 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("tiny planes", "weighted", shape=(64, 512, 3, 3), **POOLED | ODD_PLANES | {"output_size": 13}),
         workloads.dense("classes", "weighted", shape=(16, 21, 97, 97), **POOLED | CORNERS),
         workloads.dense("odd channels", "weighted", shape=(16, 255, 33, 33), **POOLED | ATROUS),
+        workloads.dense("deep supervision", "weighted", shape=(2, 32, 16, 16, 16), **POOLED | SUPERVISED),
         workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
         workloads.dense("odd ones of 21 channels", "large", shape=(231, 3628, 21), size=333, step=166, **UNFOLDED),
         workloads.dense("at step 1", "large", shape=(80, 720, 7), size=96, step=1, **UNFOLDED),

@@ -29,7 +29,7 @@ class Variant(NamedTuple):
     @property
     def forced(self):
         """Its tile, if the planner would not choose that for so small a case."""
-        unusual = "plain", "stepping stream", "patches", "bands", "sliding", "transposed channels", "bins"
+        unusual = "plain", "stepping stream", "patches", "bands", "sliding", "transposed channels", "bins", "slices"
         return self.tile if self.tile in unusual else None
 
     def run(self, operand, **options):
@@ -159,6 +159,7 @@ VARIANTS = [
     _weighted("rows as one tensor", "stepping stream", "resize_grad", "float16", (1, 17, 2, 8), (16, 64), layout=LAST),
     _weighted("bins as steps", "bins", "resize_grad", "bfloat16", (2, 18, 2, 3), (11, 26), layout=LAST),
     _weighted("bins of a patch", "bins", "resize_grad", "float16", (1, 5, 3, 6), (13, 67), align_corners=True),
+    _weighted("slices", "slices", "resize_grad", "float16", (1, 2, 3, 3, 5), (10, 21, 19), align_corners=True),
     _weighted("weighted patches", "patches", "resize_grad", "bfloat16", (2, 3, 2, 3), (5, 7)),
     _weighted("steps along a row", "stepping stream", "resize", "float32", (1, 1, 2, 50), (3, 125)),
     _weighted("regular bands", "weights", "resize_grad", "float16", (2, 3, 16), (32,)),

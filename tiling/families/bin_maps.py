@@ -42,3 +42,10 @@ class RowsMap(BandMap):
 
     def parameters(self, usage: Usage) -> Any:
         return self._whole_parameters(usage)
+
+
+@dataclass(frozen=True)
+class PartOfRowsMap(RowsMap):
+    """The same, for a program that has one part of one position."""
+
+    functions = "bins.PART"

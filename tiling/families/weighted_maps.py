@@ -14,7 +14,7 @@ import numpy as np
 
 from tiling.arithmetic import ceil_div, f32, round_up
 from tiling.families.band_maps import RegularBandMap, band_of_a_ratio, long_band, regular_band
-from tiling.families.bin_maps import BinsMap, RowsMap
+from tiling.families.bin_maps import BinsMap, PartOfRowsMap, RowsMap
 from tiling.families.nearest_maps import search_window
 from tiling.families.relayed_maps import relayed_bands
 from tiling.families.shared_maps import SharedBandMap
@@ -30,6 +30,7 @@ _FEW_OUTPUTS, _NEARLY_WHOLE = 2**12, 0.05
 _PHASES = 2  # long segments for each slot of a vector: then one is all but sure to begin in its last
 _EXACT_INPUTS = 2**24
 _DRIFTING_OUTPUTS = 2**16
+_SHORT_PERIOD = 4  # inputs
 _ROW_BY_ROW_STEP = 0.9  # however positions are rounded, none then passes a whole segment
 _DOUBLED_INPUTS = 2**11  # up to which rounding moves a position by less than its distance from an input
 
@@ -122,6 +123,10 @@ class WeightedMap(Map):
         periods = math.gcd(self.inputs, self.outputs)
         repeats = self._whole_factor or self._keeps_its_ratio
         return (self.inputs // periods, self.outputs // periods) if repeats else (0, 0)
+
+    @property
+    def has_a_simple_ratio(self) -> bool:
+        return 0 < self.ratio[0] <= _SHORT_PERIOD
 
     @property
     def _ends_with_its_inputs(self) -> bool:
@@ -296,9 +301,9 @@ class WeightedGradMap(WeightedMap):
     def for_all_steps(self, most: int) -> Map | None:
         return BinsMap(self) if self._has_constant_weights and self.outputs <= most else None
 
-    def row_by_row(self) -> Map | None:
+    def row_by_row(self, in_parts: bool) -> Map | None:
         short = self._has_constant_weights and self.step <= _ROW_BY_ROW_STEP and self._ends_with_its_inputs
-        return RowsMap(self) if short else None
+        return (PartOfRowsMap if in_parts else RowsMap)(self) if short else None
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
         regular = self._regular_band(width, alignment)

@@ -28,7 +28,7 @@ _ROW_TERMS = 4  # every thread finds the weights of all rows, and needs so many 
 
 
 def _rows(job: Job) -> Axis | None:
-    map = job.summed[0].map.row_by_row() if len(job.summed) == 2 else None
+    map = job.summed[0].map.row_by_row(False) if len(job.summed) == 2 else None
     return job.summed[0]._replace(map=map) if map else None
 
 

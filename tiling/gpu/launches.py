@@ -85,7 +85,7 @@ def plan_launch(
     job = Job(axes, boxes, WARPS * target.warp_size, *memory, large)
     tile = tiles.choose(target.tile or ("plain" if sum(counts) < target.tuned_from else None), job)
     most = max(tile.positions_of(box)[1] for box in boxes)
-    if target.few_programs:
+    if target.few_programs and tile.variant != "slices":  # which has one position
         tile = _enlarged(tile, most)
     programs = ceil_div(most - tile.fast.map.relays, tile.advance)
     if programs > _MAX_PROGRAMS:

@@ -136,6 +136,11 @@ class Map(ABC):
         return False
 
     @property
+    def has_a_simple_ratio(self) -> bool:
+        """Whether it is weighted, and its taps repeat after so few inputs that some steps can be whole periods."""
+        return False
+
+    @property
     def loads(self) -> int:
         """For the terms of a segment, if it is a map `in_windows`."""
         return self.terms
@@ -187,8 +192,11 @@ class Map(ABC):
         """The same for the whole axis, if that has at most so many terms. It is compiled for this one length."""
         return None
 
-    def row_by_row(self) -> "Map | None":
-        """An equal map that is only streamed along, whole, in trips that pay no heed to its segments."""
+    def row_by_row(self, in_parts: bool) -> "Map | None":
+        """An equal map that is only streamed along, in trips that pay no heed to its segments.
+
+        With `in_parts`, a program must have one position.
+        """
         return None
 
     def in_windows(self, length: int, alignment: Alignment) -> "Map | None":

@@ -115,6 +115,7 @@ class Run(NamedTuple):
     LOOP: bool  # whether the pieces are one trip of a loop
     RAGGED: bool  # whether a part of a vector is left over at the operand's end
     PAIRS: bool  # whether its 16-bit slots are shifted and masked in pairs
+    EARLY: int = 0  # if not 0, so many pieces of a patch are handed to their threads before the rest are loaded
 
 
 class Words(NamedTuple):

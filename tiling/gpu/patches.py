@@ -31,7 +31,7 @@ _LEAST_STRIPE = 64  # bytes that pay for finding a position
 _REGISTER_BYTES = 976  # that a thread has for slots and sums
 
 
-def find(job: Job, most_sums: int | None = None) -> Patch | None:
+def find(job: Job, most_sums: int | None = None, most_bytes: int = 0) -> Patch | None:
     """The largest patch, of axes along which both tensors are dense."""
     fast = job.axes[0]
     channels = fast.map is COPY and fast.operand_stride == fast.result_stride == 1 and fast.cut is None
@@ -40,7 +40,7 @@ def find(job: Job, most_sums: int | None = None) -> Patch | None:
     others, most_results = job.axes[channels:], _most_results(job)
     for axis in job.summed[::-1][:most_sums]:
         dense = axis.operand_stride == slots and (axis.result_stride == results or axis.length == 1)
-        most = min(_MOST_SLOTS, (_PIXELS_BYTES if channels and not sums else _MOST_BYTES) // job.size)
+        most = min(_MOST_SLOTS, (most_bytes or (_PIXELS_BYTES if channels and not sums else _MOST_BYTES)) // job.size)
         if not dense or axis.cut is not None:
             break
         weighed = axis.map.weighed(most // slots) if results * axis.length <= most_results else None

@@ -15,6 +15,7 @@ from tiling.gpu import (
     lockstep,
     long_sums,
     patches,
+    slices,
     sliding,
     streams,
     walking,
@@ -48,6 +49,8 @@ def choose(name: str | None, job: Job) -> Tile:
         return folds.folded_tile(job)
     if bins.pays(job):
         return bins.bins_tile(job)
+    if sliced := slices.pays(job):
+        return slices.slices_tile(job, sliced)
     if streams.pays(job) and not _operand_axis(axes, _SIDE):
         return streams.stream_tile(job)
     if inner := windows.over_channels(job):
@@ -172,6 +175,7 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "stream": streams.stream_tile,
     "stepping stream": streams.stepping_tile,
     "bins": bins.bins_tile,
+    "slices": slices.slices_tile,
     "transposed channels": channels.channels_tile,
     "windows": windows.windows_tile,
     "walking": walking.walking_tile,

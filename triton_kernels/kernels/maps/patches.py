@@ -15,7 +15,7 @@ from triton_kernels.kernels.language import (
     zeros,
 )
 from triton_kernels.kernels.maps import MapFunctions
-from triton_kernels.kernels.runs import aligned_down, ragged_end, repeated, slots_in_place
+from triton_kernels.kernels.runs import aligned_down, ragged_end, repeated, slots_in_place, slots_of_pieces
 from triton_kernels.kernels.tile import FAST_VECTOR, as_mirrored, spread
 
 
@@ -107,16 +107,23 @@ def load_run(
             other = repeated(last[1], at)
         pieces = pieces + (tl.load(words, needed, other=other, cache_modifier=MODIFIER),)
         first += run.PIECES[piece]
+        if piece + 1 == run.EARLY:
+            pieces = mirrored(slots_of_pieces(mirrored(pieces)))
     return pieces, aligned_down(pointer + distance, run)[1]
 
 
 @device_function
 def slots_of(run: tl.tuple, loaded: tl.tuple, DTYPE: tl.constexpr) -> tl.tuple:
     """They are `as_mirrored`. Or Triton 3.6 would hand each slot to its thread twice."""
-    pieces = ()
-    for piece in tl.static_range(len(loaded[0])):
-        pieces = pieces + (as_mirrored(loaded[0][piece]),)
-    return slots_in_place(pieces, as_mirrored(loaded[1]) if run.SKEW else 0, DTYPE, run)
+    return slots_in_place(mirrored(loaded[0]), as_mirrored(loaded[1]) if run.SKEW else 0, DTYPE, run)
+
+
+@device_function
+def mirrored(pieces: tl.tuple) -> tl.tuple:
+    turned = ()
+    for piece in tl.static_range(len(pieces)):
+        turned = turned + (as_mirrored(pieces[piece]),)
+    return turned
 
 
 @device_function

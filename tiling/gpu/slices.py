@@ -1,0 +1,116 @@
+"""The tile for a linear gradient to a small volume. It adds as `bins.py` does, within a *slice* and then across them.
+
+A program has one part of one volume. Each thread loads a row as a patch, and some rows of some slices lie side by side.
+So every element is loaded once, and the weights within a slice are compiled in.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.gpu import patches, runs
+from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
+from tiling.gpu.parts import numbered
+from tiling.gpu.patch_maps import Patch, PatchMap
+from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
+
+_MOST_ROWS = 256  # of a slice
+_MOST_BYTES, _TRIP_BYTES = 768, 448  # of a row, and of the part of it that is loaded in one round trip
+_FEW_BINS, _MOST_BINS, _NARROW_BYTES = 32, 64, 288  # on an axis; more than a few leave registers only for such a row
+_LEAST_APART, _MOST_SLICES = 8, 16
+_SCALES = 1 / 4, 1 / 2, 1, 2  # times the usual threads
+_MOST_PROGRAMS = 1024  # that are worth cutting parts for
+_DRIFTING_COST = 6.2  # for each byte, by this tile's forecast: the usual stream's, if it must test most weights
+_LEAST_FACTOR = 3
+_PROCESSORS, _RESIDENT_REGISTERS, _BUSY_BYTES = 132, 2**16, 36 * 2**10  # of a GPU, and of each
+_START_COST, _TRIP_COST, _GROUP_COST, _SLICE_COST, _STORE_COST = 270, 50, 60, 25, 30  # instructions
+
+
+class Slices(NamedTuple):
+    patch: Patch
+    apart: int  # rows of a slice that lie side by side,
+    together: int  # and slices
+    length: int  # of a part
+
+    @property
+    def threads(self) -> int:
+        return self.apart * self.together
+
+
+def _patch(job: Job) -> Patch | None:
+    if len(job.summed) != 3 or not job.summed[0].map.row_by_row(True):
+        return None
+    rows, patch = job.summed[1], patches.find(job, 1, _MOST_BYTES)
+    if not patch or not rows.map.for_all_steps(_MOST_ROWS):
+        return None
+    most = _MOST_BINS if patch.slots * job.size <= _NARROW_BYTES else _FEW_BINS
+    return patch if max(rows.length, patch.results) <= most else None
+
+
+def find(job: Job) -> Slices | None:
+    patch = _patch(job)
+    return min(_ways(job, patch), key=lambda way: _cost(job, way), default=None) if patch else None
+
+
+def pays(job: Job) -> Slices | None:
+    """Where the usual stream would have too many terms for its registers, or would have to test most weights."""
+    if not job.large or len(job.summed) != 3 or job.block_vector * job.size < LEAST_VECTOR_BYTES:
+        return None
+    rows, row = job.summed[1:]
+    if rows.map.density * row.map.density >= _LEAST_FACTOR**2 and max(rows.length, row.length) <= _FEW_BINS:
+        in_bands = job.size > 2 and rows.map.is_regular and row.map.is_regular and row.length > _LEAST_APART
+        return None if in_bands else find(job)
+    way = find(job) if job.size == 2 and not (rows.map.has_a_simple_ratio and row.map.has_a_simple_ratio) else None
+    moved = job.elements * job.size * (1 + math.prod(axis.map.density for axis in job.summed))
+    return way if way and _cost(job, way) <= _DRIFTING_COST * moved else None
+
+
+def _ways(job: Job, patch: Patch) -> Iterator[Slices]:
+    """With fewer rows side by side than a row has bins, a thread would hold the sums of several columns."""
+    depth, least = job.summed[0], max(patch.width, _LEAST_APART)
+    most_parts = min(ceil_div(_MOST_PROGRAMS, _volumes(job, patch)), depth.length)
+    lengths = sorted({ceil_div(depth.length, parts) for parts in range(1, most_parts + 1)})
+    for scale, apart in product(_SCALES, (least, 2 * least)):
+        if 1 <= (together := int(job.threads * scale) // apart) <= min(_MOST_SLICES, depth.operand_length):
+            yield from (Slices(patch, apart, together, length) for length in lengths)
+
+
+def _volumes(job: Job, patch: Patch) -> int:
+    return job.elements // (job.summed[0].length * job.summed[1].length * patch.results)
+
+
+def _cost(job: Job, way: Slices) -> float:
+    """About the instructions of all threads. It is raised if those that run at once have too few bytes under way."""
+    (depth, rows, _), (patch, apart, together, length) = job.summed, way
+    parts, volumes = ceil_div(depth.length, length), _volumes(job, patch)
+    slices = (depth.operand_length + (parts - 1) * depth.map.density) / parts
+    groups, trips = ceil_div(math.ceil(slices), together), ceil_div(rows.operand_length, apart)
+    sums = ceil_div(next_power_of_2(rows.length) * patch.width, way.threads)
+    trip = _TRIP_COST + patch.slots * 3.6 + 2 * patch.width + 2.3 * apart
+    group = _GROUP_COST + trips * trip + 1.5 * rows.length + together * (_SLICE_COST + 3 * sums)
+    each = _START_COST + groups * group + length * (_STORE_COST + 2 * sums)
+
+    row_bytes = patch.slots * job.size
+    registers = min(70 + 0.45 * row_bytes + rows.length, 255)
+    resident = min(volumes * parts / _PROCESSORS, _RESIDENT_REGISTERS // (registers * way.threads))
+    longest = groups * trips * ceil_div(row_bytes, _TRIP_BYTES)
+    busy = resident * depth.operand_length * rows.operand_length * row_bytes / parts / longest
+    return volumes * parts * way.threads * each * max(_BUSY_BYTES / busy, 1) / min(resident, 1)
+
+
+def slices_tile(job: Job, way: Slices | None = None) -> Tile:
+    if not (way := way or find(job)):
+        raise DoesNotFit("it is no linear gradient to a small volume")
+    (depth, rows, _), patch = job.summed, way.patch
+    segments, bins, streamed = depth.map.segments(), rows.map.for_all_steps(_MOST_ROWS), depth.map.row_by_row(True)
+    assert segments and bins and streamed
+    run = runs.whole(job, patch.slots, patch.others, True)
+    run = run._replace(EARLY=ceil_div(len(run.PIECES), 2) if patch.slots * job.size > _TRIP_BYTES else 0)
+    fast = patch.results_share(job, PatchMap(patch.parameters(run, 1, 0, 0)))
+    parts = numbered(depth, segments, way.length)
+    across = Share(rows._replace(map=bins), rows.length, trip=way.apart, side_by_side=True, fitted=True)
+    shares = [fast, *(parts if axis is depth else across if axis is rows else Share(axis) for axis in patch.others)]
+    stream = Stream(depth._replace(map=streamed), parts, segments, way.length, way.together, side_by_side=True)
+    return Tile("slices", shares, fast, 1, may_spill=False, stream=stream, scale=way.threads / job.threads)
