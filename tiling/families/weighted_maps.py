@@ -126,7 +126,7 @@ class WeightedMap(Map):
 
     @property
     def has_a_simple_ratio(self) -> bool:
-        return 0 < self.ratio[0] <= _SHORT_PERIOD
+        return 0 < self.ratio[0] <= _SHORT_PERIOD or self.starts_on_inputs
 
     @property
     def _ends_with_its_inputs(self) -> bool:

@@ -17,13 +17,13 @@ from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
 from tiling.gpu.strain import SECTOR_BYTES
 
 _BINS = range(2, 9)  # that are steps
-_MOST_RESULTS = 32  # of a patch
+_FEW_RESULTS, _MOST_RESULTS = 32, 48  # of a patch; more than a few only where the usual stream would test its weights
 _MOST_TERMS = 128  # of a row of steps; each takes a register
 _FEW_TERMS = 16  # of a bin, which the usual stream has room for
 _LEAST_FACTOR = 3  # below it, a patch's sums cost too much to exchange
 _WORD = 4  # bytes of a thread's channels
 _BUSY_BYTES = 2**22 + 2**19  # that all threads together should have under way
-_LEAST_APART, _MOST_APART = 4, 16  # the former for patches, so that a warp loads neighbours
+_LEAST_APART, _USUAL_APART = 4, 16  # the former for patches, so that a warp loads neighbours
 _ROW_TERMS = 4  # every thread finds the weights of all rows, and needs so many terms for each
 
 
@@ -35,7 +35,8 @@ def _rows(job: Job) -> Axis | None:
 def _patch(job: Job) -> Patch | None:
     narrow = job.axes[0].map is not COPY or job.axes[0].length * job.size < SECTOR_BYTES
     patch = patches.find(job, 1) if narrow else None
-    return patch if patch and patch.results <= _MOST_RESULTS else None
+    drifts = job.size == 2 and job.axes[0].map is not COPY and not job.axes[0].map.has_a_simple_ratio
+    return patch if patch and patch.results <= (_MOST_RESULTS if drifts else _FEW_RESULTS) else None
 
 
 def _steps(job: Job) -> Map | None:
@@ -47,7 +48,7 @@ def pays(job: Job) -> bool:
     if not job.large or job.axes[0].operand_stride != 1 or not (rows := _rows(job)):
         return False
     row = job.summed[1]
-    most_bytes = job.elements // (rows.length * row.length) * row.operand_length * job.size * _MOST_APART
+    most_bytes = job.elements // (rows.length * row.length) * row.operand_length * job.size * _most_apart(job)
     if most_bytes < _BUSY_BYTES // (4 if rows.length in _BINS else 1):  # the usual stream cuts tall planes into parts
         return False
     in_bands = (row.map.is_regular or job.size > 2) and row.length > _BINS[-1]
@@ -84,5 +85,9 @@ def _apart(job: Job, slots: int, results: int, least: int) -> int:
     """How many threads share the rows of a plane, if each has so many `slots` and `results` of a row."""
     rows, row = job.summed
     wanted = max(ceil_div(_BUSY_BYTES, job.elements // (rows.length * results) * slots * job.size), least)
-    most = min(_MOST_APART, max(row.operand_length // _ROW_TERMS, least), rows.operand_length)
+    most = min(_most_apart(job), max(row.operand_length // _ROW_TERMS, least), rows.operand_length)
     return min(next_power_of_2(wanted), previous_power_of_2(most))
+
+
+def _most_apart(job: Job) -> int:
+    return _USUAL_APART * (2 if job.summed[1].operand_length >= 2 * _USUAL_APART * _ROW_TERMS else 1)
