@@ -309,6 +309,8 @@ def test_bins_have_the_usual_weights_and_order(seed):
     draw = random.Random(seed)
     channels, layout = [(40, "channels_last"), (40, "contiguous"), (3, "channels_last")][seed % 3]
     bins, size = (draw.randint(2, 17), draw.randint(2, 8)), (draw.randint(20, 35), draw.choice([1, 9, 17, 25, 41]))
+    if seed % 4 == 1:  # too tall for constant weights across the rows
+        bins, size = (bins[0] + 47, bins[1]), (size[0] + 52, size[1])
     dtype, how = draw.choice(["float32", "float32", "bfloat16"]), some_arguments(draw, bins, size, layout)
     check_constant_weights("bins", "resize_grad", dtype, (80 // channels, channels, *bins), how)
 

@@ -136,6 +136,7 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("pooling", "weighted", shape=(16, 512, 3, 3), **POOLED),
         workloads.dense("to odd planes", "weighted", shape=(16, 512, 3, 3), **POOLED | ODD_PLANES),
         workloads.dense("tiny planes", "weighted", shape=(64, 512, 3, 3), **POOLED | ODD_PLANES | {"output_size": 13}),
+        workloads.dense("small ones", "weighted", shape=(16, 512, 28, 28), **POOLED | ODD_PLANES | {"output_size": 43}),
         workloads.dense("classes", "weighted", shape=(16, 21, 97, 97), **POOLED | CORNERS),
         workloads.dense("odd channels", "weighted", shape=(16, 255, 33, 33), **POOLED | ATROUS),
         workloads.dense("deep supervision", "weighted", shape=(2, 32, 16, 16, 16), **POOLED | SUPERVISED),

@@ -159,6 +159,7 @@ VARIANTS = [
     _weighted("rows as one tensor", "stepping stream", "resize_grad", "float16", (1, 17, 2, 8), (16, 64), layout=LAST),
     _weighted("bins as steps", "bins", "resize_grad", "bfloat16", (2, 18, 2, 3), (11, 26), layout=LAST),
     _weighted("bins of a patch", "bins", "resize_grad", "float16", (1, 5, 3, 6), (13, 67), align_corners=True),
+    _weighted("bins of a tall plane", "bins", "resize_grad", "float32", (1, 2, 49, 3), (55, 10)),
     _weighted("slices", "slices", "resize_grad", "float16", (1, 2, 3, 3, 5), (10, 21, 19), align_corners=True),
     _weighted("weighted patches", "patches", "resize_grad", "bfloat16", (2, 3, 2, 3), (5, 7)),
     _weighted("steps along a row", "stepping stream", "resize", "float32", (1, 1, 2, 50), (3, 125)),

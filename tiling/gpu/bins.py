@@ -1,9 +1,11 @@
 """The tile for a linear gradient to a few *bins*, as in pyramid pooling. A thread has all the bins of a row.
 
 It loads each element once and finds no weight along the row. Neighbouring rows go to different threads, and a program
-runs through all the rows of its planes. A row is a patch, or with many channels last a thread's steps.
+runs through all the rows of its planes. A row is a patch, or with many channels last a thread's steps. Unless the
+planes are tall, the weights *across* the rows of patches are compiled in too.
 """
 
+import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2
@@ -19,8 +21,12 @@ from tiling.gpu.strain import SECTOR_BYTES
 _BINS = range(2, 9)  # that are steps
 _FEW_RESULTS, _MOST_RESULTS = 32, 48  # of a patch; more than a few only where the usual stream would test its weights
 _MOST_TERMS = 128  # of a row of steps; each takes a register
+_MOST_ROWS, _MOST_SUMS = 256, 72  # whose weights are compiled in; and those of a thread, meanwhile
+LEAST_ACROSS = 8  # such rows side by side
+TRIP_BYTES = 448  # of a row, that are loaded in one round trip
 _FEW_TERMS = 16  # of a bin, which the usual stream has room for
-_LEAST_FACTOR = 3  # below it, a patch's sums cost too much to exchange
+_LEAST_FACTOR = 3  # below it, a patch's sums are dear to exchange
+_FULL_BAND, _FULL_PATCH = 0.9, 2 / 3  # of their slots, and of its results
 _WORD = 4  # bytes of a thread's channels
 _BUSY_BYTES = 2**22 + 2**19  # that all threads together should have under way
 _LEAST_APART, _USUAL_APART = 4, 16  # the former for patches, so that a warp loads neighbours
@@ -52,11 +58,19 @@ def pays(job: Job) -> bool:
     if most_bytes < _BUSY_BYTES // (4 if rows.length in _BINS else 1):  # the usual stream cuts tall planes into parts
         return False
     in_bands = (row.map.is_regular or job.size > 2) and row.length > _BINS[-1]
-    if in_bands or row.map.density < _LEAST_FACTOR or row.length > _MOST_RESULTS:
+    if in_bands or (row.map.density < _LEAST_FACTOR and not _is_small_and_uneven(job)) or row.length > _MOST_RESULTS:
         return False
     if _patch(job):
         return job.block_vector * job.size >= LEAST_VECTOR_BYTES
     return bool(_steps(job)) and row.map.terms > _FEW_TERMS
+
+
+def _is_small_and_uneven(job: Job) -> bool:
+    """A 16-bit plane, whose bands would lie in many cache lines. They win if they are full and a patch is not."""
+    (rows, row), factor = job.summed, job.summed[1].map.density
+    full = factor > _FULL_BAND * math.ceil(factor) and row.length < _FULL_PATCH * next_power_of_2(row.length)
+    small = job.size == 2 and row is job.axes[0] and max(rows.length, row.length) <= _FEW_RESULTS
+    return small and factor > 1 and not row.map.is_regular and not (full and factor < 2)
 
 
 def bins_tile(job: Job) -> Tile:
@@ -64,10 +78,12 @@ def bins_tile(job: Job) -> Tile:
         raise DoesNotFit("it is no linear gradient of planes")
     row, parts = job.summed[1], numbered(rows, segments, segments.length)
     if patch := _patch(job):
-        run = runs.whole(job, patch.slots, patch.others, True)
-        fast = patch.results_share(job, PatchMap(patch.parameters(run, 1, 0, 0)))
-        shares = [fast, *(parts if other is job.summed[0] else Share(other) for other in patch.others)]
         apart = _apart(job, patch.slots, patch.results, _LEAST_APART)
+        roomy = max(apart, next_power_of_2(ceil_div(patch.width * rows.length, _MOST_SUMS)), LEAST_ACROSS)
+        if rows.length <= _MOST_RESULTS and (whole := across(job.summed[0], roomy)):
+            shares = of_a_patch(job, patch, [whole])
+            return Tile("bins", shares, shares[0], job.threads // roomy, may_spill=False)
+        shares = of_a_patch(job, patch, [parts])
     elif bins := _steps(job):
         width = min(job.fast.load_width, _WORD // job.size) or 1
         fast = Share(job.axes[0], width=width, vectors=job.fast.vectors and COPY.in_vectors(width))
@@ -77,8 +93,23 @@ def bins_tile(job: Job) -> Tile:
         raise DoesNotFit("its rows have no few bins")
     stream = Stream(rows, parts, segments, segments.length, apart, side_by_side=True)
     if patch:
-        return Tile("bins", shares, fast, job.threads // apart, may_spill=False, stream=stream)
+        return Tile("bins", shares, shares[0], job.threads // apart, may_spill=False, stream=stream)
     return replace(side_by_side(job, shares, stream, apart), variant="bins")
+
+
+def across(rows: Axis, apart: int) -> Share | None:
+    """All the bins of that axis, with constant weights. So many of its rows go to different threads."""
+    map = rows.map.for_all_steps(_MOST_ROWS)
+    return Share(rows._replace(map=map), rows.length, trip=apart, side_by_side=True, fitted=True) if map else None
+
+
+def of_a_patch(job: Job, patch: Patch, summed: list[Share]) -> list[Share]:
+    """All the shares, from those along the sums that it leaves."""
+    run = runs.whole(job, patch.slots, patch.others, True)
+    run = run._replace(EARLY=ceil_div(len(run.PIECES), 2) if patch.slots * job.size > TRIP_BYTES else 0)
+    given = {share.axis.logical: share for share in summed}
+    fast = patch.results_share(job, PatchMap(patch.parameters(run, 1, 0, 0)))
+    return [fast, *(given.get(axis.logical) or Share(axis) for axis in patch.others)]
 
 
 def _apart(job: Job, slots: int, results: int, least: int) -> int:

@@ -74,7 +74,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     run = tile.run if share in roles.summed[-1:] else None
     taken = share in roles.walked[1:] or (tile.stream and tile.stream.side_by_side)
     step_dim = parameters.SLOW_VECTOR if taken else parameters.SLOW_STEPS
-    rows_first = share.side_by_side and (tile.stream or (tile.run and roles.summed[-1].axis.length == 1))
+    rows_first = share.side_by_side and (share.map.shares_terms or (tile.run and roles.summed[-1].axis.length == 1))
     apart_bits = share.apart.bit_length() - 1
     return AxisParameters(
         FUNCTIONS=Functions(share.map.functions),

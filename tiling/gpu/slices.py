@@ -10,16 +10,16 @@ from itertools import product
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import patches, runs
+from tiling.gpu import bins, patches
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.parts import numbered
-from tiling.gpu.patch_maps import Patch, PatchMap
-from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
+from tiling.gpu.patch_maps import Patch
+from tiling.gpu.shares import DoesNotFit, Stream, Tile
 
-_MOST_ROWS = 256  # of a slice
-_MOST_BYTES, _TRIP_BYTES = 768, 448  # of a row, and of the part of it that is loaded in one round trip
+_MOST_BYTES = 768  # of a row
 _FEW_BINS, _MOST_BINS, _NARROW_BYTES = 32, 64, 288  # on an axis; more than a few leave registers only for such a row
-_LEAST_APART, _MOST_SLICES = 8, 16
+_MOST_SLICES = 16  # side by side
+_NARROW_ROW = 8  # bins; in bands, a warp would have the short rows of many volumes
 _SCALES = 1 / 4, 1 / 2, 1, 2  # times the usual threads
 _MOST_PROGRAMS = 1024  # that are worth cutting parts for
 _DRIFTING_COST = 6.2  # for each byte, by this tile's forecast: the usual stream's, if it must test most weights
@@ -43,7 +43,7 @@ def _patch(job: Job) -> Patch | None:
     if len(job.summed) != 3 or not job.summed[0].map.row_by_row(True):
         return None
     rows, patch = job.summed[1], patches.find(job, 1, _MOST_BYTES)
-    if not patch or not rows.map.for_all_steps(_MOST_ROWS):
+    if not patch or not bins.across(rows, 1):
         return None
     most = _MOST_BINS if patch.slots * job.size <= _NARROW_BYTES else _FEW_BINS
     return patch if max(rows.length, patch.results) <= most else None
@@ -60,7 +60,7 @@ def pays(job: Job) -> Slices | None:
         return None
     rows, row = job.summed[1:]
     if rows.map.density * row.map.density >= _LEAST_FACTOR**2 and max(rows.length, row.length) <= _FEW_BINS:
-        in_bands = job.size > 2 and rows.map.is_regular and row.map.is_regular and row.length > _LEAST_APART
+        in_bands = job.size > 2 and rows.map.is_regular and row.map.is_regular and row.length > _NARROW_ROW
         return None if in_bands else find(job)
     way = find(job) if job.size == 2 and not (rows.map.has_a_simple_ratio and row.map.has_a_simple_ratio) else None
     moved = job.elements * job.size * (1 + math.prod(axis.map.density for axis in job.summed))
@@ -69,7 +69,7 @@ def pays(job: Job) -> Slices | None:
 
 def _ways(job: Job, patch: Patch) -> Iterator[Slices]:
     """With fewer rows side by side than a row has bins, a thread would hold the sums of several columns."""
-    depth, least = job.summed[0], max(patch.width, _LEAST_APART)
+    depth, least = job.summed[0], max(patch.width, bins.LEAST_ACROSS)
     most_parts = min(ceil_div(_MOST_PROGRAMS, _volumes(job, patch)), depth.length)
     lengths = sorted({ceil_div(depth.length, parts) for parts in range(1, most_parts + 1)})
     for scale, apart in product(_SCALES, (least, 2 * least)):
@@ -95,7 +95,7 @@ def _cost(job: Job, way: Slices) -> float:
     row_bytes = patch.slots * job.size
     registers = min(70 + 0.45 * row_bytes + rows.length, 255)
     resident = min(volumes * parts / _PROCESSORS, _RESIDENT_REGISTERS // (registers * way.threads))
-    longest = groups * trips * ceil_div(row_bytes, _TRIP_BYTES)
+    longest = groups * trips * ceil_div(row_bytes, bins.TRIP_BYTES)
     busy = resident * depth.operand_length * rows.operand_length * row_bytes / parts / longest
     return volumes * parts * way.threads * each * max(_BUSY_BYTES / busy, 1) / min(resident, 1)
 
@@ -103,14 +103,10 @@ def _cost(job: Job, way: Slices) -> float:
 def slices_tile(job: Job, way: Slices | None = None) -> Tile:
     if not (way := way or find(job)):
         raise DoesNotFit("it is no linear gradient to a small volume")
-    (depth, rows, _), patch = job.summed, way.patch
-    segments, bins, streamed = depth.map.segments(), rows.map.for_all_steps(_MOST_ROWS), depth.map.row_by_row(True)
-    assert segments and bins and streamed
-    run = runs.whole(job, patch.slots, patch.others, True)
-    run = run._replace(EARLY=ceil_div(len(run.PIECES), 2) if patch.slots * job.size > _TRIP_BYTES else 0)
-    fast = patch.results_share(job, PatchMap(patch.parameters(run, 1, 0, 0)))
+    depth, rows, _ = job.summed
+    segments, across, streamed = depth.map.segments(), bins.across(rows, way.apart), depth.map.row_by_row(True)
+    assert segments and across and streamed
     parts = numbered(depth, segments, way.length)
-    across = Share(rows._replace(map=bins), rows.length, trip=way.apart, side_by_side=True, fitted=True)
-    shares = [fast, *(parts if axis is depth else across if axis is rows else Share(axis) for axis in patch.others)]
+    shares = bins.of_a_patch(job, way.patch, [across, parts])
     stream = Stream(depth._replace(map=streamed), parts, segments, way.length, way.together, side_by_side=True)
-    return Tile("slices", shares, fast, 1, may_spill=False, stream=stream, scale=way.threads / job.threads)
+    return Tile("slices", shares, shares[0], 1, may_spill=False, stream=stream, scale=way.threads / job.threads)
