@@ -316,6 +316,15 @@ def test_bins_have_the_usual_weights_and_order(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_small_planes_have_the_usual_weights_and_order(seed):
+    draw = random.Random(seed)
+    inputs = draw.randint(1, 19), draw.randint(1, 12)
+    size = tuple(length + draw.randint(1, 9) for length in inputs)
+    dtype, how = draw.choice(["float32", "float32", "float16"]), some_arguments(draw, inputs, size, "contiguous")
+    check_constant_weights("across", "resize", dtype, (2, 20, *inputs), how)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_slices_have_the_usual_weights_and_order(seed):
     draw = random.Random(seed)
     channels, layout = (3, "channels_last") if seed % 3 == 2 else (2, "contiguous")

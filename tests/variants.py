@@ -12,6 +12,7 @@ from tests.support import operand_of, run
 from tilebridge.cases.case import Case
 
 TWO_CORES = tiling.Platform(2, 2, 196352, 0)
+UNUSUAL = "plain", "stepping stream", "patches", "bands", "sliding", "transposed channels", "bins", "slices", "across"
 
 
 class Variant(NamedTuple):
@@ -29,8 +30,7 @@ class Variant(NamedTuple):
     @property
     def forced(self):
         """Its tile, if the planner would not choose that for so small a case."""
-        unusual = "plain", "stepping stream", "patches", "bands", "sliding", "transposed channels", "bins", "slices"
-        return self.tile if self.tile in unusual else None
+        return self.tile if self.tile in UNUSUAL else None
 
     def run(self, operand, **options):
         options |= {"platform": self.platform} if self.platform else {}
@@ -160,6 +160,7 @@ VARIANTS = [
     _weighted("bins as steps", "bins", "resize_grad", "bfloat16", (2, 18, 2, 3), (11, 26), layout=LAST),
     _weighted("bins of a patch", "bins", "resize_grad", "float16", (1, 5, 3, 6), (13, 67), align_corners=True),
     _weighted("bins of a tall plane", "bins", "resize_grad", "float32", (1, 2, 49, 3), (55, 10)),
+    _weighted("across", "across", "resize", "bfloat16", (2, 9, 11, 7), (19, 13), align_corners=True),
     _weighted("slices", "slices", "resize_grad", "float16", (1, 2, 3, 3, 5), (10, 21, 19), align_corners=True),
     _weighted("weighted patches", "patches", "resize_grad", "bfloat16", (2, 3, 2, 3), (5, 7)),
     _weighted("steps along a row", "stepping stream", "resize", "float32", (1, 1, 2, 50), (3, 125)),

@@ -2,28 +2,26 @@
 
 It loads each element once and finds no weight along the row. Neighbouring rows go to different threads, and a program
 runs through all the rows of its planes. A row is a patch, or with many channels last a thread's steps. Unless the
-planes are tall, the weights *across* the rows of patches are compiled in too.
+planes are tall, the weights across the rows of patches are compiled in too (`across.py`).
 """
 
 import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2
-from tiling.gpu import patches, runs
+from tiling.gpu import across, patches
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.maps import COPY, Map
 from tiling.gpu.parts import numbered, ordered, side_by_side
-from tiling.gpu.patch_maps import Patch, PatchMap
+from tiling.gpu.patch_maps import Patch
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
 from tiling.gpu.strain import SECTOR_BYTES
 
 _BINS = range(2, 9)  # that are steps
 _FEW_RESULTS, _MOST_RESULTS = 32, 48  # of a patch; more than a few only where the usual stream would test its weights
 _MOST_TERMS = 128  # of a row of steps; each takes a register
-_MOST_ROWS, _MOST_SUMS = 256, 72  # whose weights are compiled in; and those of a thread, meanwhile
-LEAST_ACROSS = 8  # such rows side by side
-TRIP_BYTES = 448  # of a row, that are loaded in one round trip
+_MOST_SUMS = 72  # of a thread, across the rows
 _FEW_TERMS = 16  # of a bin, which the usual stream has room for
 _LEAST_FACTOR = 3  # below it, a patch's sums are dear to exchange
 _FULL_BAND, _FULL_PATCH = 0.9, 2 / 3  # of their slots, and of its results
@@ -79,11 +77,10 @@ def bins_tile(job: Job) -> Tile:
     row, parts = job.summed[1], numbered(rows, segments, segments.length)
     if patch := _patch(job):
         apart = _apart(job, patch.slots, patch.results, _LEAST_APART)
-        roomy = max(apart, next_power_of_2(ceil_div(patch.width * rows.length, _MOST_SUMS)), LEAST_ACROSS)
-        if rows.length <= _MOST_RESULTS and (whole := across(job.summed[0], roomy)):
-            shares = of_a_patch(job, patch, [whole])
-            return Tile("bins", shares, shares[0], job.threads // roomy, may_spill=False)
-        shares = of_a_patch(job, patch, [parts])
+        roomy = max(apart, next_power_of_2(ceil_div(patch.width * rows.length, _MOST_SUMS)), across.LEAST_APART)
+        if rows.length <= _MOST_RESULTS and (whole := across.share(job.summed[0], roomy)):
+            return across.planes_tile("bins", job, patch, whole)
+        shares = across.with_a_patch(job, patch, [parts])
     elif bins := _steps(job):
         width = min(job.fast.load_width, _WORD // job.size) or 1
         fast = Share(job.axes[0], width=width, vectors=job.fast.vectors and COPY.in_vectors(width))
@@ -95,21 +92,6 @@ def bins_tile(job: Job) -> Tile:
     if patch:
         return Tile("bins", shares, shares[0], job.threads // apart, may_spill=False, stream=stream)
     return replace(side_by_side(job, shares, stream, apart), variant="bins")
-
-
-def across(rows: Axis, apart: int) -> Share | None:
-    """All the bins of that axis, with constant weights. So many of its rows go to different threads."""
-    map = rows.map.for_all_steps(_MOST_ROWS)
-    return Share(rows._replace(map=map), rows.length, trip=apart, side_by_side=True, fitted=True) if map else None
-
-
-def of_a_patch(job: Job, patch: Patch, summed: list[Share]) -> list[Share]:
-    """All the shares, from those along the sums that it leaves."""
-    run = runs.whole(job, patch.slots, patch.others, True)
-    run = run._replace(EARLY=ceil_div(len(run.PIECES), 2) if patch.slots * job.size > TRIP_BYTES else 0)
-    given = {share.axis.logical: share for share in summed}
-    fast = patch.results_share(job, PatchMap(patch.parameters(run, 1, 0, 0)))
-    return [fast, *(given.get(axis.logical) or Share(axis) for axis in patch.others)]
 
 
 def _apart(job: Job, slots: int, results: int, least: int) -> int:

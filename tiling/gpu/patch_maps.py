@@ -90,6 +90,22 @@ class PatchMap(Map):
         return self.whole
 
 
+@dataclass(frozen=True)
+class AcrossMap(Map):
+    """Stands for a whole weighted axis whose terms lie side by side. Its results are a thread's steps."""
+
+    functions = "across.ACROSS"
+    weighted = shares_terms = True
+    whole: Sums
+
+    @property
+    def terms(self) -> int:
+        return self.whole.INPUTS
+
+    def parameters(self, usage: Usage) -> Sums:
+        return self.whole
+
+
 class StripeParameters(NamedTuple):
     FUNCTIONS: Functions  # this and the next are those of the map that it stands for
     whole: Any

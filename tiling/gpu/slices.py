@@ -10,7 +10,7 @@ from itertools import product
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import bins, patches
+from tiling.gpu import across, patches
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.parts import numbered
 from tiling.gpu.patch_maps import Patch
@@ -43,7 +43,7 @@ def _patch(job: Job) -> Patch | None:
     if len(job.summed) != 3 or not job.summed[0].map.row_by_row(True):
         return None
     rows, patch = job.summed[1], patches.find(job, 1, _MOST_BYTES)
-    if not patch or not bins.across(rows, 1):
+    if not patch or not across.share(rows, 1):
         return None
     most = _MOST_BINS if patch.slots * job.size <= _NARROW_BYTES else _FEW_BINS
     return patch if max(rows.length, patch.results) <= most else None
@@ -69,7 +69,7 @@ def pays(job: Job) -> Slices | None:
 
 def _ways(job: Job, patch: Patch) -> Iterator[Slices]:
     """With fewer rows side by side than a row has bins, a thread would hold the sums of several columns."""
-    depth, least = job.summed[0], max(patch.width, bins.LEAST_ACROSS)
+    depth, least = job.summed[0], max(patch.width, across.LEAST_APART)
     most_parts = min(ceil_div(_MOST_PROGRAMS, _volumes(job, patch)), depth.length)
     lengths = sorted({ceil_div(depth.length, parts) for parts in range(1, most_parts + 1)})
     for scale, apart in product(_SCALES, (least, 2 * least)):
@@ -95,7 +95,7 @@ def _cost(job: Job, way: Slices) -> float:
     row_bytes = patch.slots * job.size
     registers = min(70 + 0.45 * row_bytes + rows.length, 255)
     resident = min(volumes * parts / _PROCESSORS, _RESIDENT_REGISTERS // (registers * way.threads))
-    longest = groups * trips * ceil_div(row_bytes, bins.TRIP_BYTES)
+    longest = groups * trips * ceil_div(row_bytes, across.TRIP_BYTES)
     busy = resident * depth.operand_length * rows.operand_length * row_bytes / parts / longest
     return volumes * parts * way.threads * each * max(_BUSY_BYTES / busy, 1) / min(resident, 1)
 
@@ -104,9 +104,9 @@ def slices_tile(job: Job, way: Slices | None = None) -> Tile:
     if not (way := way or find(job)):
         raise DoesNotFit("it is no linear gradient to a small volume")
     depth, rows, _ = job.summed
-    segments, across, streamed = depth.map.segments(), bins.across(rows, way.apart), depth.map.row_by_row(True)
-    assert segments and across and streamed
+    segments, within, streamed = depth.map.segments(), across.share(rows, way.apart), depth.map.row_by_row(True)
+    assert segments and within and streamed
     parts = numbered(depth, segments, way.length)
-    shares = bins.of_a_patch(job, way.patch, [across, parts])
+    shares = across.with_a_patch(job, way.patch, [within, parts])
     stream = Stream(depth._replace(map=streamed), parts, segments, way.length, way.together, side_by_side=True)
     return Tile("slices", shares, shares[0], 1, may_spill=False, stream=stream, scale=way.threads / job.threads)

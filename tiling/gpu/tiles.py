@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import (
+    across,
     bands,
     bins,
     borders,
@@ -47,6 +48,8 @@ def choose(name: str | None, job: Job) -> Tile:
         return bands.band_tile(job, band)
     if folds.pays(job):
         return folds.folded_tile(job)
+    if across.pays(job):
+        return across.forward_tile(job)
     if bins.pays(job):
         return bins.bins_tile(job)
     if sliced := slices.pays(job):
@@ -174,6 +177,7 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "sliding": sliding.sliding_tile,
     "stream": streams.stream_tile,
     "stepping stream": streams.stepping_tile,
+    "across": across.forward_tile,
     "bins": bins.bins_tile,
     "slices": slices.slices_tile,
     "transposed channels": channels.channels_tile,

@@ -1,0 +1,70 @@
+"""Linear resizing of a small plane, with all its weights compiled in.
+
+Each thread loads one row as a patch, and resizes it. The rows then change hands, and a thread resizes a column *across*
+them. A gradient's planes and slices are chosen in `bins.py` and `slices.py`, and a forward's here.
+"""
+
+from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.gpu import patches, runs
+from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
+from tiling.gpu.patch_maps import AcrossMap, Patch, PatchMap, Sums
+from tiling.gpu.shares import DoesNotFit, Share, Tile
+
+LEAST_APART = 8  # rows that lie side by side
+TRIP_BYTES = 448  # of a row, that are loaded in one round trip
+_MOST_ROWS = 256
+_MOST_INPUTS, _OUTPUTS = 32, range(17, 65)  # of a forward: on either axis, and of a row
+_MOST_SUMS = 128  # of a forward's thread
+_MOST_FACTOR = 2.5  # above it, the usual stream has few loads for what it stores
+_FULL = 0.7  # of a patch's width, below which its exchange costs more than a stream with wide stores
+
+
+def share(rows: Axis, apart: int) -> Share | None:
+    """All the results of that axis. So many of the operand's rows go to different threads."""
+    if not (weights := rows.map.weighed(_MOST_ROWS)):
+        return None
+    axis = rows._replace(map=AcrossMap(Sums(rows.operand_length, 1, *weights)))
+    return Share(axis, rows.length, trip=apart, side_by_side=True, fitted=True)
+
+
+def with_a_patch(job: Job, patch: Patch, summed: list[Share]) -> list[Share]:
+    """All the shares, from those along the sums that the patch leaves."""
+    run = runs.whole(job, patch.slots, patch.others, True)
+    run = run._replace(EARLY=ceil_div(len(run.PIECES), 2) if patch.slots * job.size > TRIP_BYTES else 0)
+    given = {each.axis.logical: each for each in summed}
+    fast = patch.results_share(job, PatchMap(patch.parameters(run, 1, 0, 0)))
+    return [fast, *(given.get(axis.logical) or Share(axis) for axis in patch.others)]
+
+
+def planes_tile(variant: str, job: Job, patch: Patch, rows: Share) -> Tile:
+    shares = with_a_patch(job, patch, [rows])
+    return Tile(variant, shares, shares[0], job.threads // rows.trip, may_spill=False)
+
+
+def _of_a_forward(job: Job) -> tuple[Patch, Share] | None:
+    """All its rows lie side by side."""
+    if len(job.summed) != 2 or not all(axis.map.weighted and axis.map.density < 1 for axis in job.summed):
+        return None
+    rows, row = job.summed
+    if max(rows.operand_length, row.operand_length) > _MOST_INPUTS or not (patch := patches.find(job, 1)):
+        return None
+    apart = max(next_power_of_2(rows.operand_length), LEAST_APART)
+    across = share(rows, apart) if rows.length * max(patch.width // apart, 1) <= _MOST_SUMS else None
+    return (patch, across) if across else None
+
+
+def pays(job: Job) -> bool:
+    """In 16 bits, by a small and uneven factor. A stream's warp would have short rows, in many cache lines."""
+    row = job.axes[0]
+    if not job.large or job.size != 2 or row.length not in _OUTPUTS or row.map.is_regular:
+        return False
+    full = job.store_width == 1 or row.length >= _FULL * next_power_of_2(row.length)
+    in_vectors = job.block_vector * job.size >= LEAST_VECTOR_BYTES
+    return full and in_vectors and 1 / _MOST_FACTOR < row.map.density < 1 and _of_a_forward(job) is not None
+
+
+def forward_tile(job: Job) -> Tile:
+    if not (found := _of_a_forward(job)):
+        raise DoesNotFit("it is no linear upsampling of small planes")
+    return planes_tile("across", job, *found)
