@@ -131,6 +131,11 @@ def test_views_whose_offsets_pass_2_to_the_31(op, sample, keywords, execute):
     execute(check_far_views, op, sample, keywords, "plain" if execute is here else "tuned")
 
 
+def test_slices_whose_offsets_pass_2_to_the_31():
+    resized = {"output_size": (7, 10, 12), "mode": "trilinear"}
+    here_and_compiled(check_far_views, "resize_grad", (2, 2, 3, 4), resized, "slices")
+
+
 def check_a_far_fold():
     case = batch_of(3, "unfold_grad", (203,), {"dim": 1, "size": 25, "step": 10})
     operand = untouched((2**31 + 2**20,)).as_strided(case.problem.operand_shape, (32, 1, 2**31 // 24 + 1))
