@@ -24,6 +24,7 @@ _SCALES = 1 / 4, 1 / 2, 1, 2  # times the usual threads
 _MOST_PROGRAMS = 1024  # that are worth cutting parts for
 _DRIFTING_COST = 6.2  # for each byte, by this tile's forecast: the usual stream's, if it must test most weights
 _LEAST_FACTOR = 3
+_FULL = 0.8  # of a patch's width; otherwise its exchange costs more than those tests
 _PROCESSORS, _RESIDENT_REGISTERS, _BUSY_BYTES = 132, 2**16, 36 * 2**10  # of a GPU, and of each
 _START_COST, _TRIP_COST, _GROUP_COST, _SLICE_COST, _STORE_COST = 270, 50, 60, 25, 30  # instructions
 
@@ -62,7 +63,8 @@ def pays(job: Job) -> Slices | None:
     if rows.map.density * row.map.density >= _LEAST_FACTOR**2 and max(rows.length, row.length) <= _FEW_BINS:
         in_bands = job.size > 2 and rows.map.is_regular and row.map.is_regular and row.length > _NARROW_ROW
         return None if in_bands else find(job)
-    way = find(job) if job.size == 2 and not (rows.map.has_a_simple_ratio and row.map.has_a_simple_ratio) else None
+    drifts = job.size == 2 and not (rows.map.has_a_simple_ratio and row.map.has_a_simple_ratio)
+    way = find(job) if drifts and row.length >= _FULL * next_power_of_2(row.length) else None
     moved = job.elements * job.size * (1 + math.prod(axis.map.density for axis in job.summed))
     return way if way and _cost(job, way) <= _DRIFTING_COST * moved else None
 
