@@ -60,7 +60,7 @@ def pays(job: Job) -> Slices | None:
     if not job.large or len(job.summed) != 3 or job.block_vector * job.size < LEAST_VECTOR_BYTES:
         return None
     rows, row = job.summed[1:]
-    if rows.map.density * row.map.density >= _LEAST_FACTOR**2 and max(rows.length, row.length) <= _FEW_BINS:
+    if rows.map.density * row.map.density >= _LEAST_FACTOR**2 and row.length <= _FEW_BINS:
         in_bands = job.size > 2 and rows.map.is_regular and row.map.is_regular and row.length > _NARROW_ROW
         return None if in_bands else find(job)
     drifts = job.size == 2 and not (rows.map.has_a_simple_ratio and row.map.has_a_simple_ratio)
