@@ -169,3 +169,9 @@ def test_a_transposed_matrix_of_frames():
 @each(workloads.group("family")[21::5] + workloads.group("neighbour")[3::56])
 def test_some_of_the_family_and_the_neighbours(workload):
     checked_counts(workload)
+
+
+def test_a_channels_last_volume_of_more_than_2_to_the_31_elements():
+    volume = {"output_size": 256, "mode": "trilinear", "dtype": "float32"}
+    huge = workloads.dense("huge", "weighted", shape=(5, 32, 128, 128, 128), **POOLED | volume)
+    assert set(emulated(traffic.measure, huge)["faults"]) <= {"dram"}
