@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import across, patches
+from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.parts import numbered
 from tiling.gpu.patch_maps import Patch
@@ -23,7 +24,7 @@ _NARROW_ROW = 8  # bins; in bands, a warp would have the short rows of many volu
 _SCALES = 1 / 4, 1 / 2, 1, 2  # times the usual threads
 _MOST_PROGRAMS = 1024  # that are worth cutting parts for
 _DRIFTING_COST = 6.2  # for each byte, by this tile's forecast: the usual stream's, if it must test most weights
-_LEAST_FACTOR = 3
+_LEAST_FACTOR, _LEAST_DRIFTING_FACTOR = 3, 1.4
 _FULL = 0.8  # of a patch's width; otherwise its exchange costs more than those tests
 _PROCESSORS, _RESIDENT_REGISTERS, _BUSY_BYTES = 132, 2**16, 36 * 2**10  # of a GPU, and of each
 _START_COST, _TRIP_COST, _GROUP_COST, _SLICE_COST, _STORE_COST = 270, 50, 60, 25, 30  # instructions
@@ -64,7 +65,8 @@ def pays(job: Job) -> Slices | None:
         in_bands = job.size > 2 and rows.map.is_regular and row.map.is_regular and row.length > _NARROW_ROW
         return None if in_bands else find(job)
     drifts = job.size == 2 and not (rows.map.has_a_simple_ratio and row.map.has_a_simple_ratio)
-    way = find(job) if drifts and row.length >= _FULL * next_power_of_2(row.length) else None
+    may_pay = row.length >= _FULL * next_power_of_2(row.length) and row.map.density >= _LEAST_DRIFTING_FACTOR
+    way = find(job) if drifts and may_pay else None
     moved = job.elements * job.size * (1 + math.prod(axis.map.density for axis in job.summed))
     return way if way and _cost(job, way) <= _DRIFTING_COST * moved else None
 
@@ -83,11 +85,16 @@ def _volumes(job: Job, patch: Patch) -> int:
     return job.elements // (job.summed[0].length * job.summed[1].length * patch.results)
 
 
+def _factor(depth: Axis) -> float:
+    """Unless all segments are equal, that from corner to corner, which is the larger."""
+    return depth.map.density if depth.map.has_a_simple_ratio else (depth.operand_length - 1) / max(depth.length - 1, 1)
+
+
 def _cost(job: Job, way: Slices) -> float:
     """About the instructions of all threads. It is raised if those that run at once have too few bytes under way."""
     (depth, rows, _), (patch, apart, together, length) = job.summed, way
     parts, volumes = ceil_div(depth.length, length), _volumes(job, patch)
-    slices = (depth.operand_length + (parts - 1) * depth.map.density) / parts
+    slices = min((length + min(parts - 1, 2) / 2) * _factor(depth), depth.operand_length)  # of the longest part
     groups, trips = ceil_div(math.ceil(slices), together), ceil_div(rows.operand_length, apart)
     sums = ceil_div(next_power_of_2(rows.length) * patch.width, way.threads)
     trip = _TRIP_COST + patch.slots * 3.6 + 2 * patch.width + 2.3 * apart
