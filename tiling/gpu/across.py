@@ -43,7 +43,7 @@ def planes_tile(variant: str, job: Job, patch: Patch, rows: Share) -> Tile:
 
 
 def _of_a_forward(job: Job) -> tuple[Patch, Share] | None:
-    """All its rows lie side by side."""
+    """Or of a downsampling's gradient, which has as few terms. All its rows lie side by side."""
     if len(job.summed) != 2 or not all(axis.map.weighted and axis.map.density < 1 for axis in job.summed):
         return None
     rows, row = job.summed

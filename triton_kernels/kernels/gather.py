@@ -33,6 +33,7 @@ Each step away from that saves instructions or traffic, and none changes the ord
    axis and adds up each row once (`streams.py`). Its steps along a second axis may share their terms
    as well (`maps/shared.py`). Along memory, a gradient's sums may pass from thread to thread (`RELAYS`). Programs that
    load the same terms are neighbours (`from_columns`). Short windows stream too (`maps/windows.py`, `maps/sliding.py`).
+   The weights of a small plane are constants (`maps/bins.py`, `maps/across.py`).
 7. With a platform, program ids 1 and 2 choose a box of a block from `table`, and positions count within it.
 
 `axes` and `tile` are the tuples of `tiling.gpu.parameters`. Triton turns constants into run-time values when a tuple
