@@ -138,3 +138,19 @@ print(triton_kernels.upsample_nearest(torch.arange(3).view(1, 1, 3), 4).flatten(
     source = tmp_path / "triton_kernels/kernels/maps/nearest.py"
     source.write_text(source.read_text().replace("map.inputs - 1, tl.uint32", "map.inputs - 2, tl.uint32"))
     assert python("-B", "-c", code, env=as_users_compile).stdout == "[0, 0, 1, 1]\n"
+
+
+@pytest.mark.slow
+@without_a_gpu
+def test_another_process_finds_the_kernels_whatever_it_calls_first(tmp_path):
+    code = """
+import sys, torch, ptx_emulator, triton_kernels
+ptx_emulator.CompilingDriver("sm_90")
+x = torch.empty(1, 1, 4)
+calls = [lambda: triton_kernels.interpolate(x, 9, mode="linear"), lambda: triton_kernels.pad(x, (1, 1), "reflect")]
+for call in calls[:: int(sys.argv[1])]:
+    call()"""
+    for direction in (1, -1):
+        finished = python("-c", code, direction, env={"TRITON_CACHE_DIR": str(tmp_path)})
+        assert finished.returncode == 0, finished.stderr[-3000:]
+        assert len(list(tmp_path.glob("*/*.cubin"))) == 2

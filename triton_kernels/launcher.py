@@ -18,6 +18,7 @@ from tiling.gpu.launches import Launch
 from tiling.gpu.parameters import Constant, Functions, compiled_from
 from triton_kernels import devices, internals, locks
 from triton_kernels.devices import INTERPRETED
+from triton_kernels.kernels import maps
 from triton_kernels.kernels.gather import gather_sum
 
 LOCK = locks.fork_safe()  # neither the interpreter nor a first compile is safe to enter twice
@@ -37,6 +38,19 @@ def _stand_in_pointer(dtype: torch.dtype, aligned: bool) -> Any:
 def _device_functions(name: str) -> Any:
     """Passed bare: inside a `tl.constexpr`, their source would not be part of the key of Triton's disk cache."""
     return pkgutil.resolve_name(f"triton_kernels.kernels.maps.{name}")
+
+
+@functools.cache
+def _hash_in_one_order() -> None:
+    """Triton's hash of a function depends on which callees it has met before, and is in the key of its disk cache.
+
+    So a process that began with another operator would compile every kernel anew.
+    """
+    hash(gather_sum)
+    for module in pkgutil.iter_modules(maps.__path__):
+        for value in vars(pkgutil.resolve_name(f"{maps.__name__}.{module.name}")).values():
+            if isinstance(value, triton.JITFunction):
+                hash(value)
 
 
 def _for_triton(value: Any, stand_in: int | None = None, compiled: bool = False) -> Any:
@@ -121,6 +135,7 @@ class Launcher:
         return self._driver.get_device_interface().device(self._device_index)
 
     def _compile(self, aligned: tuple[bool, bool]) -> Any:
+        _hash_in_one_order()
         pointers = [_stand_in_pointer(self._dtype, flag) for flag in aligned]
         table = None if self._table is None else _stand_in_pointer(self._index_dtype, True)
         stand_in = 2**40 + 3 if self._index_dtype == torch.int64 else 3
