@@ -62,6 +62,7 @@ class DriverWithTritonsLauncher(ptx_emulator.EmulatedDriver):
             with self.diverted(launches.append):
                 emulated(x, y, z, stream, cubin, *rest)
             (launch,) = launches
+            assert len(rest[4:]) == len(launch.kernel.parameters) - 2, "constants cost time at every launch"
 
             @ON_LAUNCH
             def on_launch(config, function, values):

@@ -1,10 +1,11 @@
 """Every private name of PyTorch, Triton and Python that is used. `tests/test_internals.py` tries each."""
 
+import copy
 import inspect
 import operator
 import pkgutil
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -67,6 +68,24 @@ def in_forward_mode() -> bool:
 def started_driver() -> Any:
     """Triton's driver, or None if nothing has chosen or started one."""
     return triton.runtime.driver._active
+
+
+def drop_constant_arguments(kernel: Any) -> None:
+    """Before its launcher is built, makes a kernel take only its run-time arguments, and in no tuples.
+
+    The launcher would otherwise read through hundreds of constants at every launch.
+    """
+
+    def passed(kinds: Iterable[Any]) -> Iterator[str]:
+        for kind in kinds:
+            if isinstance(kind, tuple):
+                yield from passed(kind)
+            elif kind != "constexpr":
+                yield kind
+
+    source = kernel.src = copy.copy(kernel.src)
+    source.signature = {f"argument_{at}": kind for at, kind in enumerate(passed(source.signature.values()))}
+    source.constants = {}
 
 
 def bound_launch(kernel: Any, grid: tuple[int, int, int], rest: tuple[Any, ...]) -> Callable[[int, Any, Any], None]:

@@ -70,23 +70,22 @@ def _for_triton(value: Any, stand_in: int | None = None, compiled: bool = False)
     return stand_in if stand_in and isinstance(value, int) else value
 
 
-def unpacked(values: tuple[Any, ...], constants: list[Any]) -> tuple[Any, ...]:
-    """As plain tuples, which Triton's launcher reads fastest. `constants` gets all that a compile depends on."""
-    plain, first = list(values), compiled_from(type(values))
+def unpacked(values: tuple[Any, ...], constants: list[Any]) -> list[int | float]:
+    """The numbers that a launch passes, in order. `constants` gets all that a compile depends on."""
+    numbers, first = [], compiled_from(type(values))
     constants += type(values), len(values), values[first:]
-    for at, value in enumerate(values[:first]):
+    for value in values[:first]:
         kind = type(value)
         if kind is int or kind is float:
+            numbers.append(value)
             constants.append(kind)
         elif kind is Constant:
-            plain[at] = value.value
             constants.append(value.value)
         elif kind is Functions:
-            plain[at] = _device_functions(value.name)
             constants.append(value.name)
         else:
-            plain[at] = unpacked(value, constants)
-    return tuple(plain)
+            numbers += unpacked(value, constants)
+    return numbers
 
 
 class Launcher:
@@ -103,10 +102,11 @@ class Launcher:
             return
         self._driver = triton.runtime.driver.active
         constants = [device, self._dtype, aligned, launch.warps, launch.may_spill]
-        arguments = self._table, *unpacked((launch.axes, launch.tile), constants)
+        numbers = unpacked((launch.axes, launch.tile), constants)
+        arguments = tuple(numbers) if self._table is None else (self._table, *numbers)
         with LOCK, self._on_device():
             if (kernel := _KERNELS.get(key := tuple(constants))) is None:
-                kernel = self._compile(aligned)
+                internals.drop_constant_arguments(kernel := self._compile(aligned))
                 with devices.naming_what_is_missing():
                     kernel[launch.grid]  # which builds its launcher
                 _KERNELS[key] = kernel
