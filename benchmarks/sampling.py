@@ -68,7 +68,7 @@ def _random_storage(elements: int, dtype: torch.dtype) -> torch.Tensor:
 
 def _last_owner(plan: launches.Launch) -> int:
     """The program with the last element. It is not the last where shares interleave, or ends are left to others."""
-    axis = plan.axes[-1]
+    axis = next((axis for axis in plan.axes[:0:-1] if axis.stop != 1), plan.axes[0])
     assert isinstance(axis.shares, Divisor)
     apart: int = 1 << (axis.apart_bits if isinstance(axis.apart_bits, int) else axis.apart_bits.value)
     later = (axis.shares.value - axis.stop) % apart * (plan.tile.total // axis.shares.value)
