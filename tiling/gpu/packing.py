@@ -166,7 +166,7 @@ def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.S
     strides = Stride.of(axis.operand_stride, usage.unit), Stride.of(axis.result_stride, _store_unit(tile))
     sizes = axis.length if gradient else count - 1, outputs, stream.length
     uneven = min(usual, stream.rows) < outputs or (gradient and stream.rows == 2 and axis.map.density < _OFTEN_LONE)
-    lone_row = gradient and uneven and stream.rows > 1 and not stream.side_by_side
+    lone_row = uneven and stream.rows > 1 and not stream.side_by_side
     constants = tile.shares.index(stream.parts), stream.rows, taps, uneven, stream.side_by_side, lone_row
     fields = Functions(axis.map.functions), axis.map.parameters(usage), *strides, *sizes, *constants
     return parameters.StreamParameters(*fields, stream.together, stream.regular)

@@ -148,7 +148,7 @@ class StreamParameters(NamedTuple):
     TAPS: int
     UNEVEN: bool  # whether some segments need fewer trips of ROWS than `outputs` would
     SIDE_BY_SIDE: bool  # whether those rows lie along a dimension of the tile
-    LONE_ROW: bool  # whether a gradient's segment that has one row left takes it alone, and not in a trip of ROWS
+    LONE_ROW: bool  # whether a segment that has one row left takes it alone, and not in a trip of ROWS
     TOGETHER: int  # see `Stream.together`
     REGULAR: bool  # whether its factor is whole; that is then `outputs`
 

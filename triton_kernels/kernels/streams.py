@@ -34,21 +34,28 @@ def stream_forward(
 @device_function
 def store_segment(target: tl.tuple, segment: tl.tensor, first: tl.tensor, taps: tl.tuple, tile: tl.tuple) -> tl.tensor:
     """Its outputs from `first` on. Returns the first of the next."""
-    TAPS: tl.constexpr = tile.stream.TAPS
     stop, done = first_output(segment + 1, tile), tl.cast(0, segment.dtype)
     outputs = most_outputs(stop - first, tile)
-    while done < outputs:
+    while done < (outputs - 1 if tile.stream.LONE_ROW else outputs):
         for row in tl.static_range(tile.stream.ROWS):
-            output = first + done + row
-            weights, total = tile.stream.FUNCTIONS.weights(tile.stream.map, output, segment), zeros(target[0])
-            for tap in tl.static_range(TAPS):
-                if TAPS == 2 and tap == 0:  # its weight is never zero
-                    total = weigh(total, weights[tap], taps[tap])
-                else:
-                    total = weigh_if_any(total, weights[tap], taps[tap])
-            store_row(target, output, total, output < stop, tile)
+            store_output(target, segment, first + done + row, stop, taps, tile)
         done += tile.stream.ROWS
+    if tile.stream.LONE_ROW and done < outputs:
+        store_output(target, segment, first + done, stop, taps, tile)
     return stop
+
+
+@device_function
+def store_output(
+    target: tl.tuple, segment: tl.tensor, output: tl.tensor, stop: tl.tensor, taps: tl.tuple, tile: tl.tuple
+) -> None:
+    weights, total = tile.stream.FUNCTIONS.weights(tile.stream.map, output, segment), zeros(target[0])
+    for tap in tl.static_range(tile.stream.TAPS):
+        if tile.stream.TAPS == 2 and tap == 0:  # its weight is never zero
+            total = weigh(total, weights[tap], taps[tap])
+        else:
+            total = weigh_if_any(total, weights[tap], taps[tap])
+    store_row(target, output, total, output < stop, tile)
 
 
 @device_function
