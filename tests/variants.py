@@ -147,6 +147,7 @@ VARIANTS = [
     _weighted("plain taps", "plain", "resize", "float64", (1, 2, 5, 4), (7, 3), mode="bicubic"),
     _weighted("plain weights side by side", "plain", "resize_grad", "float32", (1, 2, 2, 3), (17, 4)),
     _weighted("stream of taps", "stream", "resize", "float16", (1, 3, 9, 7), (18, 17)),
+    _weighted("lone outputs", "stream", "resize", "float16", (1, 3, 9, 4), (38, 9)),
     _weighted("stream of regular bands", "stream", "resize", "bfloat16", (1, 2, 3, 2, 8), (6, 4, 16)),
     _weighted("stream of channels", "stream", "resize_grad", "float32", (1, 64, 4, 3), (7, 5), layout=LAST),
     _weighted("sure terms", "stream", "resize_grad", "bfloat16", (1, 128, 3, 4), (13, 17), layout=LAST),
