@@ -80,8 +80,7 @@ def stream_gradient(
         if tile.stream.LONE_ROW and done < outputs:
             sums = add_rows(sums, source, segment, first + done, stop, axes, tile, 1)
         index = segment + (1 - TAPS // 2)
-        own = tl.broadcast_to(trip, index.shape) >= 0  # Triton 3.9's interpreter broadcasts a scalar's test as integers
-        store_row(target, index, sums[0], own & (index < tile.stream.inputs), tile)
+        store_row(target, index, sums[0], (trip >= 0) & (index < tile.stream.inputs), tile)
         sums, first, trip = sums[1:] + (zeros(target[0]),), stop, trip + 1
 
 
@@ -152,4 +151,5 @@ def input_row(source: tl.tuple, index: tl.tensor, axes: tl.tuple, tile: tl.tuple
 @device_function
 def store_row(target: tl.tuple, index: tl.tensor, total: tl.tensor, present: tl.tensor, tile: tl.tuple) -> None:
     pointer = target[0] + index * elements(tile.stream.result_stride, index)
-    tl.store(pointer, narrow(total, pointer.dtype.element_ty), target[1] & present)
+    mask = (target[1] & present) != 0  # Triton 3.9's interpreter broadcasts a scalar's test as integers
+    tl.store(pointer, narrow(total, pointer.dtype.element_ty), mask)

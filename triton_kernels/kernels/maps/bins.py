@@ -72,8 +72,7 @@ def add_row_by_row(
 
 @device_function
 def store_bin(target: tl.tuple, index: tl.tensor, total: tl.tensor, bins: tl.tuple, tile: tl.tuple) -> None:
-    place = tl.broadcast_to(index - bins[0], total.shape)  # as in `streams`, for Triton 3.9's interpreter
-    store_row(target, index, total, within(place, bins[1] - bins[0]), tile)
+    store_row(target, index, total, within(index - bins[0], bins[1] - bins[0]), tile)
 
 
 BINS = MapFunctions(first_bin, slot_of_bins)
