@@ -5,7 +5,7 @@ import inspect
 import operator
 import pkgutil
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -48,6 +48,7 @@ _forward_ad, _dispatch_keys = torch.autograd.forward_ad, find("torch._C:_dispatc
 _PLAIN = "CPU CUDA XPU PrivateUse1 Meta AutogradCPU ADInplaceOrView AutocastCPU AutocastCUDA AutocastXPU"
 _PLAIN_KEYS = [find("torch._C:DispatchKeySet")(find(f"torch._C:DispatchKey.{key}")) for key in _PLAIN.split()]
 _UNUSUAL_KEYS = ~reduce(operator.or_, _PLAIN_KEYS).raw_repr()
+_leaves = find("torch.utils._pytree:tree_leaves")
 _PYTHON = find("torch._C:DispatchKey.Python")
 _TRACING_MODES = [find(f"torch._C:_TorchDispatchModeKey.{key}") for key in ("PROXY", "FAKE", "FUNCTIONAL")]
 _modes_before_dispatch = find("torch._ops:_len_torch_dispatch_stack_pre_dispatch")
@@ -75,16 +76,9 @@ def drop_constant_arguments(kernel: Any) -> None:
 
     The launcher would otherwise read through hundreds of constants at every launch.
     """
-
-    def passed(kinds: Iterable[Any]) -> Iterator[str]:
-        for kind in kinds:
-            if isinstance(kind, tuple):
-                yield from passed(kind)
-            elif kind != "constexpr":
-                yield kind
-
+    passed = [kind for kind in _leaves(kernel.src.signature) if kind != "constexpr"]
     source = kernel.src = copy.copy(kernel.src)
-    source.signature = {f"argument_{at}": kind for at, kind in enumerate(passed(source.signature.values()))}
+    source.signature = {f"argument_{at}": kind for at, kind in enumerate(passed)}
     source.constants = {}
 
 
