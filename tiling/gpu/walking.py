@@ -22,6 +22,7 @@ _LONG_ROW = 512  # beyond it, most tiles skip a loop over the border
 _LONG_SINGLES = 96  # the same with single 16-bit loads, for each axis that has sums
 _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this small, part-filled sectors weigh most
 _VERY_SPARSE = 1 / 32  # then the bytes that pay for a position are only those that are stored
+_ODD_CHANNELS = 3  # cache lines, from which they may be walked pixel by pixel
 _PIXELS = 3.5  # in a program with such stores
 _LARGE_FRAME, _LONG_STRETCH, _OFTEN_REPEATED = 2**19, 2**13, 1 / 16  # bytes, bytes, and a part of the frames
 UNROLLED_LOADS = 256  # the time to compile grows faster than their number
@@ -44,7 +45,7 @@ def walking_tile(job: Job, aligning: bool = False) -> Tile:
     walk = walk or (fitted_aligning_walk(others, most) if narrow and aligning else None)
     walk = walk or (padded_walk(others, job.boxes, most, singles) if job.large else None)
     if not walk:
-        walk = cheapest_walk(others, job.boxes, most * beside, fast.width, fast.axis.length * size)
+        walk = cheapest_walk(others, job.boxes, most * beside, fast.width, _row_bytes(job, singles))
         if _is_long_copy(job, most) and not any(share.steps > 1 and not _is_padded(share) for share in walk):
             fast, walk = replace(fast, steps=most * threads), [Share(axis) for axis in others]
     walk = interleaved(fast, walk) if beside == 1 and job.large else walk
@@ -69,6 +70,12 @@ def walking_tile(job: Job, aligning: bool = False) -> Tile:
     guarded = size == 2 and fast.load_width <= 1 and _has_many_absent_terms(job, shares)
     shares = _frames_together(shares, size)
     return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, guarded=guarded)
+
+
+def _row_bytes(job: Job, singles: bool) -> int:
+    """A pad's odd channels count for less. With steps from pixel to pixel, a warp would store parts of two."""
+    channels = singles and job.axes[0].map is COPY and all(axis.map.terms == 1 for axis in job.summed)
+    return job.axes[0].length * job.size // (_ODD_CHANNELS if channels and _density(job) > _SPARSE else 1)
 
 
 def _frames_together(shares: list[Share], size: int) -> list[Share]:
