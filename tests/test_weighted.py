@@ -21,6 +21,8 @@ from tiling.families.band_maps import RegularBandMap
 from tiling.gpu import columns, slices
 from tiling.gpu.maps import Usage
 
+SLOW = pytest.mark.slow
+
 
 def values(*numbers, dtype=torch.float32):
     return torch.tensor([[numbers]], dtype=dtype, device=DEVICE)
@@ -201,13 +203,16 @@ def test_shared_steps_add_every_term_and_no_other(op):
         indices, weights = weighted.taps(np.arange(outputs), inputs, outputs, scale, "linear", aligned, dtype)
         weighs = ((indices[..., None] == np.arange(inputs)) & (weights[..., None] != 0)).any(0)
         terms = [set(row.nonzero()[0].tolist()) for row in (weighs.T if whole.gradient else weighs)]
-        _, length, (results, slots), _, _, start, inside, *bits = band.parameters(Usage(32, 1, False))
+        _, length, (results, slots), _, _, _, start, inside, *bits = band.parameters(Usage(32, 1, False))
         for first in range(0, len(terms) - steps + 1, results or 1):
             drifted = whole._first_output(first, outputs) if whole.gradient else whole._segment(first) + 1
             own = first // results * slots if results else drifted
             assert own + inside <= length
             for step in range(steps):
-                may, must = ({at for at, each in enumerate(of, own + start) if each >> step & 1} for of in bits)
+                may, must, opens = ({at for at, each in enumerate(of, own + start) if each >> step & 1} for of in bits)
+                assert opens == {min(may)} - must
+                if not whole.gradient and not whole.is_regular:  # a clamped slot must repeat the only term
+                    assert all(terms[first + step] == {0 if at < 0 else length - 1} for at in must - set(range(length)))
                 assert must & set(range(length)) <= terms[first + step] <= may
         periods.append(results > 0)
     assert 30 < sum(periods) < len(periods) - 200
@@ -255,6 +260,51 @@ def check_a_large_volume(op, dtype, shape, size, keywords):
 )
 def test_large_volumes_share_their_rows_by_any_factor(op, dtype, shape, size, keywords):
     here_and_compiled(check_a_large_volume, op, dtype, shape, size, keywords)
+
+
+def check_a_crowded_stream(dtype, shape, size, keywords, staggered, one_trip):
+    """Every row of the operand has an infinity in some channel, and the rows at the ends are repeated."""
+    case = Case.of("resize", dtype=dtype, input_shape=shape, output_size=size, mode="trilinear", **keywords)
+    operand = operand_of(case)
+    for row in range(shape[3]):
+        operand[0, row % shape[1], row % shape[2], row, row % shape[4]] = float("inf")
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, "large")
+    assert launches[0].tile.stream.CROWDED
+    assert launches[0].axes[1].map.CLAMPS
+    assert (staggered, one_trip) == (launches[0].axes[1].STAGGERED, launches[0].tile.stream.ONE_TRIP)
+    assert_same(result, run(case, operand, "plain"))
+    return result
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "size", "keywords", "staggered", "one_trip"),
+    [
+        ("float16", (1, 4, 11, 11, 3), (23, 23, 5), {}, True, True),
+        pytest.param("bfloat16", (1, 4, 4, 9, 4), (6, 13, 8), {}, True, False, marks=SLOW),
+    ],
+)
+def test_a_crowded_stream_keeps_infinities_in_their_place(dtype, shape, size, keywords, staggered, one_trip):
+    here_and_compiled(check_a_crowded_stream, dtype, shape, size, keywords, staggered, one_trip)
+
+
+def test_a_relay_skips_a_test_only_if_every_segment_passes_it():
+    """Against the reference's weights."""
+    draw, answers = random.Random(0), []
+    for _ in range(400):
+        inputs, aligned = draw.randint(2, 70), draw.random() < 0.2
+        outputs, scale = draw.randint(inputs + 1, 4 * inputs), draw.choice([None, None, draw.uniform(1, 4)])
+        how = {"output_size": outputs, "scales": scale, "align_corners": aligned, "mode": "linear"}
+        whole = Case.of("resize_grad", dtype="float32", input_shape=(1, 1, inputs), **how).problem.maps((1,) * 3)[2]
+        indices, weights = weighted.taps(np.arange(outputs), inputs, outputs, scale, "linear", aligned, "float32")
+        latest = outputs - draw.randint(1, 4)
+        answers.append(whole.opens_with_both_taps(latest))
+        for later in range(inputs * answers[-1]):
+            first = whole._first_output(later - 1, outputs)
+            assert first <= latest
+            assert first < whole._first_output(later, outputs)
+            assert weights[:, first][indices[:, first] == later].any()
+    assert 100 < sum(answers) < 300
 
 
 @pytest.mark.parametrize(("shape", "size"), [((2, 2, 2, 7, 5), (3, 12, 9)), ((10, 2, 2, 7, 97), (3, 12, 97))])
@@ -356,6 +406,29 @@ def check_slices_in_parts(length, together, width):
 )
 def test_parts_of_slices_cover_a_volume(length, together, width):
     here_and_compiled(check_slices_in_parts, length, together, width)
+
+
+def check_a_tail(tile, dtype, shape, size, rows):
+    mode = "bilinear" if len(size) == 2 else "trilinear"
+    case = Case.of("resize_grad", dtype=dtype, input_shape=shape, output_size=size, mode=mode)
+    operand = operand_of(case)
+    operand[0, 0, ..., -1, size[-1] // 2] = float("inf")
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, tile)
+    assert rows == launches[0].axes[1].map.TAIL
+    assert_same(result, run(case, operand, "plain"))
+    return result
+
+
+@pytest.mark.parametrize(
+    ("tile", "dtype", "shape", "size", "rows"),
+    [
+        ("slices", "float32", (1, 2, 2, 5, 9), (3, 17, 21), 1),
+        pytest.param("slices", "bfloat16", (1, 1, 2, 3, 33), (3, 67, 41), 3, marks=SLOW),
+    ],
+)
+def test_a_few_rows_beyond_whole_trips_are_gathered(tile, dtype, shape, size, rows):
+    here_and_compiled(check_a_tail, tile, dtype, shape, size, rows)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -67,8 +67,16 @@ class RelayedBandMap(ShortBandMap):
     def parameters(self, usage: Usage) -> RelayedParameters:
         whole, words = self.whole, Words.of(self.alignment.end, self.slots, self.load_width, self.skew, self._pairs)
         tested = whole.tested_slots(self.slots, self.load_width - self.skew)
-        sure = self.slots // 2 if whole.is_regular and self.slots == whole.density and self.load_width == 1 else 0
-        return RelayedParameters(self._whole_parameters(usage), whole.outputs - self.slots, words, tested, sure)
+        return RelayedParameters(self._whole_parameters(usage), whole.outputs - self.slots, words, tested, self._sure)
+
+    @property
+    def _sure(self) -> int:
+        whole = self.whole
+        if self.load_width - self.skew > 1 or self._pairs:
+            return 0
+        if whole.is_regular and self.slots == whole.density and self.load_width == 1:
+            return self.slots // 2
+        return int(whole.opens_with_both_taps(whole.outputs - self.slots))
 
 
 def relayed_bands(whole: "WeightedGradMap", alignment: Alignment) -> Iterator[RelayedBandMap]:

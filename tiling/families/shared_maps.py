@@ -25,13 +25,15 @@ class Slots(NamedTuple):
     START: int
     INSIDE: int  # a slot from 0 up to this one lies within the axis
     ADDS: tuple[int, ...]  # for each slot, a bit for each result that may have it as a term,
-    SURE: tuple[int, ...]  # and for each that has, if it lies within the axis
+    SURE: tuple[int, ...]  # for each that has, if it lies within the axis,
+    OPENS: tuple[int, ...]  # and for each other that has no earlier term
 
     @classmethod
     def of(cls, may: list[range], must: list[range], inside: int) -> "Slots":
         slots = range(may[0].start, may[-1].stop)
-        bits = ([sum((slot in terms) << at for at, terms in enumerate(each)) for slot in slots] for each in (may, must))
-        return cls(slots.start, inside, *map(tuple, bits))
+        adds, sure = (tuple(sum((slot in t) << at for at, t in enumerate(of)) for slot in slots) for of in (may, must))
+        opens = tuple(bits & ~(certain | before) for bits, certain, before in zip(adds, sure, (0, *adds), strict=False))
+        return cls(slots.start, inside, adds, sure, opens)
 
 
 class SharedParameters(NamedTuple):
@@ -40,10 +42,12 @@ class SharedParameters(NamedTuple):
     PERIOD: tuple[int, int]  # its results and its slots, or zeros if the results drift
     RESULTS: int
     GRADIENT: bool
+    CLAMPS: bool  # whether a slot outside the axis repeats the one at its end
     START: int  # see `Slots`
     INSIDE: int
     ADDS: tuple[int, ...]
     SURE: tuple[int, ...]
+    OPENS: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -60,9 +64,13 @@ class SharedBandMap(BandMap):
         results, slots = (inputs, outputs) if self.whole.gradient else (outputs, inputs)
         return (results, slots) if results and self.results % results == 0 else (0, 0)
 
+    @property
+    def drifts(self) -> bool:
+        return not all(self._period)
+
     @cached_property
     def _slots(self) -> Slots:
-        if all(self._period):
+        if not self.drifts:
             return _of_periods(*self._period, self.results)
         return (_drifting_uses if self.whole.gradient else _drifting_taps)(self.whole, self.results)
 
@@ -78,7 +86,8 @@ class SharedBandMap(BandMap):
     def parameters(self, usage: Usage) -> SharedParameters:
         whole = self.whole
         sizes = whole.outputs if whole.gradient else whole.inputs, self._period, self.results, whole.gradient
-        return SharedParameters(self._whole_parameters(usage), *sizes, *self._slots)
+        clamps = usage.crowded and self.shares_terms and not whole.is_regular
+        return SharedParameters(self._whole_parameters(usage), *sizes, clamps, *self._slots)
 
     def in_vectors(self, width: int) -> Vectors | None:
         return None if self.whole.gradient else Vectors(SharedVectorMap(self.whole, width), 1)

@@ -282,6 +282,15 @@ class WeightedGradMap(WeightedMap):
         later = range(start + width - 1, self.outputs)
         return width + bisect.bisect_left(later, latest, key=self._segment)
 
+    def opens_with_both_taps(self, latest: int) -> bool:
+        """Whether each segment but the last has a first output, at `latest` or before, that weighs the next input."""
+        if self.taps > 2 or self.outputs > _FEW_OUTPUTS:
+            return False
+        if (firsts := self._firsts[: self.inputs])[-1] > latest:
+            return False
+        weights = self._positions[firsts] - np.arange(-1, self.inputs - 1)
+        return bool(((weights > 0) & (weights < 1)).all())
+
     @cached_property
     def _firsts(self) -> np.ndarray:
         """The first output of each segment whose outputs are terms, and then their end."""

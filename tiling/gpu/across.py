@@ -6,25 +6,37 @@ them. A gradient's planes and slices are chosen in `bins.py` and `slices.py`, an
 
 from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import patches, runs
-from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.patch_maps import AcrossMap, Patch, PatchMap, Sums
 from tiling.gpu.shares import DoesNotFit, Share, Tile
+from tiling.gpu.strain import WARP
 
 LEAST_APART = 8  # rows that lie side by side
 TRIP_BYTES = 448  # of a row, that are loaded in one round trip
 _MOST_ROWS = 256
+_FEW_TRIPS = 4  # beside more, a nearly empty one hardly counts
+_TAIL_TERMS, _TAIL_COST = 16, 16  # of a result, at most; and of one of its rows, in rows of a trip
 _MOST_INPUTS, _OUTPUTS = 32, range(17, 65)  # of a forward: on either axis, and of a row
 _MOST_SUMS = 128  # of a forward's thread
 _MOST_FACTOR = 2.5  # above it, the usual stream has few loads for what it stores
 _FULL = 0.7  # of a patch's width, below which its exchange costs more than a stream with wide stores
+_FULL_IF_ODD = 5 / 8  # the same, against a stream with single stores
 
 
-def share(rows: Axis, apart: int) -> Share | None:
-    """All the results of that axis. So many of the operand's rows go to different threads."""
+def tail(job: Job, apart: int) -> int:
+    """Of a gradient's rows, those that would be nearly all of a last trip."""
+    rows, row = job.summed[-2:]
+    trips, rest = divmod(rows.operand_length, apart)
+    few = 0 < trips <= _FEW_TRIPS and row.map.terms <= _TAIL_TERMS and rest * _TAIL_COST <= apart
+    return rest if few and row is job.axes[0] and row.map.loops else 0
+
+
+def share(job: Job, apart: int) -> Share | None:
+    """All the results of the axis across rows. So many of the operand's rows go to different threads."""
+    rows, row = job.summed[-2:]
     if not (weights := rows.map.weighed(_MOST_ROWS)):
         return None
-    axis = rows._replace(map=AcrossMap(Sums(rows.operand_length, 1, *weights)))
+    axis = rows._replace(map=AcrossMap(Sums(rows.operand_length, 1, *weights), tail(job, apart), row.map))
     return Share(axis, rows.length, trip=apart, side_by_side=True, fitted=True)
 
 
@@ -50,18 +62,27 @@ def _of_a_forward(job: Job) -> tuple[Patch, Share] | None:
     if max(rows.operand_length, row.operand_length) > _MOST_INPUTS or not (patch := patches.find(job, 1)):
         return None
     apart = max(next_power_of_2(rows.operand_length), LEAST_APART)
-    across = share(rows, apart) if rows.length * max(patch.width // apart, 1) <= _MOST_SUMS else None
+    if _is_odd_and_full(job):
+        apart = max(apart, min(next_power_of_2(ceil_div(rows.length * patch.width, _MOST_SUMS)), WARP))
+    across = share(job, apart) if rows.length * max(patch.width // apart, 1) <= _MOST_SUMS else None
     return (patch, across) if across else None
 
 
+def _is_odd_and_full(job: Job) -> bool:
+    """Then a stream's warp would store the ends of two rows, in part-filled sectors, by any factor."""
+    row = job.axes[0]
+    return job.store_width == 1 and row.length > _FULL_IF_ODD * next_power_of_2(row.length)
+
+
 def pays(job: Job) -> bool:
-    """In 16 bits, by a small and uneven factor. A stream's warp would have short rows, in many cache lines."""
+    """In 16 bits, by an uneven factor. A stream's warp would have short rows, in many cache lines."""
     row = job.axes[0]
     if not job.large or job.size != 2 or row.length not in _OUTPUTS or row.map.is_regular:
         return False
     full = job.store_width == 1 or row.length >= _FULL * next_power_of_2(row.length)
+    small = row.map.density > 1 / _MOST_FACTOR or _is_odd_and_full(job)
     in_vectors = job.block_vector * job.size >= LEAST_VECTOR_BYTES
-    return full and in_vectors and 1 / _MOST_FACTOR < row.map.density < 1 and _of_a_forward(job) is not None
+    return full and small and in_vectors and _of_a_forward(job) is not None
 
 
 def forward_tile(job: Job) -> Tile:

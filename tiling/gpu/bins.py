@@ -78,7 +78,7 @@ def bins_tile(job: Job) -> Tile:
     if patch := _patch(job):
         apart = _apart(job, patch.slots, patch.results, _LEAST_APART)
         roomy = max(apart, next_power_of_2(ceil_div(patch.width * rows.length, _MOST_SUMS)), across.LEAST_APART)
-        if rows.length <= _MOST_RESULTS and (whole := across.share(job.summed[0], roomy)):
+        if rows.length <= _MOST_RESULTS and (whole := across.share(job, roomy)):
             return across.planes_tile("bins", job, patch, whole)
         shares = across.with_a_patch(job, patch, [parts])
     elif bins := _steps(job):

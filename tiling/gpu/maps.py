@@ -22,6 +22,7 @@ class Usage(NamedTuple):
     unit: int  # elements that every operand stride is a multiple of
     loop: bool  # whether its terms are added in a loop
     guarded: bool = False  # whether a term 0 that may be absent costs an instruction more
+    crowded: bool = False  # see `Stream.crowded`
 
 
 class Vectors(NamedTuple):
@@ -149,6 +150,11 @@ class Map(ABC):
     def products(self) -> tuple[int, int]:
         """If it `shares_terms`: how many its steps may add in all, and how many of those are tested."""
         return self.terms, 0
+
+    @property
+    def drifts(self) -> bool:
+        """If it `shares_terms`: whether a share may start at any index."""
+        return False
 
     @property
     def strides(self) -> tuple[int, ...]:

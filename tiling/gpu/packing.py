@@ -68,6 +68,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     pixel_steps = _steps_from_pixel_to_pixel(tile, share)
     if pixel_steps and share.map.density < 1 and all(extent % (share.steps * share.apart) == 0 for extent in extents):
         most_early = 0  # or each store of a forward would be tested
+    staggered = share.map.drifts and overlaps and most_early > 1 and -axis.length % share.steps < share.count(boxes[0])
     border, per_step = share.map.border or (), 1 if share.vectors else share.width
     slots = borders.places(share, tile)
     edges = [edge for start, stop in border for edge in (start // per_step, ceil_div(stop, per_step))]
@@ -76,9 +77,11 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     step_dim = parameters.SLOW_VECTOR if taken else parameters.SLOW_STEPS
     rows_first = share.side_by_side and (share.map.shares_terms or (tile.run and roles.summed[-1].axis.length == 1))
     apart_bits = share.apart.bit_length() - 1
+    crowded = bool(tile.stream and tile.stream.crowded)
+    usage = Usage(bits, roles.load_unit, bool(share.trip or (run and run.LOOP)), tile.guarded, crowded)
     return AxisParameters(
         FUNCTIONS=Functions(share.map.functions),
-        map=share.map.parameters(Usage(bits, roles.load_unit, bool(share.trip or (run and run.LOOP)), tile.guarded)),
+        map=share.map.parameters(usage),
         stop=axis.length // share.width,
         shares=_ONLY if fast and tile.variant == "patches" else Divisor.of(share.count(boxes[0]), bits),
         operand_stride=_operand_stride(tile, share, roles.load_unit),
@@ -92,7 +95,8 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         STEP_BITS=(share.steps - 1).bit_length(),
         STEP_DIM=parameters.FAST_STEPS if fast and not tile.stream else step_dim,
         OVERLAPS=overlaps,
-        MOST_EARLY=most_early,
+        MOST_EARLY=1 if staggered else most_early,
+        STAGGERED=staggered,
         SPACING=share.map.spacing or 0 if overlaps and fast == tile.transposed else 0,
         WIDTH=share.width,
         STORED=share.stored,
@@ -169,7 +173,8 @@ def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.S
     lone_row = uneven and stream.rows > 1 and not stream.side_by_side
     constants = tile.shares.index(stream.parts), stream.rows, taps, uneven, stream.side_by_side, lone_row
     fields = Functions(axis.map.functions), axis.map.parameters(usage), *strides, *sizes, *constants
-    return parameters.StreamParameters(*fields, stream.together, stream.regular)
+    one_trip = stream.crowded and outputs <= stream.rows + lone_row
+    return parameters.StreamParameters(*fields, stream.together, stream.regular, one_trip, stream.crowded)
 
 
 def _cut(tile: Tile) -> list[Share]:

@@ -79,6 +79,7 @@ class AxisParameters(NamedTuple):
     STEP_DIM: int  # the tile's dimension for the steps
     OVERLAPS: bool  # whether the last share starts early to take all its steps, rather than stopping short
     MOST_EARLY: int  # a bound on how early that is
+    STAGGERED: bool  # whether, instead, each of the last few shares starts one step before the end of its neighbour
     SPACING: int  # the map's, if loads go from step to step by it; else 0
     WIDTH: int  # result elements in one vector
     STORED: int  # how many of those are stored; 0 for all
@@ -151,6 +152,8 @@ class StreamParameters(NamedTuple):
     LONE_ROW: bool  # whether a segment that has one row left takes it alone, and not in a trip of ROWS
     TOGETHER: int  # see `Stream.together`
     REGULAR: bool  # whether its factor is whole; that is then `outputs`
+    ONE_TRIP: bool  # whether no segment of a CROWDED stream needs a second trip of ROWS
+    CROWDED: bool  # see `Stream.crowded`
 
 
 class Columns(NamedTuple):

@@ -90,6 +90,12 @@ class PatchMap(Map):
         return self.whole
 
 
+class AcrossParameters(NamedTuple):
+    row: Any  # with a TAIL, the parameters of the map along it
+    SUMS: Sums
+    TAIL: int
+
+
 @dataclass(frozen=True)
 class AcrossMap(Map):
     """Stands for a whole weighted axis whose terms lie side by side. Its results are a thread's steps."""
@@ -97,13 +103,16 @@ class AcrossMap(Map):
     functions = "across.ACROSS"
     weighted = shares_terms = True
     whole: Sums
+    tail: int  # last rows that are not worth a trip. Each thread gathers its own results of those,
+    row: Map  # by this map
 
     @property
     def terms(self) -> int:
         return self.whole.INPUTS
 
-    def parameters(self, usage: Usage) -> Sums:
-        return self.whole
+    def parameters(self, usage: Usage) -> AcrossParameters:
+        row = self.row.parameters(usage._replace(loop=False)) if self.tail else ()
+        return AcrossParameters(row, self.whole, self.tail)
 
 
 class StripeParameters(NamedTuple):

@@ -60,6 +60,7 @@ class Stream(NamedTuple):
     side_by_side: bool = False  # whether those lie along a dimension of the tile, so that one loop sums them all
     together: int = 1  # segments of a forward whose rows are loaded in one round trip; a divisor of `length`
     regular: bool = False  # whether it is compiled for a whole factor
+    crowded: bool = False  # whether it is a forward whose rows take nearly all registers, and all predicates
 
     def threads(self, elements: int) -> int:
         """For a result of so many elements, if each takes one part and no steps."""

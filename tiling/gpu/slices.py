@@ -45,7 +45,7 @@ def _patch(job: Job) -> Patch | None:
     if len(job.summed) != 3 or not job.summed[0].map.row_by_row(True):
         return None
     rows, patch = job.summed[1], patches.find(job, 1, _MOST_BYTES)
-    if not patch or not across.share(rows, 1):
+    if not patch or not across.share(job, 1):
         return None
     most = _MOST_BINS if patch.slots * job.size <= _NARROW_BYTES else _FEW_BINS
     return patch if max(rows.length, patch.results) <= most else None
@@ -95,7 +95,8 @@ def _cost(job: Job, way: Slices) -> float:
     (depth, rows, _), (patch, apart, together, length) = job.summed, way
     parts, volumes = ceil_div(depth.length, length), _volumes(job, patch)
     slices = min((length + min(parts - 1, 2) / 2) * _factor(depth), depth.operand_length)  # of the longest part
-    groups, trips = ceil_div(math.ceil(slices), together), ceil_div(rows.operand_length, apart)
+    groups, tail = ceil_div(math.ceil(slices), together), across.tail(job, apart)
+    trips = ceil_div(rows.operand_length - tail, apart)
     sums = ceil_div(next_power_of_2(rows.length) * patch.width, way.threads)
     trip = _TRIP_COST + patch.slots * 3.6 + 2 * patch.width + 2.3 * apart
     group = _GROUP_COST + trips * trip + 1.5 * rows.length + together * (_SLICE_COST + 3 * sums)
@@ -104,7 +105,7 @@ def _cost(job: Job, way: Slices) -> float:
     row_bytes = patch.slots * job.size
     registers = min(70 + 0.45 * row_bytes + rows.length, 255)
     resident = min(volumes * parts / _PROCESSORS, _RESIDENT_REGISTERS // (registers * way.threads))
-    longest = groups * trips * ceil_div(row_bytes, across.TRIP_BYTES)
+    longest = groups * (trips * ceil_div(row_bytes, across.TRIP_BYTES) + (tail > 0))
     busy = resident * depth.operand_length * rows.operand_length * row_bytes / parts / longest
     return volumes * parts * way.threads * each * max(_BUSY_BYTES / busy, 1) / min(resident, 1)
 
@@ -112,8 +113,8 @@ def _cost(job: Job, way: Slices) -> float:
 def slices_tile(job: Job, way: Slices | None = None) -> Tile:
     if not (way := way or find(job)):
         raise DoesNotFit("it is no linear gradient to a small volume")
-    depth, rows, _ = job.summed
-    segments, within, streamed = depth.map.segments(), across.share(rows, way.apart), depth.map.row_by_row(True)
+    depth = job.summed[0]
+    segments, within, streamed = depth.map.segments(), across.share(job, way.apart), depth.map.row_by_row(True)
     assert segments and within and streamed
     parts = numbered(depth, segments, way.length)
     shares = across.with_a_patch(job, way.patch, [within, parts])

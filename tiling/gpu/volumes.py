@@ -21,7 +21,7 @@ from tiling.gpu.parts import count_parts, numbered
 from tiling.gpu.shares import Share, Stream, Tile
 from tiling.gpu.streamed_rows import Row
 
-_GRADIENT_STEPS, _FORWARD_STEPS = range(2, 9), (4, 6)
+_GRADIENT_STEPS, _FORWARD_STEPS = range(2, 9), (4, 6, 7, 8)
 _PLANES = _WIDTHS = 1, 2, 4, 8
 _RESIDENT_THREADS = 2**15 + 2**10  # of a GPU, if each has all the registers that it may
 _BUSY_BYTES = 2**22 + 2**19  # that those together should have under way
@@ -58,7 +58,7 @@ def _pays(job: Job, segments: Segments) -> bool:
 
 def _room(job: Job, fast: Share, segments: Segments) -> _Room:
     if not segments.gradient:
-        return _Room(24 if fast.width == 1 else 48 if fast.vectors else 32, 72, 120)
+        return _Room(48 if fast.vectors else 32, 72, 120 if fast.vectors else 128)
     loads = 144 if fast.map.relays else 120
     return _Room(32, 72, loads) if job.size == 2 else _Room(16, 44, loads)
 
@@ -104,10 +104,11 @@ def _stream(job: Job, row: Row, segments: Segments) -> Stream:
         rows, together = 1 + (whole and two_fit and usual % 2 == 0 and row.steps == 1), 1
     else:
         rows = usual if whole and usual * row.results <= _STORED_ELEMENTS else 1
-        together = 1 + (two_fit and row_bytes * _RESIDENT_THREADS < _BUSY_BYTES)
+        together = 1 + (two_fit and (row.fast.width == 1 or row_bytes * _RESIDENT_THREADS < _BUSY_BYTES))
     loaded = rows if segments.gradient else together
     length = _part_length(segments, row.threads(job), row_bytes * loaded, together)
-    return Stream(axis, numbered(axis, segments, length), segments, length, rows, loaded > together, together)
+    stream = Stream(axis, numbered(axis, segments, length), segments, length, rows, loaded > together, together)
+    return stream._replace(crowded=not segments.gradient)
 
 
 def _part_length(segments: Segments, threads: int, trip_bytes: float, unit: int) -> int:

@@ -101,7 +101,7 @@ def store_tile(
         tile.stream.FUNCTIONS.stream((operand, result), source, target, part, axes, tile)
     else:
         values = gather(operand, source, axes, tile, starts)
-        pointer, owned = targets(result, inside, axes, tile, starts, stops)
+        pointer, owned, _ = targets(result, inside, axes, tile, starts, stops)
         tl.store(pointer, values, owned)
 
 
@@ -196,8 +196,8 @@ def touched_borders(axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, firsts: tl
 def targets(
     result: tl.tensor, owned: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple
 ) -> tl.tuple:
-    """Where the tile is stored, and which of those elements it owns."""
-    offsets, walk, walked = (), (), everywhere()
+    """Where the tile is stored, and which elements it owns. A crowded stream adds the offsets of its planes itself."""
+    offsets, walk, planes, walked = (), (), (), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, owned_steps = steps(axes[a], starts[a], stops[a], False)
         if axes[a].COLUMNS:  # the last row of a fold may be short
@@ -205,7 +205,11 @@ def targets(
             owned_steps &= indices(axes, axes[a].COLUMNS, starts, stops, False) < left
         stride = elements(axes[a].result_stride, index)
         if axes[a].OVERLAPS and not axes[a].FAST:
-            index, walk = first, walk + step_offsets(axes[a], stride * axes[a].WIDTH, False)
+            index, apart = first, step_offsets(axes[a], stride * axes[a].WIDTH, False)
+            if tile.STREAMS and tile.stream.CROWDED and not axes[a].WEIGHTED:
+                planes = planes + apart
+            else:
+                walk = walk + apart
         offsets = offsets + (vector_elements(axes[a], index, False) * stride,)
         if axes[a].FAST:
             owned &= owned_steps
@@ -214,4 +218,4 @@ def targets(
         else:
             walked &= owned_steps
     pointer = advance(address(result, 0, offsets, axes, tile.AXES), walk)
-    return pointer, owned & walked  # joined last, the masks cost one test for each step
+    return pointer, owned & walked, planes  # joined last, the masks cost one test for each step

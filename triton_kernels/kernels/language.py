@@ -81,6 +81,17 @@ def widen_vectors(values: tl.tensor) -> tl.tensor:
 
 
 @device_function
+def widen_once(values: tl.tensor) -> tl.tensor:
+    """`widen`. Short of registers, ptxas repeats a shift of a bfloat16, and the products after it, for each use."""
+    if not INTERPRETED and is_cuda() and values.dtype == tl.bfloat16:
+        pair = tl.zeros_like(values), values
+        wide = tl.inline_asm_elementwise("mov.b32 $0, {$1, $2};", "=r,h,h", pair, tl.float32, True, 1)
+    else:
+        wide = widen(values)
+    return wide
+
+
+@device_function
 def halves(pair: tl.tensor, DTYPE: tl.constexpr) -> tl.tuple:
     """The two 16-bit floats in each word, widened. Unless it is told how, LLVM first regroups them among the words."""
     if tl.bfloat16 == DTYPE:
@@ -154,6 +165,14 @@ def weigh(total: tl.tensor, weight: tl.tensor, value: tl.tensor) -> tl.tensor:
 @device_function
 def weigh_if_any(total: tl.tensor, weight: tl.tensor, value: tl.tensor) -> tl.tensor:
     return tl.where(weight != 0, weigh(total, weight, value), total)
+
+
+@device_function
+def product_if_any(weight: tl.tensor, value: tl.tensor) -> tl.tensor:
+    """`weigh_if_any` of an empty sum, for a weight of +0 or more. It needs none of a thread's seven predicates."""
+    BITS: tl.constexpr = tl.int64 if value.dtype == tl.float64 else tl.int32
+    mask = -weight.to(BITS, bitcast=True) >> (BITS.primitive_bitwidth - 1)
+    return ((weight * value).to(BITS, bitcast=True) & mask).to(value.dtype, bitcast=True)
 
 
 @device_function

@@ -8,7 +8,7 @@ import triton.language as tl
 
 from triton_kernels.kernels.language import device_function, elements, everywhere, narrow, weigh, weigh_if_any, zeros
 from triton_kernels.kernels.terms import add_terms, taken_apart
-from triton_kernels.kernels.tile import SLOW_STEPS, spread
+from triton_kernels.kernels.tile import SLOW_STEPS, advance, spread
 
 
 @device_function
@@ -36,13 +36,25 @@ def store_segment(target: tl.tuple, segment: tl.tensor, first: tl.tensor, taps: 
     """Its outputs from `first` on. Returns the first of the next."""
     stop, done = first_output(segment + 1, tile), tl.cast(0, segment.dtype)
     outputs = most_outputs(stop - first, tile)
-    while done < (outputs - 1 if tile.stream.LONE_ROW else outputs):
-        for row in tl.static_range(tile.stream.ROWS):
-            store_output(target, segment, first + done + row, stop, taps, tile)
-        done += tile.stream.ROWS
+    in_trips = outputs - 1 if tile.stream.LONE_ROW else outputs
+    if not tile.stream.ONE_TRIP:
+        while done < in_trips:
+            done += store_trip(target, segment, first + done, stop, taps, tile)
+    elif done < in_trips:
+        done += store_trip(target, segment, first, stop, taps, tile)
     if tile.stream.LONE_ROW and done < outputs:
         store_output(target, segment, first + done, stop, taps, tile)
     return stop
+
+
+@device_function
+def store_trip(
+    target: tl.tuple, segment: tl.tensor, first: tl.tensor, stop: tl.tensor, taps: tl.tuple, tile: tl.tuple
+) -> tl.tensor:
+    """Returns how many outputs that is."""
+    for row in tl.static_range(tile.stream.ROWS):
+        store_output(target, segment, first + row, stop, taps, tile)
+    return tl.cast(tile.stream.ROWS, segment.dtype)
 
 
 @device_function
@@ -137,7 +149,11 @@ def most_outputs(counts: tl.tensor, tile: tl.tuple) -> tl.tensor:
 @device_function
 def row_sum(source: tl.tuple, index: tl.tensor, present: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> tl.tensor:
     pointer, used, walk, firsts = source
-    pointer += index * elements(tile.stream.operand_stride, index)
+    offset = index * elements(tile.stream.operand_stride, index)
+    if tile.stream.CROWDED:  # a few fixed pointers and a few changing offsets make each address in one instruction
+        walk = (advance(offset, walk),)
+    else:
+        pointer += offset
     return add_terms((pointer, used & present, walk, firsts), tl.constexpr(0), axes, tile, 0)
 
 
@@ -150,6 +166,6 @@ def input_row(source: tl.tuple, index: tl.tensor, axes: tl.tuple, tile: tl.tuple
 
 @device_function
 def store_row(target: tl.tuple, index: tl.tensor, total: tl.tensor, present: tl.tensor, tile: tl.tuple) -> None:
-    pointer = target[0] + index * elements(tile.stream.result_stride, index)
+    pointer = target[0] + advance(index * elements(tile.stream.result_stride, index), target[2])
     mask = (target[1] & present) != 0  # Triton 3.9's interpreter broadcasts a scalar's test as integers
     tl.store(pointer, narrow(total, pointer.dtype.element_ty), mask)

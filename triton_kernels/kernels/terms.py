@@ -15,6 +15,7 @@ from triton_kernels.kernels.language import (
     load_or_anything,
     weigh,
     widen,
+    widen_once,
     widen_vectors,
     zeros,
 )
@@ -40,8 +41,12 @@ def add_terms(
     pointer, mask, walk, firsts = source
     if A < 0:
         total = load(advance(pointer, walk), mask, tile, isinstance(edge, tl.tensor), LEADS)
-        if tile.SUMS:  # widened plainly, an unweighted sum of two terms is one 16-bit addition
-            total = widen_vectors(total) if tile.STREAMS and axes[0].LOAD_WIDTH > 1 else widen(total)
+        if tile.STREAMS and axes[0].LOAD_WIDTH > 1:
+            total = widen_vectors(total)
+        elif tile.STREAMS and tile.stream.CROWDED:
+            total = widen_once(total)
+        elif tile.SUMS:  # widened plainly, an unweighted sum of two terms is one 16-bit addition
+            total = widen(total)
         total = repeat(add_groups(total, tile.GROUP), tile.REPEAT)
     elif tile.RUNS and tile.SUM_ORDER[D + 1] < 0:
         total = add_run(advance(pointer, walk), mask, firsts[A][1][0], edge, tile.run)
@@ -54,9 +59,9 @@ def add_terms(
     elif axes[A].SHARES_TERMS:
         total = tl.cast(0, tl.float64 if pointer.dtype.element_ty == tl.float64 else tl.float32)
         for number in tl.static_range(axes[A].TERMS):
-            distance, present, weight, adds = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], number)
+            distance, present = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], number)
             value = add_terms((pointer + distance, mask & present, walk, firsts), edge, axes, tile, D + 1)
-            total = tl.where(adds, weigh(total, weight, value), total)
+            total = axes[A].FUNCTIONS.add(axes[A].map, firsts[A][1], number, total, value)
     elif axes[A].LOOP and not axes[A].HAS_BORDER:
         pointer = advance(pointer, walk)
         total = repeat(add_groups(zeros(pointer), tile.GROUP), tile.REPEAT)

@@ -139,7 +139,10 @@ def steps(axis: tl.tuple, start: tl.tensor, stop: tl.tensor, TRANSPOSING: tl.con
     elif axis.STEPS > 1:
         step = step_numbers(axis, TRANSPOSING)
         if axis.OVERLAPS:  # the last share starts early, and leaves the steps that it repeats to their owner
-            early = tl.maximum(first + axis.STEPS * apart(axis, first) - stop, 0) >> axis.apart_bits
+            if axis.STAGGERED:
+                early = tl.maximum(first // axis.STEPS + 1 + (axis.STEPS - 1) * axis.shares.value - stop, 0)
+            else:
+                early = tl.maximum(first + axis.STEPS * apart(axis, first) - stop, 0) >> axis.apart_bits
             first -= early * apart(axis, first)
             index, owned = first + step * apart(axis, first), step >= early
             if axis.STEP_SLOTS >= 64:  # the upper bits tell a thread's steps apart, so each test is against a constant

@@ -13,9 +13,10 @@ class MapFunctions(NamedTuple):
     # If the map `loops`, its parameters hold `terms`, and `number` may be a tensor. If it has no border either, then
     # `number` may be 0, and the terms must be evenly spaced.
     # If it is `weighted`, `number` may be 0, and the term's weight comes third.
-    # If it `shares_terms` too, `first_term` gets the first index of a share and then the numbers of its steps. The
-    # terms are those of all the steps, and a fourth value says which steps add one.
     term: Any = None
+    # If it `shares_terms`, `first_term` gets the first index of a share and then the numbers of its steps, and the
+    # terms are those of all the steps. This weighs one: (map, that tuple, number, sums, term) -> the steps' new sums
+    add: Any = None
     # If the map `adds_itself`, in place of `term`: (map, that tuple, pointer, mask) -> the sums.
     # Then `first_term` also gets the operand's address. In another axis's border, a cache modifier comes fifth.
     # If it `shares_terms` and they lie side by side: (source, axes, tile, depth) of `add_terms` -> the sums.

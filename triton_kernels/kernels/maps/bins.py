@@ -17,10 +17,14 @@ def first_bin(map: tl.tuple, first: tl.tensor, stride: tl.tensor, step: tl.tenso
 
 @device_function
 def slot_of_bins(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tuple:
-    stride, step = found
-    own, later = step == map.BINS[NUMBER], step == map.BINS[NUMBER] + 1
+    return NUMBER * found[0], everywhere()
+
+
+@device_function
+def add_to_bins(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr, sums: tl.tensor, term: tl.tensor) -> tl.tensor:
+    own, later = found[1] == map.BINS[NUMBER], found[1] == map.BINS[NUMBER] + 1
     t = tl.cast(map.LATER[NUMBER], tl.float32)
-    return NUMBER * stride, everywhere(), tl.where(own, 1.0 - t, t), own | later if map.LATER[NUMBER] > 0 else own
+    return tl.where(own | later if map.LATER[NUMBER] > 0 else own, weigh(sums, tl.where(own, 1.0 - t, t), term), sums)
 
 
 @device_function
@@ -75,6 +79,6 @@ def store_bin(target: tl.tuple, index: tl.tensor, total: tl.tensor, bins: tl.tup
     store_row(target, index, total, within(index - bins[0], bins[1] - bins[0]), tile)
 
 
-BINS = MapFunctions(first_bin, slot_of_bins)
+BINS = MapFunctions(first_bin, slot_of_bins, add_to_bins)
 ROWS = MapFunctions(None, stream=stream_rows)
 PART = MapFunctions(None, stream=stream_a_part)

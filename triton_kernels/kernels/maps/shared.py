@@ -2,10 +2,13 @@
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, everywhere, weigh, widen, zeros
+from triton_kernels.kernels.language import device_function, everywhere, product_if_any, weigh, widen, zeros
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.maps.weighted import first_output, segment_of, weight_of
 from triton_kernels.kernels.tile import FAST_VECTOR, spread
+
+# A weight with which a term changes no sum that has it already, even an infinite one. Zero would make a NaN of that.
+NEGLIGIBLE = tl.constexpr(2.0**-64)
 
 
 @device_function
@@ -26,14 +29,36 @@ def first_slot(map: tl.tuple, first: tl.tensor, stride: tl.tensor, step: tl.tens
 
 @device_function
 def later_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tuple:
-    """A slot outside the axis is loaded as zero, so its weight needs no test."""
-    weights, stride, own, step = found
+    """A slot outside the axis is loaded as zero. With CLAMPS it repeats the one at the end, and needs no mask."""
+    stride, first = found[1], found[2] + map.START
     SLOT: tl.constexpr = map.START + NUMBER
-    inside = own + SLOT >= 0 if SLOT < 0 else own + SLOT < map.length if SLOT >= map.INSIDE else everywhere()
-    adds = (tl.cast(map.SURE[NUMBER], tl.int32) >> step) & 1 == 1
+    if SLOT >= 0 and SLOT < map.INSIDE:
+        distance, inside = NUMBER * stride, everywhere()
+    elif map.CLAMPS:
+        distance, inside = (tl.minimum(tl.maximum(first + NUMBER, 0), map.length - 1) - first) * stride, everywhere()
+    else:
+        distance, inside = NUMBER * stride, found[2] + SLOT >= 0 if SLOT < 0 else found[2] + SLOT < map.length
+    return distance, inside
+
+
+@device_function
+def add_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr, sums: tl.tensor, term: tl.tensor) -> tl.tensor:
+    """An output that is sure of a slot outside the axis has only one tap: the one that this slot repeats."""
+    weight, step = found[0][NUMBER], found[3]
+    SLOT: tl.constexpr = map.START + NUMBER
+    REPEATS: tl.constexpr = map.CLAMPS and (SLOT < 0 or SLOT >= map.INSIDE)
+    adds = among(map.SURE[NUMBER], step)
     if map.ADDS[NUMBER] != map.SURE[NUMBER]:
-        adds |= ((tl.cast(map.ADDS[NUMBER], tl.int32) >> step) & 1 == 1) & (weights[NUMBER] != 0)
-    return NUMBER * stride, inside, weights[NUMBER], adds
+        adds |= among(map.ADDS[NUMBER], step) & (weight != 0)
+    sums = tl.where(adds, weigh(sums, tl.where(weight == 0, NEGLIGIBLE, weight) if REPEATS else weight, term), sums)
+    if map.OPENS[NUMBER]:
+        sums = tl.where(among(map.OPENS[NUMBER], step), product_if_any(weight, term), sums)
+    return sums
+
+
+@device_function
+def among(STEPS: tl.constexpr, step: tl.tensor) -> tl.tensor:
+    return (tl.cast(STEPS, tl.int32) >> step) & 1 == 1
 
 
 @device_function
@@ -45,10 +70,10 @@ def first_of_a_vector(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operan
 def add_slots(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
     total = zeros(pointer)
     for number in tl.static_range(len(map.ADDS)):
-        distance, inside, weight, adds = later_slot(map, found, number)
-        total = tl.where(adds, weigh(total, weight, widen(tl.load(pointer + distance, mask & inside, other=0))), total)
+        distance, inside = later_slot(map, found, number)
+        total = add_slot(map, found, number, total, widen(tl.load(pointer + distance, mask & inside, other=0)))
     return total
 
 
-STEPS = MapFunctions(first_slot, later_slot)
+STEPS = MapFunctions(first_slot, later_slot, add_slot)
 VECTOR = MapFunctions(first_of_a_vector, total=add_slots)
