@@ -170,7 +170,7 @@ def count(
 
 def measure(workload: Workload, platform: str | None = None) -> dict[str, Any]:
     launch, result = emulating.pending(workload, workload.empty_operand("cpu"), platform)
-    limits = LIMITS_WITH_WEIGHTS if workload.group.startswith("weighted") else LIMITS
+    limits = LIMITS_WITH_WEIGHTS if workload.case.op.startswith("resize") else LIMITS
     return count(launch, workload.bytes, result.nbytes, limits)
 
 

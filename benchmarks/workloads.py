@@ -18,7 +18,7 @@ from tiling.layouts import dense_strides
 from triton_kernels.operators.base import layout_of
 
 CHANNELS_LAST = "channels_last"
-GROUPS = ("large", "tiny", "cliff", "family", "neighbour", "weighted", "weighted_neighbour", "sweep")
+GROUPS = ("large", "tiny", "cliff", "family", "neighbour", "weighted", "weighted_neighbour", "variation", "sweep")
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,13 @@ def _listed(file: str, usual_group: str) -> Iterator[Workload]:
         yield Workload(entry["name"], group, Case.of(op, **problem), tuple(operand["strides"]), operand["offset"])
 
 
+_REPLICATED: list[tuple[str, str, tuple[int, ...], tuple[int, ...], str | None]] = [
+    ("causal_video", "bfloat16", (1, 128, 17, 256, 256), (1, 1, 1, 1, 2, 0), None),
+    ("causal_video_cl", "bfloat16", (1, 128, 17, 256, 256), (1, 1, 1, 1, 2, 0), CHANNELS_LAST),
+    ("audio_codec", "float32", (16, 512, 6000), (2, 0), None),
+]
+
+
 def family() -> Iterator[Workload]:
     """The siblings of the five operators. These shapes are chosen, not taken from a model."""
     keywords: Any
@@ -101,11 +108,7 @@ def family() -> Iterator[Workload]:
             keywords = {"pad": (amount,) * 2 * (len(shape) - 2), "mode": mode, "layout": layout}
             yield dense(f"{mode}{axes}", "family", "pad", dtype, shape, **keywords)
             yield dense(f"{mode}{axes}_grad", "family", "pad_grad", dtype, shape, **keywords)
-    for name, dtype, shape, pad, layout in [
-        ("causal_video", "bfloat16", (1, 128, 17, 256, 256), (1, 1, 1, 1, 2, 0), None),
-        ("causal_video_cl", "bfloat16", (1, 128, 17, 256, 256), (1, 1, 1, 1, 2, 0), CHANNELS_LAST),
-        ("audio_codec", "float32", (16, 512, 6000), (2, 0), None),
-    ]:
+    for name, dtype, shape, pad, layout in _REPLICATED:
         yield from _both_ways(name, "family", "pad", dtype, shape, pad=pad, mode="replicate", layout=layout)
 
 
@@ -225,6 +228,54 @@ def neighbours(dtypes: tuple[str, ...] = ("float32", "float16", "bfloat16")) -> 
             yield dense(f"unfold_grad_{name}/{dtype}", "neighbour", "unfold_grad", dtype, signal, **window)
 
 
+_OTHER_PADS = {
+    2: [(1, 1), (3, 0), (6, 0), (3, 3), (0, 2), (7, 2)],
+    6: [(1,) * 6, (1, 1, 1, 1, 1, 0), (0, 1, 0, 1, 2, 0), (2, 2, 2, 2, 2, 0), (1, 2, 3, 0, 2, 1), (0, 0, 0, 0, 2, 0)],
+}
+
+
+def variations() -> Iterator[Workload]:
+    """Calls that differ in one respect from a linear or replicating workload. Each is named for what differs."""
+    calls = [
+        (name, "resize", {"dtype": dtype, "shape": shape, "output_size": size, "mode": mode, **keywords})
+        for name, dtype, shape, size, mode, keywords in _WEIGHTED
+        if mode != "bicubic"
+    ]
+    calls += [
+        (name, "pad", {"dtype": dtype, "shape": shape, "pad": pad, "mode": "replicate", "layout": layout})
+        for name, dtype, shape, pad, layout in _REPLICATED
+    ]
+    found: dict[Any, Workload] = {}
+    for name, op, call in calls:
+        for change in _changes(call):
+            label = ",".join(f"{key}={value}" for key, value in change.items()).replace(" ", "")
+            for workload in _both_ways(f"{name}/{label}", "variation", op, **call | change):
+                found.setdefault(workload.case, workload)
+    return iter(found.values())
+
+
+def _changes(call: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    batch, channels, *sides = call["shape"]
+    yield from ({"dtype": dtype} for dtype in ("float16", "bfloat16", "float32"))
+    yield from [{"layout": None if call.get("layout") else CHANNELS_LAST}] * (len(sides) > 1)
+    yield from ({"shape": (batch, n, *sides)} for n in (channels - 1, channels + 1, channels // 2, channels * 3 // 4))
+    yield from ({"shape": (max(n, 1), channels, *sides)} for n in (batch + 1, batch - 1, batch // 2))
+    if "pad" in call:
+        yield from ({"pad": pad} for pad in _OTHER_PADS[len(call["pad"])])
+        for more in (-1, 1, -6, -16):
+            yield {"shape": (batch, channels, *sides[:-2], *(side + more for side in sides[-2:]))}
+            yield {"shape": (batch, channels, *sides[:-1], sides[-1] + more)}
+        return
+    size, aligned = call["output_size"], call.get("align_corners", False)
+    factor = (size[0] - aligned) / (sides[0] - aligned)
+    yield {"align_corners": not aligned}
+    for more in (-1, 1, -2, 2):
+        shape = batch, channels, *(side + more for side in sides)
+        yield {"shape": shape}
+        yield {"output_size": tuple(length + more for length in size)}
+        yield {"shape": shape, "output_size": tuple(round((n - aligned) * factor) + aligned for n in shape[2:])}
+
+
 def sweep(dtypes: tuple[str, ...] = ("float32", "bfloat16")) -> Iterator[Workload]:
     """Factors 1 to 64, windows 2 to 512 and planes 4 to 64, in both layouts. Each has about 2^25 elements."""
     gradient = "upsample_nearest2d_grad"
@@ -257,7 +308,9 @@ def sweep(dtypes: tuple[str, ...] = ("float32", "bfloat16")) -> Iterator[Workloa
 
 
 def group(name: str) -> list[Workload]:
-    every = *models(), *cliffs(), *family(), *weighted(), *neighbours(), *(sweep() if name == "sweep" else ())
+    if name in ("variation", "sweep"):
+        return list(sweep() if name == "sweep" else variations())
+    every = *models(), *cliffs(), *family(), *weighted(), *neighbours()
     return [workload for workload in every if workload.group == name]
 
 

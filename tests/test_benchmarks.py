@@ -27,6 +27,7 @@ def test_the_smoke_mode_checks_everything_and_reports_no_speed(tmp_path):
     assert {row["group"] for row in report["rows"]} == {*workloads.GROUPS, "model"} - {
         "neighbour",
         "weighted_neighbour",
+        "variation",
         "sweep",
     }
     assert all(all(row["right"].values()) and not any(row["us"].values()) for row in report["rows"])

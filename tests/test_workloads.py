@@ -53,6 +53,7 @@ def test_cliff(workload):
 NEIGHBOURS = "linear_x2_one_image_cl/float16", "linear_x4_cl21_grad/bfloat16", "linear_x1.5_grad/bfloat16"
 NEIGHBOURS += "linear_x8_aligned_grad/float16", "linear_3d_cl_grad/bfloat16", "linear_pool_6_cl_grad/float16"
 NEIGHBOURS += "linear_3d_to_odd_grad/bfloat16", "linear_3d_x1.5/float16", "linear_3d_x3_grad/float16"
+NEIGHBOURS += ("linear_3d_to_odd/bfloat16",)
 
 
 @each(
@@ -61,6 +62,16 @@ NEIGHBOURS += "linear_3d_to_odd_grad/bfloat16", "linear_3d_x1.5/float16", "linea
 )
 def test_some_with_weights(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
+    checked_counts(workload)
+
+
+VARIATIONS = "seg_3d_grad/output_size=(129,129,129)", "pyramid_pooling/shape=(16,512,4,4),output_size=(43,43)"
+VARIATIONS += ("causal_video_cl/shape=(1,127,17,256,256)",)
+
+
+@pytest.mark.parametrize("name", VARIATIONS)
+def test_some_variations(name):
+    (workload,) = (w for w in workloads.group("variation") if w.name == name)
     checked_counts(workload)
 
 
