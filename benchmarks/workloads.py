@@ -228,7 +228,7 @@ def neighbours(dtypes: tuple[str, ...] = ("float32", "float16", "bfloat16")) -> 
             yield dense(f"unfold_grad_{name}/{dtype}", "neighbour", "unfold_grad", dtype, signal, **window)
 
 
-_OTHER_PADS = {
+_OTHER_PADS: dict[int, list[tuple[int, ...]]] = {
     2: [(1, 1), (3, 0), (6, 0), (3, 3), (0, 2), (7, 2)],
     6: [(1,) * 6, (1, 1, 1, 1, 1, 0), (0, 1, 0, 1, 2, 0), (2, 2, 2, 2, 2, 0), (1, 2, 3, 0, 2, 1), (0, 0, 0, 0, 2, 0)],
 }
@@ -260,6 +260,7 @@ def _changes(call: dict[str, Any]) -> Iterator[dict[str, Any]]:
     yield from [{"layout": None if call.get("layout") else CHANNELS_LAST}] * (len(sides) > 1)
     yield from ({"shape": (batch, n, *sides)} for n in (channels - 1, channels + 1, channels // 2, channels * 3 // 4))
     yield from ({"shape": (max(n, 1), channels, *sides)} for n in (batch + 1, batch - 1, batch // 2))
+    yield from [{"shape": (batch * channels // 3, 3, *sides), "layout": CHANNELS_LAST}] * (len(sides) > 1)
     if "pad" in call:
         yield from ({"pad": pad} for pad in _OTHER_PADS[len(call["pad"])])
         for more in (-1, 1, -6, -16):
@@ -269,6 +270,10 @@ def _changes(call: dict[str, Any]) -> Iterator[dict[str, Any]]:
     size, aligned = call["output_size"], call.get("align_corners", False)
     factor = (size[0] - aligned) / (sides[0] - aligned)
     yield {"align_corners": not aligned}
+    for other in (1.5, 2, 3, 4, 5):
+        inputs = [round((length - aligned) / other) + aligned for length in size]
+        outputs = tuple(int((length - aligned) * other) + aligned for length in inputs)
+        yield {"shape": (batch, channels, *inputs), "output_size": outputs}
     for more in (-1, 1, -2, 2):
         shape = batch, channels, *(side + more for side in sides)
         yield {"shape": shape}

@@ -85,9 +85,9 @@ class SharedBandMap(BandMap):
 
     def parameters(self, usage: Usage) -> SharedParameters:
         whole = self.whole
-        sizes = whole.outputs if whole.gradient else whole.inputs, self._period, self.results, whole.gradient
         clamps = usage.crowded and self.shares_terms and not whole.is_regular
-        return SharedParameters(self._whole_parameters(usage), *sizes, clamps, *self._slots)
+        sizes = whole.outputs if whole.gradient else whole.inputs, self._period, self.results, whole.gradient, clamps
+        return SharedParameters(self._whole_parameters(usage), *sizes, *self._slots)
 
     def in_vectors(self, width: int) -> Vectors | None:
         return None if self.whole.gradient else Vectors(SharedVectorMap(self.whole, width), 1)
