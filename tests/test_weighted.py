@@ -288,6 +288,29 @@ def test_a_crowded_stream_keeps_infinities_in_their_place(dtype, shape, size, ke
     here_and_compiled(check_a_crowded_stream, dtype, shape, size, keywords, staggered, one_trip)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "shape", "size", "aligned"),
+    [
+        ("float16", (2, 3, 2, 23), (3, 89), True),
+        ("float32", (1, 5, 3, 9), (4, 13), False),
+        ("bfloat16", (1, 9, 2, 7), (5, 28), False),
+        ("float16", (1, 2, 2, 3, 19), (3, 6, 38), False),
+    ],
+)
+def test_few_channels_are_relayed_each_to_its_own(dtype, shape, size, aligned):
+    """The first channel has infinities, and rows pass from relay to relay."""
+    how = {"output_size": size, "align_corners": aligned, "layout": "channels_last"}
+    case = Case.of(
+        "resize_grad", dtype=dtype, input_shape=shape, mode="bilinear" if len(size) == 2 else "trilinear", **how
+    )
+    operand = operand_of(case)
+    operand[0, 0, ..., 0, ::12] = float("inf")
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, "stream")
+    assert shape[1] == launches[0].tile.RELAYS
+    assert_same(result, run(case, operand, "plain"))
+
+
 def test_a_relay_skips_a_test_only_if_every_segment_passes_it():
     """Against the reference's weights."""
     draw, answers = random.Random(0), []

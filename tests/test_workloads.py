@@ -66,12 +66,17 @@ def test_some_with_weights(workload):
 
 
 VARIATIONS = "seg_3d_grad/output_size=(129,129,129)", "pyramid_pooling/shape=(16,512,4,4),output_size=(43,43)"
-VARIATIONS += ("causal_video_cl/shape=(1,127,17,256,256)",)
+VARIATIONS += (
+    "causal_video_cl/shape=(1,127,17,256,256)",
+    "pyramid_pooling_grad/shape=(16,512,43,43),output_size=(64,64)",
+)
+VARIATIONS += ("atrous_decoder_grad/shape=(1365,3,33,33),layout=channels_last",)
 
 
 @pytest.mark.parametrize("name", VARIATIONS)
 def test_some_variations(name):
     (workload,) = (w for w in workloads.group("variation") if w.name == name)
+    assert emulated(sampling.measure, workload)["faults"] == []
     checked_counts(workload)
 
 

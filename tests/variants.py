@@ -169,6 +169,7 @@ VARIANTS = [
     _weighted("bands of a ratio", "stream", "resize_grad", "float16", (1, 2, 3, 8), (5, 24)),
     _weighted("whole pixels", "stream", "resize", "bfloat16", (1, 3, 3, 8), (5, 16), layout=LAST),
     _weighted("sums of whole pixels", "stream", "resize_grad", "float32", (2, 3, 3, 8), (4, 16), layout=LAST),
+    _weighted("relayed pixels", "stream", "resize_grad", "bfloat16", (2, 3, 3, 12), (7, 31), layout=LAST),
     _weighted("corner to corner", "stream", "resize_grad", "float16", (1, 2, 3, 4), (6, 8), align_corners=True),
     _weighted("long bands", "weights", "resize_grad", "bfloat16", (1, 5, 3), (140,), align_corners=True),
     _weighted("rows of long bands", "stream", "resize_grad", "float32", (1, 2, 2, 3), (15, 131)),

@@ -32,7 +32,11 @@ class RelayedParameters(NamedTuple):
 
 @dataclass(frozen=True)
 class RelayedBandMap(ShortBandMap):
-    """With a `skew`, the vectors that are loaded are wider than rows are aligned, and are shifted down to the band."""
+    """With a `skew`, the vectors that are loaded are wider than rows are aligned, and are shifted down to the band.
+
+    With `alignment.channels`, it stands for those as well. An index is then one channel of a pixel, its slots lie so
+    many apart, and so do the positions of a sum.
+    """
 
     functions = "bands.RELAYED"
     whole: "WeightedGradMap"
@@ -45,7 +49,7 @@ class RelayedBandMap(ShortBandMap):
 
     @property
     def relays(self) -> int:
-        return self.whole.taps - 1
+        return (self.whole.taps - 1) * self.alignment.channels
 
     @property
     def _pairs(self) -> bool:
@@ -54,6 +58,9 @@ class RelayedBandMap(ShortBandMap):
     @property
     def band(self) -> Band:
         return Band(Vectors(self, self.load_width - self.skew), 1)
+
+    def in_a_band(self, width: int, alignment: Alignment) -> Band:
+        return self.band
 
     @property
     def forecast(self) -> float:
@@ -66,6 +73,7 @@ class RelayedBandMap(ShortBandMap):
 
     def parameters(self, usage: Usage) -> RelayedParameters:
         whole, words = self.whole, Words.of(self.alignment.end, self.slots, self.load_width, self.skew, self._pairs)
+        words = words._replace(APART=self.alignment.channels)
         tested = whole.tested_slots(self.slots, self.load_width - self.skew)
         return RelayedParameters(self._whole_parameters(usage), whole.outputs - self.slots, words, tested, self._sure)
 
@@ -77,6 +85,11 @@ class RelayedBandMap(ShortBandMap):
         if whole.is_regular and self.slots == whole.density and self.load_width == 1:
             return self.slots // 2
         return int(whole.opens_with_both_taps(whole.outputs - self.slots))
+
+
+def relayed_pixels(whole: "WeightedGradMap", alignment: Alignment) -> RelayedBandMap | None:
+    fits = whole.density >= 1 and (slots := whole.span(1, 1)) <= most_slots(whole)
+    return RelayedBandMap(whole, alignment, 1, slots, 0) if fits else None
 
 
 def relayed_bands(whole: "WeightedGradMap", alignment: Alignment) -> Iterator[RelayedBandMap]:

@@ -10,7 +10,7 @@ from tiling.gpu.long_sums import IDLE_THREADS, rows_at_once, trip_of
 from tiling.gpu.maps import COPY, Segments
 from tiling.gpu.parts import FEWEST_THREADS, LEAST_SEGMENTS, count_parts, most_threads, numbered, ordered, side_by_side
 from tiling.gpu.shares import Share, Stream, Tile
-from tiling.gpu.streamed_rows import MOST_ROWS, MOST_TERMS, Row, has_pixels
+from tiling.gpu.streamed_rows import MOST_PLANES, MOST_ROWS, MOST_TERMS, Row, has_pixels
 
 SHARING_BYTES = 8  # of rows or planes, that share each weight of a long band
 _BUSY_BYTES = 2**22 + 2**20  # that all threads together should have under way
@@ -61,7 +61,8 @@ def _part_length(job: Job, row: Row, segments: Segments, trip_bytes: int) -> int
     even = max(segments.outputs, 1) == segments.most_outputs  # or a lone row would be a round trip with few bytes
     pixels, singles = row.shared and has_pixels(row.fast, row.inner), row.fast.width * job.size == 2
     heavy = trip_bytes >= _HEAVY_BYTES * (1 if singles else 2)
-    weight = 2 if heavy and (pixels or (singles and row.fast.map.relays and even)) else 1
+    heavy = heavy and bool(pixels or (singles and row.fast.map.relays and even))
+    weight = 2 if heavy or row.steps > MOST_PLANES else 1
     threads = row.threads(job) * weight
     wanted = ceil_div(min(_BUSY_BYTES // (trip_bytes // weight), 2 * FEWEST_THREADS), threads)
     parts = min(wanted, segments.length // (LEAST_SEGMENTS * segments.taps))

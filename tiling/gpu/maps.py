@@ -186,6 +186,10 @@ class Map(ABC):
         """
         return self
 
+    def with_channels(self, alignment: Alignment) -> "Map | None":
+        """One map for this axis and the few channels of its pixels, which is always `in_a_band`."""
+        return None
+
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
         """An equal map that adds its terms itself, for up to `width` results at a time."""
         return None

@@ -13,6 +13,7 @@ from tiling.splits import Box
 _ZERO, _ONE = Constant(0), Constant(1)
 _ONLY = _ONE, _ONE, _ZERO  # the divisor for a patch's one share
 _OFTEN_LONE = 1.75  # outputs of a segment, below which many have only one
+_FEW_PLANES = 4  # of a stream, whose addresses cost as much either way
 _BOX_COLUMNS, _RANGE_COLUMNS = 2, 5
 
 
@@ -173,8 +174,10 @@ def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.S
     lone_row = uneven and stream.rows > 1 and not stream.side_by_side
     constants = tile.shares.index(stream.parts), stream.rows, taps, uneven, stream.side_by_side, lone_row
     fields = Functions(axis.map.functions), axis.map.parameters(usage), *strides, *sizes, *constants
+    planes = math.prod(share.steps for share in tile.shares if share.map is COPY and not share.fitted)
+    joins = planes > (1 if stream.crowded else _FEW_PLANES)
     one_trip = stream.crowded and outputs <= stream.rows + lone_row
-    return parameters.StreamParameters(*fields, stream.together, stream.regular, one_trip, stream.crowded)
+    return parameters.StreamParameters(*fields, stream.together, stream.regular, one_trip, joins, stream.crowded)
 
 
 def _cut(tile: Tile) -> list[Share]:

@@ -89,7 +89,7 @@ class AxisParameters(NamedTuple):
     LOOP: bool
     WEIGHTED: bool
     ADDS_ITSELF: bool
-    RELAYS: int  # how often a sum is handed to the next position. So many begin each row and relay, and own nothing
+    RELAYS: int  # how many positions on a sum is handed in all. So many begin each row and relay, and own nothing
     SHARES_TERMS: bool
     SIDE_BY_SIDE: bool  # whether the terms of a trip lie along a dimension of the tile,
     TERM_DIM: int  # and which
@@ -128,6 +128,7 @@ class Words(NamedTuple):
     RAGGED: bool  # whether its last elements fill no whole vector
     SKEW: int  # the most slots by which the stretch starts later than a vector
     PAIRS: bool  # whether its 16-bit slots are shifted and masked in pairs
+    APART: int = 1  # elements from slot to slot, if they are loaded singly
 
     @classmethod
     def of(cls, end: int, slots: int, width: int, skew: int, pairs: bool) -> "Words":
@@ -153,6 +154,7 @@ class StreamParameters(NamedTuple):
     TOGETHER: int  # see `Stream.together`
     REGULAR: bool  # whether its factor is whole; that is then `outputs`
     ONE_TRIP: bool  # whether no segment of a CROWDED stream needs a second trip of ROWS
+    JOINS_WALK: bool  # whether a row's offset is added to those of its planes, which are not compiled in
     CROWDED: bool  # see `Stream.crowded`
 
 

@@ -1,6 +1,7 @@
 """What a thread of a weighted tile takes of a row: a vector of channels, a band, or a band of whole pixels."""
 
 import math
+from dataclasses import replace
 
 from tiling.arithmetic import next_power_of_2
 from tiling.gpu.axes import Axis
@@ -11,6 +12,8 @@ from tiling.gpu.strain import LINE_BYTES
 
 _UNROLLED_ROWS = 8  # more may be a loop, which carries sums of one slot
 FEW_CHANNELS = 3  # with 5, the vectorizer of Triton 3.6's LLVM aborts
+_RELAYED_CHANNELS, _MOST_RELAYED = 5, 11  # so many positions of each relay own nothing
+_CHANNELS_BY_FACTOR = 2.5  # in 16 bits, a larger factor pays for more
 
 
 def of_a_row(job: Job, inner: list[Axis], widest: int, channels: int) -> tuple[Share, list[Share]]:
@@ -19,6 +22,18 @@ def of_a_row(job: Job, inner: list[Axis], widest: int, channels: int) -> tuple[S
         return pixels[0], [*map(Share, inner[:-1]), pixels[1]]
     fast = _of_channels(job, min(widest, channels)) if job.axes[0].map is COPY else _of_results(job, inner, widest)
     return fast, [fast if axis is job.axes[0] else Share(axis) for axis in inner]
+
+
+def with_merged_pixels(job: Job) -> Job:
+    """A gradient's few channels and its rows as one axis, whose sums are relayed. Else each term is loaded twice."""
+    if len(job.summed) < 2 or job.axes[1] is not job.summed[-1] or not has_whole_pixels(job):
+        return job
+    channels, row, *others = job.axes
+    most = min(max(_CHANNELS_BY_FACTOR * row.map.density * (job.size == 2), _RELAYED_CHANNELS), _MOST_RELAYED)
+    if channels.length > most or job.fast.width * job.size >= LEAST_VECTOR_BYTES or _whole_pixels(job, [row]):
+        return job
+    map = row.map.with_channels(_alignment(job, others, 1)._replace(channels=channels.length))
+    return replace(job, axes=[Axis(map, row.length * channels.length, 1, 1, row.logical), *others]) if map else job
 
 
 def _of_channels(job: Job, widest: int) -> Share:
@@ -39,9 +54,12 @@ def _of_results(job: Job, inner: list[Axis], widest: int) -> Share:
 
 
 def _whole_pixels(job: Job, inner: list[Axis]) -> list[Share] | None:
-    """For channels that fill no vector. The results of a band are then stored as one vector, which may be padded."""
+    """For channels that fill no vector. The results of a band are then stored as one vector, which may be padded.
+
+    In a volume, single elements do better: they leave registers for shared steps.
+    """
     channels, count = job.axes[0], job.axes[0].length
-    few = count <= FEW_CHANNELS and job.fast.width * job.size < LEAST_VECTOR_BYTES
+    few = len(job.summed) < 3 and count <= FEW_CHANNELS and job.fast.width * job.size < LEAST_VECTOR_BYTES
     if not few or job.axes[1:2] != inner[-1:] or not inner or not _unrolled(inner) or not has_whole_pixels(job):
         return None
     axis, others = job.axes[1], job.axes[2:]

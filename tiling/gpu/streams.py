@@ -26,6 +26,7 @@ def pays(job: Job) -> bool:
 
 def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     """Unless it is given, `most_steps` is what leaves enough threads. It bounds only the steps within a row."""
+    job = row_shares.with_merged_pixels(job)
     axes, summed, size = job.axes, job.summed, job.size
     if not summed or not all(axis.map.weighted for axis in summed):
         raise DoesNotFit("its sums have no weights")

@@ -101,7 +101,7 @@ def store_tile(
         tile.stream.FUNCTIONS.stream((operand, result), source, target, part, axes, tile)
     else:
         values = gather(operand, source, axes, tile, starts)
-        pointer, owned, _ = targets(result, inside, axes, tile, starts, stops)
+        pointer, owned = targets(result, inside, axes, tile, starts, stops)
         tl.store(pointer, values, owned)
 
 
@@ -196,7 +196,7 @@ def touched_borders(axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, firsts: tl
 def targets(
     result: tl.tensor, owned: tl.tensor, axes: tl.tuple, tile: tl.tuple, starts: tl.tuple, stops: tl.tuple
 ) -> tl.tuple:
-    """Where the tile is stored, and which elements it owns. A crowded stream adds the offsets of its planes itself."""
+    """Where the tile is stored, and which elements it owns. For a crowded stream, the offsets of its planes follow."""
     offsets, walk, planes, walked = (), (), (), everywhere()
     for a in tl.static_range(tile.AXES):
         first, index, owned_steps = steps(axes[a], starts[a], stops[a], False)
@@ -218,4 +218,4 @@ def targets(
         else:
             walked &= owned_steps
     pointer = advance(address(result, 0, offsets, axes, tile.AXES), walk)
-    return pointer, owned & walked, planes  # joined last, the masks cost one test for each step
+    return (pointer, owned & walked) + planes  # joined last, the masks cost one test for each step

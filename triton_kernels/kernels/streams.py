@@ -150,8 +150,8 @@ def most_outputs(counts: tl.tensor, tile: tl.tuple) -> tl.tensor:
 def row_sum(source: tl.tuple, index: tl.tensor, present: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> tl.tensor:
     pointer, used, walk, firsts = source
     offset = index * elements(tile.stream.operand_stride, index)
-    if tile.stream.CROWDED:  # a few fixed pointers and a few changing offsets make each address in one instruction
-        walk = (advance(offset, walk),)
+    if tile.stream.JOINS_WALK:  # a fixed pointer and one of four changing offsets make an address in one instruction
+        pointer, walk = advance(pointer, walk[2:]), (advance(offset, walk[:2]),)
     else:
         pointer += offset
     return add_terms((pointer, used & present, walk, firsts), tl.constexpr(0), axes, tile, 0)
@@ -166,6 +166,6 @@ def input_row(source: tl.tuple, index: tl.tensor, axes: tl.tuple, tile: tl.tuple
 
 @device_function
 def store_row(target: tl.tuple, index: tl.tensor, total: tl.tensor, present: tl.tensor, tile: tl.tuple) -> None:
-    pointer = target[0] + advance(index * elements(tile.stream.result_stride, index), target[2])
+    pointer = target[0] + advance(index * elements(tile.stream.result_stride, index), target[2:])
     mask = (target[1] & present) != 0  # Triton 3.9's interpreter broadcasts a scalar's test as integers
     tl.store(pointer, narrow(total, pointer.dtype.element_ty), mask)

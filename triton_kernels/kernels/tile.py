@@ -80,11 +80,11 @@ def divided(n: tl.tensor, divisor: tl.tuple) -> tl.tuple:
 
 
 @device_function
-def relayed(values: tl.tensor) -> tl.tensor:
-    """For each position, the value of the one before it in its relay. That compiles to one shuffle."""
+def relayed(values: tl.tensor, BACK: tl.constexpr = 1) -> tl.tensor:
+    """For each position, the value of the one so far before it in its relay. That compiles to one shuffle."""
     AT: tl.constexpr = 3 - POSITIONS if MIRRORED else POSITIONS
     relays = tl.reshape(values, values.shape[:AT] + (values.shape[AT] // RELAY, RELAY) + values.shape[AT + 1 :])
-    before = tl.expand_dims((spread(RELAY, POSITIONS, False) - 1) & (RELAY - 1), AT)
+    before = tl.expand_dims((spread(RELAY, POSITIONS, False) - BACK) & (RELAY - 1), AT)
     return tl.reshape(tl.gather(relays, tl.broadcast_to(before, relays.shape), AT + 1), values.shape)
 
 

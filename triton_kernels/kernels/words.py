@@ -36,7 +36,7 @@ def load_words(
         needed, other = mask if start < how.SLOTS else mask & (skew > (start - how.SLOTS) * BYTES), 0
         if how.RAGGED and start + how.LOAD_WIDTH >= how.SLOTS:  # an earlier vector ends before the last slot
             needed, other = needed & (address < last[0] - start * BYTES), last[1]
-        at = start // EACH + spread(WORDS, FAST_VECTOR, False)
+        at = start // EACH * how.APART + spread(WORDS, FAST_VECTOR, False)
         loaded = loaded + (tl.load(base + at, needed, other=other, cache_modifier=MODIFIER),)
     for vector in tl.static_range(len(loaded)):
         words = words + columns(loaded[vector], WORDS)

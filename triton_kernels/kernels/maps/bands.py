@@ -71,9 +71,11 @@ def add_regular(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.ten
 
 @device_function
 def first_relayed(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
-    """Finds the weights of each slot, and which slots lie in the segment whose first tap is input `index`."""
+    """Finds the weights of each slot, and which slots lie in the segment whose first tap is the pixel of `index`."""
     ALIGNED_TO: tl.constexpr = map.words.LOAD_WIDTH - map.words.SKEW
-    segment = index + (map.whole.forward.TAPS // 2 - 1)
+    CHANNELS: tl.constexpr = map.words.APART
+    pixel = (index + CHANNELS) // CHANNELS - 1
+    segment = pixel + (map.whole.forward.TAPS // 2 - 1)
     first, stop = first_output(map.whole, segment), first_output(map.whole, segment + 1)
     vector, weights, masks = (tl.minimum(first, map.last).to(tl.uint32) // ALIGNED_TO).to(index.dtype), (), ()
     start, count = (vector * ALIGNED_TO - first).to(tl.uint32), (stop - first).to(tl.uint32)
@@ -83,7 +85,8 @@ def first_relayed(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: t
             masks = masks + (start + slot < count,)
         elif slot % 2 == 0:
             masks = masks + (pair_mask(start + slot < count, start + (slot + 1) < count, operand.dtype.element_ty),)
-    return vector * stride, everywhere(), (weights, masks, last_vector(map.words, operand))
+    offset = (index + (vector - pixel) * CHANNELS) * stride
+    return offset, everywhere(), (weights, masks, last_vector(map.words, operand))
 
 
 @device_function
@@ -104,7 +107,7 @@ def add_relayed(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.ten
                 adds &= weight != 0
             total = tl.where(adds, weigh(total, weight, slots[k]), total)
         if tap > 0:
-            total = relayed(total)
+            total = relayed(total, map.words.APART)
     return tl.where(mask, total, 0.0) if map.words.RAGGED else total
 
 
