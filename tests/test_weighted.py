@@ -262,9 +262,9 @@ def test_large_volumes_share_their_rows_by_any_factor(op, dtype, shape, size, ke
     here_and_compiled(check_a_large_volume, op, dtype, shape, size, keywords)
 
 
-def check_a_crowded_stream(dtype, shape, size, keywords, staggered, one_trip):
+def check_a_crowded_stream(dtype, shape, size, staggered, one_trip):
     """Every row of the operand has an infinity in some channel, and the rows at the ends are repeated."""
-    case = Case.of("resize", dtype=dtype, input_shape=shape, output_size=size, mode="trilinear", **keywords)
+    case = Case.of("resize", dtype=dtype, input_shape=shape, output_size=size, mode="trilinear")
     operand = operand_of(case)
     for row in range(shape[3]):
         operand[0, row % shape[1], row % shape[2], row, row % shape[4]] = float("inf")
@@ -278,14 +278,14 @@ def check_a_crowded_stream(dtype, shape, size, keywords, staggered, one_trip):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "shape", "size", "keywords", "staggered", "one_trip"),
+    ("dtype", "shape", "size", "staggered", "one_trip"),
     [
-        ("float16", (1, 4, 11, 11, 3), (23, 23, 5), {}, True, True),
-        pytest.param("bfloat16", (1, 4, 4, 9, 4), (6, 13, 8), {}, True, False, marks=SLOW),
+        ("float16", (1, 4, 11, 11, 3), (23, 23, 5), True, True),
+        pytest.param("bfloat16", (1, 4, 4, 9, 4), (6, 13, 8), True, False, marks=SLOW),
     ],
 )
-def test_a_crowded_stream_keeps_infinities_in_their_place(dtype, shape, size, keywords, staggered, one_trip):
-    here_and_compiled(check_a_crowded_stream, dtype, shape, size, keywords, staggered, one_trip)
+def test_a_crowded_stream_keeps_infinities_in_their_place(dtype, shape, size, staggered, one_trip):
+    here_and_compiled(check_a_crowded_stream, dtype, shape, size, staggered, one_trip)
 
 
 @pytest.mark.parametrize(
@@ -447,6 +447,7 @@ def check_a_tail(tile, dtype, shape, size, rows):
     ("tile", "dtype", "shape", "size", "rows"),
     [
         ("slices", "float32", (1, 2, 2, 5, 9), (3, 17, 21), 1),
+        ("bins", "float16", (1, 3, 5, 17), (17, 67), 1),
         pytest.param("slices", "bfloat16", (1, 1, 2, 3, 33), (3, 67, 41), 3, marks=SLOW),
     ],
 )

@@ -65,12 +65,13 @@ def test_some_with_weights(workload):
     checked_counts(workload)
 
 
-VARIATIONS = "seg_3d_grad/output_size=(129,129,129)", "pyramid_pooling/shape=(16,512,4,4),output_size=(43,43)"
-VARIATIONS += (
+VARIATIONS = (
+    "seg_3d_grad/output_size=(129,129,129)",
+    "pyramid_pooling/shape=(16,512,4,4),output_size=(43,43)",
     "causal_video_cl/shape=(1,127,17,256,256)",
     "pyramid_pooling_grad/shape=(16,512,43,43),output_size=(64,64)",
+    "atrous_decoder_grad/shape=(1365,3,33,33),layout=channels_last",
 )
-VARIATIONS += ("atrous_decoder_grad/shape=(1365,3,33,33),layout=channels_last",)
 
 
 @pytest.mark.parametrize("name", VARIATIONS)

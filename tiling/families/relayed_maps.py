@@ -87,11 +87,6 @@ class RelayedBandMap(ShortBandMap):
         return int(whole.opens_with_both_taps(whole.outputs - self.slots))
 
 
-def relayed_pixels(whole: "WeightedGradMap", alignment: Alignment) -> RelayedBandMap | None:
-    fits = whole.density >= 1 and (slots := whole.span(1, 1)) <= most_slots(whole)
-    return RelayedBandMap(whole, alignment, 1, slots, 0) if fits else None
-
-
 def relayed_bands(whole: "WeightedGradMap", alignment: Alignment) -> Iterator[RelayedBandMap]:
     """For each width of the loads, and each narrower one that a band may start at a multiple of."""
     aligned, widest = math.gcd(alignment.rows, whole.outputs), min(alignment.blocks, whole.density + 1)

@@ -16,7 +16,7 @@ from tiling.arithmetic import ceil_div, f32, round_up
 from tiling.families.band_maps import RegularBandMap, band_of_a_ratio, long_band, regular_band
 from tiling.families.bin_maps import BinsMap, PartOfRowsMap, RowsMap
 from tiling.families.nearest_maps import search_window
-from tiling.families.relayed_maps import relayed_bands, relayed_pixels
+from tiling.families.relayed_maps import relayed_bands
 from tiling.families.shared_maps import SharedBandMap
 from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage, Weights
 
@@ -323,7 +323,8 @@ class WeightedGradMap(WeightedMap):
         return long_band(self, alignment) if self.terms > _LONG_TERMS else None
 
     def with_channels(self, alignment: Alignment) -> Map | None:
-        return relayed_pixels(self, alignment) if self.taps == 2 else None
+        singly = relayed_bands(self, alignment._replace(blocks=1))
+        return next(singly, None) if self.taps == 2 else None
 
     def _regular_band(self, width: int, alignment: Alignment) -> RegularBandMap | None:
         if factor := self._whole_factor:

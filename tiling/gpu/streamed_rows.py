@@ -22,7 +22,7 @@ MOST_ROWS, MOST_PLANES = 8, 16
 MOST_TERMS, _MOST_UNROLLED = 32, 144  # of one axis of a row, and of all
 _ROW_ELEMENTS = 16  # of the larger tensor, that pay for a row's weights
 _RELAYED_ELEMENTS = 20  # in 16 bits by an uneven factor, where a band has slots to spare
-_THIN_ROW, _LOADS = 1.7, 128  # by a smaller factor it takes twice the planes, if so many registers hold their loads
+_THIN_ROW = 1.7  # by a smaller factor, such a band may take twice the most planes
 _SHARING_THREADS = FEWEST_THREADS // 6  # for the shared steps of narrow loads, which keep their bytes in flight
 
 
@@ -82,9 +82,8 @@ def of(job: Job, fast: Share, inner: list[Share], segments: Segments, most_steps
         rows = min(max(segments.outputs, 1), MOST_ROWS)
 
     relayed = fast.map.relays and job.size == 2 and not inner[-1].axis.map.is_regular
-    room = room_for((_RELAYED_ELEMENTS if relayed else _ROW_ELEMENTS) / elements, registers * rows)
-    if relayed and job.large and elements < _THIN_ROW and room == MOST_PLANES and 2 * room * registers * rows <= _LOADS:
-        room *= 2
+    wanted = min((_RELAYED_ELEMENTS if relayed else _ROW_ELEMENTS) / elements, MOST_PLANES)
+    room = room_for(2 * MOST_PLANES if relayed and job.large and elements < _THIN_ROW else wanted, registers * rows)
     drifts = shared and not segments.gradient and not job.summed[1].map.is_regular
     beside = row_steps.IMAGES if drifts else min(2, MOST_PLANES // 2 // together)
     walk = planes_beside_steps(job, min(room, beside)) if shared else planes(job, room)
@@ -120,8 +119,7 @@ def load_registers(inner: list[Share], fast: Share, size: int) -> int:
 
 def room_for(wanted: float, registers: int) -> int:
     """Steps whose loads take so many `registers` each: a power of two."""
-    most = min(next_power_of_2(math.ceil(wanted)), 2 * row_steps.REGISTERS // registers, MOST_PLANES)
-    return previous_power_of_2(most)
+    return previous_power_of_2(min(next_power_of_2(math.ceil(wanted)), 2 * row_steps.REGISTERS // registers))
 
 
 def planes(job: Job, most: int) -> list[Share]:

@@ -49,7 +49,8 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
 
     inner, elements = streamed_rows.in_trips(inner), fast.width * math.prod(max(axis.map.density, 1) for axis in summed)
     wanted = gradient_streams.SHARING_BYTES // size if looped else _ONCE_ELEMENTS / elements
-    room = streamed_rows.room_for(wanted, streamed_rows.load_registers(inner, fast, size))
+    registers = streamed_rows.load_registers(inner, fast, size)
+    room = streamed_rows.room_for(min(wanted, streamed_rows.MOST_PLANES), registers)
     shares = ordered(job, [fast, *inner, *streamed_rows.planes(job, room)])
     return Tile("weights", shares, shares[0], job.threads, may_spill=False)
 
