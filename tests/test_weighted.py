@@ -2,6 +2,7 @@
 
 import os
 import random
+from itertools import cycle, pairwise
 from unittest import mock
 
 import numpy as np
@@ -18,8 +19,10 @@ from tests.test_large import only_the_last_programs, untouched
 from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch, to_array, to_tensor
 from tiling.families.band_maps import RegularBandMap
-from tiling.gpu import columns, slices
+from tiling.families.shared_maps import FittedBandMap
+from tiling.gpu import columns, slices, turns
 from tiling.gpu.maps import Usage
+from tiling.gpu.shares import drifting_starts
 
 SLOW = pytest.mark.slow
 
@@ -123,12 +126,14 @@ def test_a_regular_band_adds_an_infinity_only_where_it_has_a_weight(inputs, outp
     ("inputs", "outputs", "dtype", "keywords"),
     [
         (34, 100, "float32", {"align_corners": True}),
+        (15, 23, "float16", {}),
+        (9, 16, "float32", {"align_corners": False, "scales": (None, 1.94)}),
         (6, 41, "bfloat16", {"align_corners": True}),
         (6, 54, "float16", {}),
         (9, 38, "float16", {"scales": (None, 5.0)}),
         (5, 40, "float32", {"scales": (None, 7.0)}),
     ],
-    ids=["two relays", "skewed", "aligned", "cut short", "a long last segment"],
+    ids=["two relays", "closed", "closed and cut short", "skewed", "aligned", "cut short", "a long last segment"],
 )
 def test_a_relay_hands_an_infinity_on_only_where_it_has_a_weight(inputs, outputs, dtype, keywords, mode):
     """Some outputs lie on an input. Each image has an infinity in its own place."""
@@ -178,44 +183,63 @@ def test_every_input_has_the_terms_that_are_loaded_without_a_mask():
     assert claimed > 800
 
 
-@pytest.mark.parametrize("op", ["resize", "resize_grad"])
-def test_shared_steps_add_every_term_and_no_other(op):
-    """Against the reference's weights, for every place at which a thread may start."""
-    draw, periods = random.Random(0), []
-    for _ in range(700):
+def some_axes(op, count):
+    """Each as its map, and whether each output weighs each input in the reference."""
+    draw = random.Random(0)
+    for _ in range(count):
         inputs, factor = draw.randint(8, 90), draw.choice([2, 3, 4, 5, 8, 1.5, 1.25, 2.5, draw.uniform(1, 9)])
         outputs = draw.choice(
             [inputs * factor] * 2 + [(inputs - 1) * factor + 1, inputs * factor + draw.randint(-3, 3)]
         )
-        outputs, scale = (
-            max(int(outputs), inputs + 1),
-            draw.choice([None, None, factor, factor * draw.uniform(0.9, 1.1)]),
-        )
-        aligned, dtype, steps = (
-            draw.random() < 0.4,
-            draw.choice(["float32", "float64"]),
-            draw.choice([2, 3, 4, 5, 6, 6, 8]),
-        )
+        outputs = max(int(outputs), inputs + 1)
+        scale = draw.choice([None, None, factor, factor * draw.uniform(0.9, 1.1)])
+        aligned, dtype = draw.random() < 0.4, draw.choice(["float32", "float64"])
         how = {"output_size": outputs, "scales": scale, "align_corners": aligned, "mode": "linear"}
         whole = Case.of(op, dtype=dtype, input_shape=(1, 1, inputs), **how).problem.maps((1,) * 3)[2]
-        if not (band := whole.for_steps(steps)):
-            continue
         indices, weights = weighted.taps(np.arange(outputs), inputs, outputs, scale, "linear", aligned, dtype)
-        weighs = ((indices[..., None] == np.arange(inputs)) & (weights[..., None] != 0)).any(0)
-        terms = [set(row.nonzero()[0].tolist()) for row in (weighs.T if whole.gradient else weighs)]
-        _, length, (results, slots), _, _, _, start, inside, *bits = band.parameters(Usage(32, 1, False))
-        for first in range(0, len(terms) - steps + 1, results or 1):
-            drifted = whole._first_output(first, outputs) if whole.gradient else whole._segment(first) + 1
-            own = first // results * slots if results else drifted
-            assert own + inside <= length
-            for step in range(steps):
-                may, must, opens = ({at for at, each in enumerate(of, own + start) if each >> step & 1} for of in bits)
-                assert opens == {min(may)} - must
-                if not whole.gradient and not whole.is_regular:  # a clamped slot must repeat the only term
-                    assert all(terms[first + step] == {0 if at < 0 else length - 1} for at in must - set(range(length)))
-                assert must & set(range(length)) <= terms[first + step] <= may
-        periods.append(results > 0)
+        yield whole, ((indices[..., None] == np.arange(inputs)) & (weights[..., None] != 0)).any(0)
+
+
+def check_slots(band, weighs, firsts):
+    """Returns how many of a share's products are tested although every share has them, or none."""
+    whole, steps = band.whole, band.results
+    terms = [set(row.nonzero()[0].tolist()) for row in (weighs.T if whole.gradient else weighs)]
+    _, length, (results, slots), _, _, _, start, inside, *bits = band.parameters(Usage(32, 1, False))
+    present, absent = set(), set()
+    for first in firsts:
+        drifted = whole._first_output(first, whole.outputs) if whole.gradient else whole._segment(first) + 1
+        own = first // results * slots if results else drifted
+        assert 0 <= own + inside[0] <= own + inside[1] <= length
+        for step in range(steps):
+            may, must, opens = ({at for at, each in enumerate(of, own + start) if each >> step & 1} for of in bits)
+            assert opens == {min(may)} - must
+            if not whole.gradient and not whole.is_regular:  # a clamped slot must repeat the only term
+                assert all(terms[first + step] == {0 if at < 0 else length - 1} for at in must - set(range(length)))
+            assert must & set(range(length)) <= terms[first + step] <= may
+            for at in may - must:
+                (present if at in terms[first + step] else absent).add((step, at - own))
+    return len(present ^ absent)
+
+
+@pytest.mark.parametrize("op", ["resize", "resize_grad"])
+def test_shared_steps_add_every_term_and_no_other(op):
+    """For every place at which a thread may start."""
+    periods = []
+    for (whole, weighs), steps in zip(some_axes(op, 700), cycle([2, 3, 4, 5, 6, 6, 8])):
+        if band := whole.for_steps(steps):
+            period = band.parameters(Usage(32, 1, False)).PERIOD[0]
+            check_slots(band, weighs, range(0, weighs.shape[whole.gradient] - steps + 1, period or 1))
+            periods.append(period > 0)
     assert 30 < sum(periods) < len(periods) - 200
+
+
+def test_steps_of_one_length_test_only_where_their_shares_differ():
+    fitted = 0
+    for (whole, weighs), steps in zip(some_axes("resize_grad", 700), cycle(range(2, 9))):
+        if isinstance(band := whole.for_steps_of_this_length(steps), FittedBandMap):
+            assert check_slots(band, weighs, drifting_starts(whole.inputs, steps)) == 0
+            fitted += 1
+    assert fitted > 200
 
 
 @pytest.mark.parametrize(
@@ -262,30 +286,55 @@ def test_large_volumes_share_their_rows_by_any_factor(op, dtype, shape, size, ke
     here_and_compiled(check_a_large_volume, op, dtype, shape, size, keywords)
 
 
-def check_a_crowded_stream(dtype, shape, size, staggered, one_trip):
-    """Every row of the operand has an infinity in some channel, and the rows at the ends are repeated."""
-    case = Case.of("resize", dtype=dtype, input_shape=shape, output_size=size, mode="trilinear")
+def check_turns(op, dtype, shape, size, keywords):
+    """Along each axis, every index of the operand has an infinity in some plane."""
+    mode = "bilinear" if len(size) == 2 else "trilinear"
+    case = Case.of(op, dtype=dtype, input_shape=shape, output_size=size, mode=mode, **keywords)
     operand = operand_of(case)
-    for row in range(shape[3]):
-        operand[0, row % shape[1], row % shape[2], row, row % shape[4]] = float("inf")
-    with watched(), recorded_launches() as launches:
+    for at in range(max(operand.shape[2:])):
+        operand[tuple(at % length for length in operand.shape)] = float("inf")
+    with mock.patch.object(turns, "_LEAST_PROGRAMS", 0), watched(), recorded_launches() as launches:
         result = run(case, operand, "large")
-    assert launches[0].tile.stream.CROWDED
-    assert launches[0].axes[1].map.CLAMPS
-    assert (staggered, one_trip) == (launches[0].axes[1].STAGGERED, launches[0].tile.stream.ONE_TRIP)
+    assert launches[0].tile.stream.length < shape[2] and launches[0].tile.IN_TURNS
+    assert result.isfinite().any()
     assert_same(result, run(case, operand, "plain"))
+    return result, launches[0]
+
+
+def check_a_volume_in_turns(op, dtype, shape, size, staggered):
+    result, launch = check_turns(op, dtype, shape, size, {})
+    assert (op == "resize") == launch.axes[1].map.CLAMPS
+    assert staggered == launch.axes[1].STAGGERED
     return result
 
 
 @pytest.mark.parametrize(
-    ("dtype", "shape", "size", "staggered", "one_trip"),
+    ("op", "dtype", "shape", "size", "staggered"),
     [
-        ("float16", (1, 4, 11, 11, 3), (23, 23, 5), True, True),
-        pytest.param("bfloat16", (1, 4, 4, 9, 4), (6, 13, 8), True, False, marks=SLOW),
+        ("resize", "float16", (1, 4, 11, 11, 3), (23, 23, 5), True),
+        ("resize_grad", "float16", (1, 4, 9, 22, 3), (13, 37, 5), True),
+        pytest.param("resize", "bfloat16", (1, 4, 9, 4, 4), (7, 7, 7), False, marks=SLOW),
     ],
 )
-def test_a_crowded_stream_keeps_infinities_in_their_place(dtype, shape, size, staggered, one_trip):
-    here_and_compiled(check_a_crowded_stream, dtype, shape, size, staggered, one_trip)
+def test_a_volume_in_turns_keeps_infinities_in_their_place(op, dtype, shape, size, staggered):
+    here_and_compiled(check_a_volume_in_turns, op, dtype, shape, size, staggered)
+
+
+def check_a_short_last_stretch(shape, size, keywords):
+    result, launch = check_turns("resize_grad", "bfloat16", shape, size, keywords)
+    assert 0 < launch.tile.total % launch.tile.turns.stretch < launch.tile.total
+    return result
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "keywords"),
+    [
+        ((1, 80, 11, 60), (27, 149), {"align_corners": True}),
+        pytest.param((37, 24, 9, 13), (12, 17), {"layout": "channels_last"}, marks=SLOW),
+    ],
+)
+def test_parts_take_turns_at_every_stretch(shape, size, keywords):
+    here_and_compiled(check_a_short_last_stretch, shape, size, keywords)
 
 
 @pytest.mark.parametrize(
@@ -311,23 +360,20 @@ def test_few_channels_are_relayed_each_to_its_own(dtype, shape, size, aligned):
     assert_same(result, run(case, operand, "plain"))
 
 
-def test_a_relay_skips_a_test_only_if_every_segment_passes_it():
-    """Against the reference's weights."""
-    draw, answers = random.Random(0), []
-    for _ in range(400):
-        inputs, aligned = draw.randint(2, 70), draw.random() < 0.2
-        outputs, scale = draw.randint(inputs + 1, 4 * inputs), draw.choice([None, None, draw.uniform(1, 4)])
-        how = {"output_size": outputs, "scales": scale, "align_corners": aligned, "mode": "linear"}
-        whole = Case.of("resize_grad", dtype="float32", input_shape=(1, 1, inputs), **how).problem.maps((1,) * 3)[2]
-        indices, weights = weighted.taps(np.arange(outputs), inputs, outputs, scale, "linear", aligned, "float32")
-        latest = outputs - draw.randint(1, 4)
-        answers.append(whole.opens_with_both_taps(latest))
-        for later in range(inputs * answers[-1]):
-            first = whole._first_output(later - 1, outputs)
-            assert first <= latest
-            assert first < whole._first_output(later, outputs)
-            assert weights[:, first][indices[:, first] == later].any()
-    assert 100 < sum(answers) < 300
+def test_closed_bands_have_every_weight_that_is_not_tested():
+    """A band is then the outputs that weigh an input, but for those that weigh the next one too."""
+    claimed = 0
+    for whole, weighs in some_axes("resize_grad", 700):
+        slots = whole.span(1, 1)
+        if not whole.fills_closed_bands(slots):
+            continue
+        firsts = weighs.argmax(0)
+        for before, (first, stop) in enumerate(pairwise(firsts), -1):
+            assert 0 < stop - first <= slots and first + slots <= whole.outputs
+            assert weighs[first:stop, before + 1].all()
+            assert before < 0 or weighs[first:stop, before][: slots - 1].all()
+        claimed += 1
+    assert 400 < claimed < 690
 
 
 @pytest.mark.parametrize(("shape", "size"), [((2, 2, 2, 7, 5), (3, 12, 9)), ((10, 2, 2, 7, 97), (3, 12, 97))])

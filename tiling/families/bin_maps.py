@@ -1,7 +1,7 @@
 """A linear gradient to a few bins, as in pyramid pooling. A thread takes them all, with constant weights."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tiling.families.band_maps import BandMap
 from tiling.gpu.maps import Usage
@@ -28,24 +28,3 @@ class BinsMap(BandMap):
     def parameters(self, usage: Usage) -> BinsParameters:
         bins, later = self.whole.linear_taps
         return BinsParameters(tuple(bins.tolist()), tuple(later.tolist()))
-
-
-@dataclass(frozen=True)
-class RowsMap(BandMap):
-    """Across the rows. Each lies in the same segment as the one before it, or in the next."""
-
-    functions = "bins.ROWS"
-
-    @property
-    def terms(self) -> int:
-        return self.whole.terms
-
-    def parameters(self, usage: Usage) -> Any:
-        return self._whole_parameters(usage)
-
-
-@dataclass(frozen=True)
-class PartOfRowsMap(RowsMap):
-    """The same, for a program that has one part of one position."""
-
-    functions = "bins.PART"

@@ -28,6 +28,7 @@ class RelayedParameters(NamedTuple):
     words: Words
     TESTED: int  # so many leading slots may have a weight of zero for an input
     SURE: int  # so many are terms of the second tap, unless that lies beyond the axis and is never stored
+    CLOSED: bool  # see `fills_closed_bands`. Then only the last slot may have a weight of zero, for the first tap
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class RelayedBandMap(ShortBandMap):
     @property
     def terms(self) -> int:
         return self.slots
+
+    @property
+    def load_registers(self) -> int:
+        each = ceil_div(self.load_width * self.alignment.element_bytes, 4)
+        return ceil_div(self.slots + self.skew, self.load_width) * each
 
     @property
     def relays(self) -> int:
@@ -74,17 +80,17 @@ class RelayedBandMap(ShortBandMap):
     def parameters(self, usage: Usage) -> RelayedParameters:
         whole, words = self.whole, Words.of(self.alignment.end, self.slots, self.load_width, self.skew, self._pairs)
         words = words._replace(APART=self.alignment.channels)
-        tested = whole.tested_slots(self.slots, self.load_width - self.skew)
-        return RelayedParameters(self._whole_parameters(usage), whole.outputs - self.slots, words, tested, self._sure)
+        return RelayedParameters(self._whole_parameters(usage), whole.outputs - self.slots, words, *self._tests)
 
     @property
-    def _sure(self) -> int:
-        whole = self.whole
-        if self.load_width - self.skew > 1 or self._pairs:
-            return 0
-        if whole.is_regular and self.slots == whole.density and self.load_width == 1:
-            return self.slots // 2
-        return int(whole.opens_with_both_taps(whole.outputs - self.slots))
+    def _tests(self) -> tuple[int, int, bool]:
+        """The last three of its parameters."""
+        whole, start = self.whole, self.load_width - self.skew
+        singly = start == 1 and not self._pairs
+        regular = singly and whole.is_regular and self.slots == whole.density and self.load_width == 1
+        if singly and not regular and whole.fills_closed_bands(self.slots):
+            return 0, 1, True
+        return whole.tested_slots(self.slots, start), self.slots // 2 if regular else 0, False
 
 
 def relayed_bands(whole: "WeightedGradMap", alignment: Alignment) -> Iterator[RelayedBandMap]:

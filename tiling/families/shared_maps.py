@@ -11,29 +11,32 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from tiling.arithmetic import ceil_div
 from tiling.families.band_maps import BandMap
 from tiling.gpu.maps import Usage, Vectors
+from tiling.gpu.shares import drifting_starts
 
 if TYPE_CHECKING:
-    from tiling.families.weighted_maps import WeightedMap
+    from tiling.families.weighted_maps import WeightedGradMap, WeightedMap
 
 
 class Slots(NamedTuple):
     """Counted from the first index of a period, or else from the first at or after the thread's first result."""
 
     START: int
-    INSIDE: int  # a slot from 0 up to this one lies within the axis
+    INSIDE: tuple[int, int]  # the span of those that always lie within the axis
     ADDS: tuple[int, ...]  # for each slot, a bit for each result that may have it as a term,
     SURE: tuple[int, ...]  # for each that has, if it lies within the axis,
     OPENS: tuple[int, ...]  # and for each other that has no earlier term
 
     @classmethod
-    def of(cls, may: list[range], must: list[range], inside: int) -> "Slots":
+    def of(cls, may: list[range], must: list[range], inside: int, early: int = 0) -> "Slots":
         slots = range(may[0].start, may[-1].stop)
         adds, sure = (tuple(sum((slot in t) << at for at, t in enumerate(of)) for slot in slots) for of in (may, must))
         opens = tuple(bits & ~(certain | before) for bits, certain, before in zip(adds, sure, (0, *adds), strict=False))
-        return cls(slots.start, inside, adds, sure, opens)
+        return cls(slots.start, (-early, inside), adds, sure, opens)
 
 
 class SharedParameters(NamedTuple):
@@ -44,7 +47,7 @@ class SharedParameters(NamedTuple):
     GRADIENT: bool
     CLAMPS: bool  # whether a slot outside the axis repeats the one at its end
     START: int  # see `Slots`
-    INSIDE: int
+    INSIDE: tuple[int, int]
     ADDS: tuple[int, ...]
     SURE: tuple[int, ...]
     OPENS: tuple[int, ...]
@@ -91,6 +94,26 @@ class SharedBandMap(BandMap):
 
     def in_vectors(self, width: int) -> Vectors | None:
         return None if self.whole.gradient else Vectors(SharedVectorMap(self.whole, width), 1)
+
+
+@dataclass(frozen=True)
+class FittedBandMap(SharedBandMap):
+    """A gradient that is compiled for one length. Only the slots on which its few shares differ are tested."""
+
+    whole: "WeightedGradMap"
+    _period = 0, 0
+
+    @cached_property
+    def _slots(self) -> Slots:
+        whole, steps = self.whole, self.results
+        firsts = np.array(drifting_starts(whole.inputs, steps))
+        starts, owns, stops = whole.uses
+        inputs, own = firsts[:, None] + np.arange(steps), owns[firsts, None]
+        low, high = starts[inputs] - own, stops[inputs] - own
+        least, most = low.min(0), high.max(0)
+        low[0, 0], high[-1, -1] = least[0], most[-1]  # beyond the axis, slots are loaded as zero
+        may, must = (list(map(range, a.tolist(), b.tolist())) for a, b in ((least, most), (low.max(0), high.min(0))))
+        return Slots.of(may, must, whole.outputs - int(own[-1, 0]), int(own[0, 0]))
 
 
 @dataclass(frozen=True)

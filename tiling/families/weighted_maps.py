@@ -14,10 +14,11 @@ import numpy as np
 
 from tiling.arithmetic import ceil_div, f32, round_up
 from tiling.families.band_maps import RegularBandMap, band_of_a_ratio, long_band, regular_band
-from tiling.families.bin_maps import BinsMap, PartOfRowsMap, RowsMap
+from tiling.families.bin_maps import BinsMap
 from tiling.families.nearest_maps import search_window
 from tiling.families.relayed_maps import relayed_bands
-from tiling.families.shared_maps import SharedBandMap
+from tiling.families.row_maps import RowsGradMap, RowsMap
+from tiling.families.shared_maps import FittedBandMap, SharedBandMap
 from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage, Weights
 
 _EXACT_POSITIONS = 2**22  # outputs for which a step that is a power of two rounds nothing
@@ -152,6 +153,9 @@ class WeightedMap(Map):
             return SharedBandMap(self, steps) if self.gradient or steps % self._whole_factor == 0 else None
         return SharedBandMap(self, steps) if self.taps == 2 and self._ends_with_its_inputs else None
 
+    def row_by_row(self) -> Map | None:
+        return RowsMap(self) if self._has_constant_weights and self.inputs < _EXACT_INPUTS else None
+
     @property
     def _positions(self) -> np.ndarray:
         """Of all outputs, rounded as in the kernel. Only for a short axis."""
@@ -282,14 +286,19 @@ class WeightedGradMap(WeightedMap):
         later = range(start + width - 1, self.outputs)
         return width + bisect.bisect_left(later, latest, key=self._segment)
 
-    def opens_with_both_taps(self, latest: int) -> bool:
-        """Whether each segment but the last has a first output, at `latest` or before, that weighs the next input."""
+    def fills_closed_bands(self, slots: int) -> bool:
+        """A *closed* band has the outputs after one input, up to and with any that lies on the next.
+
+        Whether all fit in so many `slots`, all but the last begin in the first slot, and only the last slot is on one.
+        """
         if self.taps > 2 or self.outputs > _FEW_OUTPUTS:
             return False
-        if (firsts := self._firsts[: self.inputs])[-1] > latest:
-            return False
-        weights = self._positions[firsts] - np.arange(-1, self.inputs - 1)
-        return bool(((weights > 0) & (weights < 1)).all())
+        positions = self._positions
+        inputs = np.arange(-1, self.inputs, dtype=positions.dtype)
+        firsts = positions.searchsorted(inputs, "right")
+        counts, on_inputs = np.diff(firsts), positions[firsts[2:] - 1] == inputs[2:]
+        fit = firsts[-2] + slots <= self.outputs <= firsts[-1] + slots and 0 < counts.min() <= counts.max() <= slots
+        return bool(fit and (counts[1:][on_inputs] == slots).all())
 
     @cached_property
     def _firsts(self) -> np.ndarray:
@@ -307,12 +316,23 @@ class WeightedGradMap(WeightedMap):
     def segments(self) -> Segments:
         return Segments(self.inputs, *self._outputs_of_a_segment, self.taps, True)
 
+    def for_steps_of_this_length(self, steps: int) -> Map | None:
+        shared = self.for_steps(steps)
+        short = self._has_constant_weights and self.outputs <= _FEW_OUTPUTS
+        return FittedBandMap(self, steps) if shared and short and not self.is_regular else shared
+
+    @cached_property
+    def uses(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of each input: its first term, the first output of its segment, and the end of its terms."""
+        positions, inputs = self._positions.clip(0, self.inputs - 1), np.arange(self.inputs, dtype=np.float32)
+        return positions.searchsorted(inputs - 1, "right"), self._firsts[1:-1], positions.searchsorted(inputs + 1)
+
     def for_all_steps(self, most: int) -> Map | None:
         return BinsMap(self) if self._has_constant_weights and self.outputs <= most else None
 
-    def row_by_row(self, in_parts: bool) -> Map | None:
+    def row_by_row(self) -> Map | None:
         short = self._has_constant_weights and self.step <= _ROW_BY_ROW_STEP and self._ends_with_its_inputs
-        return (PartOfRowsMap if in_parts else RowsMap)(self) if short else None
+        return RowsGradMap(self) if short else None
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
         regular = self._regular_band(width, alignment)

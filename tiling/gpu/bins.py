@@ -9,7 +9,7 @@ import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2
-from tiling.gpu import across, patches
+from tiling.gpu import across, patches, turns
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.maps import COPY, Map
@@ -32,8 +32,7 @@ _ROW_TERMS = 4  # every thread finds the weights of all rows, and needs so many 
 
 
 def _rows(job: Job) -> Axis | None:
-    map = job.summed[0].map.row_by_row(False) if len(job.summed) == 2 else None
-    return job.summed[0]._replace(map=map) if map else None
+    return turns.row_by_row(job) if len(job.summed) == 2 and job.summed[0].map.loops else None
 
 
 def _patch(job: Job) -> Patch | None:

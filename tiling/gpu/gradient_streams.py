@@ -4,7 +4,8 @@ import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2
-from tiling.gpu import row_steps
+from tiling.gpu import row_steps, turns
+from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import IDLE_THREADS, rows_at_once, trip_of
 from tiling.gpu.maps import COPY, Segments
@@ -20,12 +21,15 @@ _BAND_REGISTERS = 192  # for the loads of a trip, and a relayed band's weights a
 _SCARCE_REGISTERS = 176  # for the loads of a trip, if a GPU holds all the threads at once however many they take
 _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with the square of their number
 _MOST_SINGLE_BANDS = 36  # if they are a few single loads
+_TURN_BYTES = 192  # that a thread should load in a trip that pays no heed to segments
 _SLOW_TO_COMPILE = 120  # terms of a trip
 _HEAVY_BYTES = 240  # of single loads in a trip, or twice that of others: such a thread counts for two, for longer parts
 
 
 def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
     axis, usual = job.summed[0], max(segments.outputs, 1)
+    if by_rows := turns.gradient_axis(job, row.threads(job)):
+        return _in_turns(job, row, segments, by_rows)
     most = _most_rows(job, row, min(usual, MOST_ROWS))
     length = _part_length(job, row, segments, int(job.size * row.elements * most))
     rows = most if usual % most == 1 else ceil_div(usual, ceil_div(usual, most))
@@ -39,6 +43,16 @@ def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
             apart = min(apart, next_power_of_2(ceil_div(at_once, most)))
             return side_by_side(job, row.shares(job, stream), stream, apart)
     return row.tile(job, stream._replace(side_by_side=_as_one_tensor(row, rows) and usual % rows == 0))
+
+
+def _in_turns(job: Job, row: Row, segments: Segments, axis: Axis) -> Tile:
+    """A trip may have any number of rows. All their loads, spare slots too, stay in registers until it branches."""
+    bands, row_bytes = row.steps * math.prod(share.unrolled for share in row.inner[:-1]), job.size * row.elements
+    room = 2 * row_steps.REGISTERS // max(bands * row.fast.map.load_registers, row.registers, row.results)
+    rows = _most_rows(job, row, min(math.ceil(_TURN_BYTES / row_bytes), room, MOST_ROWS, axis.operand_length))
+    length = _part_length(job, row, segments, int(row_bytes * rows))
+    stream = Stream(axis, numbered(axis, segments, length), segments, length, rows, _as_one_tensor(row, rows))
+    return row.tile(job, stream._replace(in_turns=True))
 
 
 def _most_rows(job: Job, row: Row, wanted: int) -> int:

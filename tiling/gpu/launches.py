@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.arithmetic import next_power_of_2
 from tiling.checks import RefusedValueError
 from tiling.gpu import packing, tiles
 from tiling.gpu.axes import along_memory, result_axes
@@ -87,7 +87,7 @@ def plan_launch(
     most = max(tile.positions_of(box)[1] for box in boxes)
     if target.few_programs and tile.variant != "slices":  # which has one position
         tile = _enlarged(tile, most)
-    programs = ceil_div(most - tile.fast.map.relays, tile.advance)
+    programs = tile.programs(most)
     if programs > _MAX_PROGRAMS:
         raise RefusedValueError(f"a result of shape {shape} needs more than {_MAX_PROGRAMS} programs")
 

@@ -152,6 +152,11 @@ class Map(ABC):
         return self.terms, 0
 
     @property
+    def load_registers(self) -> int:
+        """If it `relays`: those of one band."""
+        return 0
+
+    @property
     def drifts(self) -> bool:
         """If it `shares_terms`: whether a share may start at any index."""
         return False
@@ -198,15 +203,16 @@ class Map(ABC):
         """An equal map with which so many neighbouring results load each of their terms once."""
         return None
 
+    def for_steps_of_this_length(self, steps: int) -> "Map | None":
+        """The same, if it may be compiled for this one length."""
+        return self.for_steps(steps)
+
     def for_all_steps(self, most: int) -> "Map | None":
         """The same for the whole axis, if that has at most so many terms. It is compiled for this one length."""
         return None
 
-    def row_by_row(self, in_parts: bool) -> "Map | None":
-        """An equal map that is only streamed along, in trips that pay no heed to its segments.
-
-        With `in_parts`, a program must have one position.
-        """
+    def row_by_row(self) -> "Map | None":
+        """An equal map that is only streamed along, by programs that each have one part."""
         return None
 
     def in_windows(self, length: int, alignment: Alignment) -> "Map | None":

@@ -7,7 +7,7 @@ from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import borders, parameters
 from tiling.gpu.maps import COPY, Usage
 from tiling.gpu.parameters import AxisParameters, Constant, Divisor, Functions, Stride, TileParameters
-from tiling.gpu.shares import Share, Stream, Tile
+from tiling.gpu.shares import Share, Stream, Tile, staggers
 from tiling.splits import Box
 
 _ZERO, _ONE = Constant(0), Constant(1)
@@ -69,7 +69,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
     pixel_steps = _steps_from_pixel_to_pixel(tile, share)
     if pixel_steps and share.map.density < 1 and all(extent % (share.steps * share.apart) == 0 for extent in extents):
         most_early = 0  # or each store of a forward would be tested
-    staggered = share.map.drifts and overlaps and most_early > 1 and -axis.length % share.steps < share.count(boxes[0])
+    staggered = share.map.drifts and overlaps and most_early > 1 and staggers(axis.length, share.steps)
     border, per_step = share.map.border or (), 1 if share.vectors else share.width
     slots = borders.places(share, tile)
     edges = [edge for start, stop in border for edge in (start // per_step, ceil_div(stop, per_step))]
@@ -134,6 +134,7 @@ def _tile_parameters(
         stream=_stream_parameters(tile, tile.stream, Usage(bits, roles.load_unit, True)) if tile.stream else (),
         ends=ends,
         columns=_columns(tile, bits) if tile.columns > 1 else (),
+        turns=_turns(tile, tile.turns.stretch, bits) if tile.turns else (),
         AXES=len(tile.shares),
         POSITIONS=tile.positions,
         ADVANCE=tile.advance,
@@ -148,6 +149,7 @@ def _tile_parameters(
         STREAMS=tile.stream is not None,
         LEAVES_ENDS=bool(ends),
         IN_COLUMNS=tile.columns > 1,
+        IN_TURNS=tile.turns is not None,
         RELAYS=tile.relays,
         LEAD=tile.lead,
         BORDERS=len(roles.skippable),
@@ -166,6 +168,10 @@ def _columns(tile: Tile, bits: int) -> parameters.Columns:
     return parameters.Columns(volume, column, usual, last, row)
 
 
+def _turns(tile: Tile, stretch: int, bits: int) -> parameters.Turns:
+    return parameters.Turns(Divisor.of(tile.programs(stretch), bits), stretch)
+
+
 def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.StreamParameters:
     axis, (count, usual, outputs, taps, gradient) = stream.axis, stream.segments
     strides = Stride.of(axis.operand_stride, usage.unit), Stride.of(axis.result_stride, _store_unit(tile))
@@ -176,8 +182,7 @@ def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.S
     fields = Functions(axis.map.functions), axis.map.parameters(usage), *strides, *sizes, *constants
     planes = math.prod(share.steps for share in tile.shares if share.map is COPY and not share.fitted)
     joins = planes > (1 if stream.crowded else _FEW_PLANES)
-    one_trip = stream.crowded and outputs <= stream.rows + lone_row
-    return parameters.StreamParameters(*fields, stream.together, stream.regular, one_trip, joins, stream.crowded)
+    return parameters.StreamParameters(*fields, stream.together, stream.regular, joins, stream.crowded)
 
 
 def _cut(tile: Tile) -> list[Share]:

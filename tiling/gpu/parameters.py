@@ -153,9 +153,15 @@ class StreamParameters(NamedTuple):
     LONE_ROW: bool  # whether a segment that has one row left takes it alone, and not in a trip of ROWS
     TOGETHER: int  # see `Stream.together`
     REGULAR: bool  # whether its factor is whole; that is then `outputs`
-    ONE_TRIP: bool  # whether no segment of a CROWDED stream needs a second trip of ROWS
     JOINS_WALK: bool  # whether a row's offset is added to those of its planes, which are not compiled in
     CROWDED: bool  # see `Stream.crowded`
+
+
+class Turns(NamedTuple):
+    """All parts take one stretch of positions, before any takes the next. See `turns.py`."""
+
+    programs: Divisor  # for one stretch, of all parts
+    stretch: int  # the last may be shorter
 
 
 class Columns(NamedTuple):
@@ -175,6 +181,7 @@ class TileParameters(NamedTuple):
     stream: Any  # with STREAMS, its StreamParameters
     ends: Any  # with LEAVES_ENDS, its Ends
     columns: Any  # with IN_COLUMNS, its Columns
+    turns: Any  # with IN_TURNS, its Turns
     AXES: int  # how many there are
     POSITIONS: int
     ADVANCE: int  # see `Tile.advance`
@@ -189,6 +196,7 @@ class TileParameters(NamedTuple):
     STREAMS: bool
     LEAVES_ENDS: bool
     IN_COLUMNS: bool
+    IN_TURNS: bool
     RELAYS: int  # those of the fastest axis, or LEAD
     LEAD: int  # positions before the first, that only fill up its relay
     BORDERS: int  # how many axes have a border bit

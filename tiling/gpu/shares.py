@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tiling.arithmetic import ceil_div
 from tiling.gpu.axes import Axis
 from tiling.gpu.maps import Segments, Vectors
 from tiling.gpu.parameters import RELAY, Run
@@ -51,6 +52,17 @@ class Share:
         return groups * self.apart + min(rest, self.apart) + self.map.relays
 
 
+def staggers(length: int, steps: int) -> bool:
+    """See `AxisParameters.STAGGERED`, for a map that `drifts`."""
+    return -length % steps < ceil_div(length, steps)
+
+
+def drifting_starts(length: int, steps: int) -> list[int]:
+    """Of the shares of such a map, as the kernel finds them."""
+    count, early = ceil_div(length, steps), (steps - 1) * staggers(length, steps)
+    return [min(share * steps, length - steps - (count - 1 - share) * early) for share in range(count)]
+
+
 class Stream(NamedTuple):
     axis: Axis
     parts: Share  # stands for it among the tile's shares, and only numbers its parts
@@ -61,10 +73,18 @@ class Stream(NamedTuple):
     together: int = 1  # segments of a forward whose rows are loaded in one round trip; a divisor of `length`
     regular: bool = False  # whether it is compiled for a whole factor
     crowded: bool = False  # whether it is a forward whose rows take nearly all registers, and all predicates
+    in_turns: bool = False  # whether each program must have one part; see `turns.py`
 
     def threads(self, elements: int) -> int:
         """For a result of so many elements, if each takes one part and no steps."""
         return elements // self.axis.length * self.parts.axis.length
+
+
+class Turns(NamedTuple):
+    """See `turns.py`."""
+
+    parts: int  # `Stream.parts` then numbers only one
+    stretch: int  # positions
 
 
 @dataclass(frozen=True)
@@ -81,6 +101,7 @@ class Tile:
     lead: int = 0  # the `relays`, if a row's first position needs nothing from those before it
     ends: "Tile | None" = None  # see `ends.py`
     columns: int = 1  # see `columns.py`
+    turns: Turns | None = None
 
     @property
     def transposed(self) -> bool:
@@ -94,6 +115,12 @@ class Tile:
     def advance(self) -> int:
         """From one program's first position to the next one's."""
         return self.positions - self.positions // RELAY * self.relays
+
+    def programs(self, positions: int) -> int:
+        parts, stretch = self.turns or (1, positions)
+        whole, rest = divmod(positions, stretch)
+        each, last = (max(ceil_div(count - self.fast.map.relays, self.advance), 0) for count in (stretch, rest))
+        return parts * (whole * each + last)
 
     def positions_of(self, box: Box) -> tuple[int, int]:
         """The first position of a box, and how many it has."""

@@ -10,7 +10,7 @@ from itertools import product
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import across, patches
+from tiling.gpu import across, patches, turns
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.parts import numbered
@@ -42,7 +42,7 @@ class Slices(NamedTuple):
 
 
 def _patch(job: Job) -> Patch | None:
-    if len(job.summed) != 3 or not job.summed[0].map.row_by_row(True):
+    if len(job.summed) != 3 or not job.summed[0].map.loops or not turns.row_by_row(job):
         return None
     rows, patch = job.summed[1], patches.find(job, 1, _MOST_BYTES)
     if not patch or not across.share(job, 1):
@@ -114,9 +114,10 @@ def slices_tile(job: Job, way: Slices | None = None) -> Tile:
     if not (way := way or find(job)):
         raise DoesNotFit("it is no linear gradient to a small volume")
     depth = job.summed[0]
-    segments, within, streamed = depth.map.segments(), across.share(job, way.apart), depth.map.row_by_row(True)
+    segments, within, streamed = depth.map.segments(), across.share(job, way.apart), turns.row_by_row(job)
     assert segments and within and streamed
     parts = numbered(depth, segments, way.length)
     shares = across.with_a_patch(job, way.patch, [within, parts])
-    stream = Stream(depth._replace(map=streamed), parts, segments, way.length, way.together, side_by_side=True)
-    return Tile("slices", shares, shares[0], 1, may_spill=False, stream=stream, scale=way.threads / job.threads)
+    stream = Stream(streamed, parts, segments, way.length, way.together, True, in_turns=True)
+    scale = way.threads / job.threads
+    return turns.in_turns(Tile("slices", shares, shares[0], 1, may_spill=False, stream=stream, scale=scale))

@@ -6,7 +6,7 @@ registers for all the results that weigh it, and finds the weights of the other 
 
 import math
 
-from tiling.gpu import columns, forward_streams, gradient_streams, row_shares, streamed_rows, volumes
+from tiling.gpu import columns, forward_streams, gradient_streams, row_shares, streamed_rows, turns, volumes
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
 from tiling.gpu.parts import FEWEST_THREADS, most_threads, ordered
@@ -32,7 +32,7 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
         raise DoesNotFit("its sums have no weights")
     segments = None if summed[0] is axes[0] else summed[0].map.segments()
     if segments and (tile := volumes.find(job, segments)):
-        return columns.in_columns(job, tile)
+        return turns.in_turns(columns.in_columns(job, tile))
     along_rows = summed[1:] if segments else summed
     volume = segments and segments.gradient and len(along_rows) > 1 and along_rows[0].map.is_regular
     widest = int(_VOLUME_ELEMENTS / math.prod(a.map.density for a in along_rows)) if volume else job.vector_elements
@@ -45,7 +45,7 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
         room = most_threads(job) * (2 - segments.gradient) // (FEWEST_THREADS * fast.width)
         row = streamed_rows.of(job, fast, inner, segments, most_steps or (2 if volume and room == 1 else room))
         tile = (gradient_streams if segments.gradient else forward_streams).unrolled_tile(job, row, segments)
-        return columns.in_columns(job, tile)
+        return turns.in_turns(columns.in_columns(job, tile))
 
     inner, elements = streamed_rows.in_trips(inner), fast.width * math.prod(max(axis.map.density, 1) for axis in summed)
     wanted = gradient_streams.SHARING_BYTES // size if looped else _ONCE_ELEMENTS / elements

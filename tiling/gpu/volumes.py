@@ -14,7 +14,7 @@ from itertools import product
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, round_up
-from tiling.gpu import row_shares, streamed_rows
+from tiling.gpu import row_shares, streamed_rows, turns
 from tiling.gpu.jobs import GATHERED_WIDTH, Job
 from tiling.gpu.maps import COPY, Segments
 from tiling.gpu.parts import count_parts, numbered
@@ -25,9 +25,9 @@ _GRADIENT_STEPS, _FORWARD_STEPS = range(2, 9), (4, 6, 7, 8)
 _PLANES = _WIDTHS = 1, 2, 4, 8
 _RESIDENT_THREADS = 2**15 + 2**10  # of a GPU, if each has all the registers that it may
 _BUSY_BYTES = 2**22 + 2**19  # that those together should have under way
-_LONG_PART = 16
+_LONG_PART = 20
 _SPARE_OUTPUTS = 1 / 4  # that the unrolled rows of an average segment may have
-_STORED_ELEMENTS = 72  # of a forward's unrolled rows
+_MOST_SLICES = 2**11  # of a forward; with more, one may have too few threads for a program
 _SEGMENT_COST, _ROW_COST, _TERM_COST, _STORE_COST, _WEIGHT_COST = 80, 20, 4, 4, 10  # instructions
 
 
@@ -52,6 +52,8 @@ def _pays(job: Job, segments: Segments) -> bool:
         return False
     if job.summed[1] is job.axes[0]:  # its neighbours belong to different lanes
         return False
+    if not segments.gradient and not (job.summed[0].length <= _MOST_SLICES and turns.row_by_row(job)):
+        return False
     maps, channels = [axis.map for axis in job.summed[1:]], job.axes[0].map is COPY
     return not all(map.is_regular for map in maps) or (segments.gradient and channels and maps[0].density > 2)
 
@@ -65,7 +67,7 @@ def _room(job: Job, fast: Share, segments: Segments) -> _Room:
 
 def _rows(job: Job, segments: Segments) -> Iterator[Row]:
     axis, tried = job.summed[1], _GRADIENT_STEPS if segments.gradient else _FORWARD_STEPS
-    maps = {steps: axis.map.for_steps(steps) for steps in tried if steps <= axis.length}
+    maps = {steps: axis.map.for_steps_of_this_length(steps) for steps in tried if steps <= axis.length}
     choices = [Share(axis._replace(map=map), steps, fitted=segments.gradient) for steps, map in maps.items() if map]
     walks = [streamed_rows.planes_beside_steps(job, most) for most in _PLANES]
     walks = [[replace(share, fitted=segments.gradient) for share in walk] for walk in walks]
@@ -98,17 +100,18 @@ def _vectors(job: Job, segments: Segments) -> Iterator[tuple[Share, Share, int]]
 def _stream(job: Job, row: Row, segments: Segments) -> Stream:
     """A gradient has two rows in a trip only as one tensor: twice the code would take four times as long to compile."""
     axis, usual = job.summed[0], max(segments.outputs, 1)
-    whole = usual - _outputs(job, segments) < _SPARE_OUTPUTS
     two_fit, row_bytes = 2 * row.registers <= _room(job, row.fast, segments).loads, _row_bytes(job, row, segments)
     if segments.gradient:
-        rows, together = 1 + (whole and two_fit and usual % 2 == 0 and row.steps == 1), 1
+        by_rows = turns.gradient_axis(job, row.threads(job))
+        pairs = by_rows or (usual % 2 == 0 and usual - axis.map.density < _SPARE_OUTPUTS)
+        rows, together = 1 + bool(pairs and two_fit and row.steps == 1), 1
     else:
-        rows = usual if whole and usual * row.results <= _STORED_ELEMENTS else 1
-        together = 1 + (two_fit and (row.fast.width == 1 or row_bytes * _RESIDENT_THREADS < _BUSY_BYTES))
-    loaded = rows if segments.gradient else together
-    length = _part_length(segments, row.threads(job), row_bytes * loaded, together)
-    stream = Stream(axis, numbered(axis, segments, length), segments, length, rows, loaded > together, together)
-    return stream._replace(crowded=not segments.gradient)
+        by_rows = turns.row_by_row(job)
+        rows, together = 1, 1 + (two_fit and (row.fast.width == 1 or row_bytes * _RESIDENT_THREADS < _BUSY_BYTES))
+    cut = segments if segments.gradient else segments._replace(length=segments.length - 1)  # none lies before the axis
+    length = _part_length(cut, row.threads(job), row_bytes * rows * together, together)
+    stream = Stream(by_rows or axis, numbered(axis, cut, length), segments, length, rows, rows > 1, together)
+    return stream._replace(crowded=not segments.gradient, in_turns=bool(by_rows))
 
 
 def _part_length(segments: Segments, threads: int, trip_bytes: float, unit: int) -> int:
@@ -145,7 +148,11 @@ def _cost(job: Job, row: Row, stream: Stream) -> float:
         segment = loading + outputs * (storing + _ROW_COST)
     each = (products + within.width * within.map.terms) * _WEIGHT_COST + (stream.length + 1) * (segment + _SEGMENT_COST)
 
-    threads = row.threads(job) * stream.parts.axis.length * math.prod(map(_repeats, (shared, *row.planes)))
+    threads = (
+        (round_up(row.threads(job), job.threads) if stream.crowded else row.threads(job))
+        * stream.parts.axis.length
+        * math.prod(map(_repeats, (shared, *row.planes)))
+    )
     loaded = stream.rows if segments.gradient else stream.together
     busy = min(threads, _RESIDENT_THREADS) * _row_bytes(job, row, segments) * loaded
     return threads * each * math.sqrt(max(_BUSY_BYTES / busy, 1))

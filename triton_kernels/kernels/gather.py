@@ -52,6 +52,7 @@ from triton_kernels.kernels.tile import (
     address,
     advance,
     from_columns,
+    in_turns,
     indices,
     place,
     positions,
@@ -68,13 +69,16 @@ from triton_kernels.kernels.tile import (
 @triton.jit
 def gather_sum(operand: tl.tensor, result: tl.tensor, table: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> None:
     INDEX: tl.constexpr = tl.int64 if tile.INDEX_BITS == 64 else tl.int32
-    first = tl.program_id(0).to(INDEX) * tile.ADVANCE
-    box, begin, count = table, 0, tl.cast(tile.total, INDEX)
+    program, box = tl.program_id(0).to(INDEX), table
+    if tile.IN_TURNS:
+        begin, count, first, part = in_turns(program, tile)
+    else:
+        begin, count, first, part = 0, tl.cast(tile.total, INDEX), program * tile.ADVANCE, 0
     if tile.ROW:
         box = table + (tl.program_id(1) * tile.BOXES + tl.program_id(2)) * tile.ROW
         begin, count = tl.load(box), tl.load(box + 1)
     if tile.ROW == 0 or first < count:
-        store_tile(operand, result, (box, begin, count), first, axes, tile)
+        store_tile(operand, result, (box, begin, count, part), first, axes, tile)
         if tile.LEAVES_ENDS:
             store_ends(operand, result, table, first, first + (tile.ADVANCE - 1), tile.ends)
 
@@ -84,20 +88,20 @@ def store_tile(
     operand: tl.tensor, result: tl.tensor, owner: tl.tuple, first: tl.tensor, axes: tl.tuple, tile: tl.tuple
 ) -> None:
     """The one that starts at position `first` of a box."""
-    box, begin, count = owner
+    box, begin, count, part = owner
     position, inside = positions(first - tile.LEAD, count, tile)
     # Threads past the end store nothing. They repeat the last position's loads, unless those are MASKED.
     if tile.LEAD:
         position = tl.where(within(position, count), position, 0)
     elif not tile.MASKED:
         position = tl.minimum(position, count - 1)
-    if tile.IN_COLUMNS:
-        position = from_columns(position, tile.columns)
-    starts, stops = shares(begin + position, box, axes, tile.AXES)
+    position = from_columns(begin + position, tile.columns) if tile.IN_COLUMNS else begin + position
+    starts, stops = shares(position, box, axes, tile.AXES)
     source = sources(operand, inside if tile.MASKED else everywhere(), axes, tile, starts, stops)
     if tile.STREAMS:
         target = targets(result, inside, axes, tile, starts, stops)
-        part = place(starts[tile.stream.AXIS], POSITIONS, False)
+        if not tile.IN_TURNS:
+            part = place(starts[tile.stream.AXIS], POSITIONS, False)
         tile.stream.FUNCTIONS.stream((operand, result), source, target, part, axes, tile)
     else:
         values = gather(operand, source, axes, tile, starts)
@@ -113,7 +117,7 @@ def store_ends(
     period, magic, shift = ends.period
     number = divide(last, magic, shift)
     if number * period >= first:
-        owner = table, 0, tl.cast(ends.tile.total, first.dtype)
+        owner = table, 0, tl.cast(ends.tile.total, first.dtype), 0
         store_tile(operand, result, owner, number * ends.tile.ADVANCE, ends.axes, ends.tile)
 
 

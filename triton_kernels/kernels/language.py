@@ -163,8 +163,19 @@ def weigh(total: tl.tensor, weight: tl.tensor, value: tl.tensor) -> tl.tensor:
 
 
 @device_function
+def weigh_if(present: tl.tensor, total: tl.tensor, weight: tl.tensor, value: tl.tensor) -> tl.tensor:
+    """`weigh` as one predicated instruction. Given a selection, ptxas sometimes keeps that as a second."""
+    if not INTERPRETED and is_cuda() and value.dtype == tl.float32:
+        CODE: tl.constexpr = "@$4 fma.rn.f32 $0, $2, $3, $0;"
+        total = tl.inline_asm_elementwise(CODE, "=f,0,f,f,b", [total, weight, value, present], tl.float32, True, 1)
+    else:
+        total = tl.where(present, weigh(total, weight, value), total)
+    return total
+
+
+@device_function
 def weigh_if_any(total: tl.tensor, weight: tl.tensor, value: tl.tensor) -> tl.tensor:
-    return tl.where(weight != 0, weigh(total, weight, value), total)
+    return weigh_if(weight != 0, total, weight, value)
 
 
 @device_function

@@ -6,7 +6,16 @@ A thread takes some segments in turn, and holds a sum for each tap of the curren
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, elements, everywhere, narrow, weigh, weigh_if_any, zeros
+from triton_kernels.kernels.language import (
+    device_function,
+    elements,
+    everywhere,
+    narrow,
+    weigh,
+    weigh_if,
+    weigh_if_any,
+    zeros,
+)
 from triton_kernels.kernels.terms import add_terms, taken_apart
 from triton_kernels.kernels.tile import SLOW_STEPS, advance, spread
 
@@ -36,25 +45,13 @@ def store_segment(target: tl.tuple, segment: tl.tensor, first: tl.tensor, taps: 
     """Its outputs from `first` on. Returns the first of the next."""
     stop, done = first_output(segment + 1, tile), tl.cast(0, segment.dtype)
     outputs = most_outputs(stop - first, tile)
-    in_trips = outputs - 1 if tile.stream.LONE_ROW else outputs
-    if not tile.stream.ONE_TRIP:
-        while done < in_trips:
-            done += store_trip(target, segment, first + done, stop, taps, tile)
-    elif done < in_trips:
-        done += store_trip(target, segment, first, stop, taps, tile)
+    while done < (outputs - 1 if tile.stream.LONE_ROW else outputs):
+        for row in tl.static_range(tile.stream.ROWS):
+            store_output(target, segment, first + done + row, stop, taps, tile)
+        done += tile.stream.ROWS
     if tile.stream.LONE_ROW and done < outputs:
         store_output(target, segment, first + done, stop, taps, tile)
     return stop
-
-
-@device_function
-def store_trip(
-    target: tl.tuple, segment: tl.tensor, first: tl.tensor, stop: tl.tensor, taps: tl.tuple, tile: tl.tuple
-) -> tl.tensor:
-    """Returns how many outputs that is."""
-    for row in tl.static_range(tile.stream.ROWS):
-        store_output(target, segment, first + row, stop, taps, tile)
-    return tl.cast(tile.stream.ROWS, segment.dtype)
 
 
 @device_function
@@ -108,19 +105,12 @@ def add_rows(
     ROWS: tl.constexpr,
 ) -> tl.tuple:
     """Those from `stop` on repeat the last: a masked load costs more than one that is made twice."""
-    last = tl.maximum(stop - 1, 0)
-    if tile.stream.SIDE_BY_SIDE:
-        index = tl.minimum(first + spread(ROWS, SLOW_STEPS, False), last)
-        rows = taken_apart(row_sum(source, index, everywhere(), axes, tile), SLOW_STEPS, ROWS)
-    else:
-        rows = ()
-        for row in tl.static_range(ROWS):
-            rows = rows + (row_sum(source, tl.minimum(first + row, last), everywhere(), axes, tile),)
+    rows = row_sums(source, first, tl.maximum(stop - 1, 0), axes, tile, ROWS)
     for row in tl.static_range(ROWS):
         weights, added = tile.stream.FUNCTIONS.weights(tile.stream.map, first + row, segment), ()
         for tap in tl.static_range(tile.stream.TAPS):
             present = (first + row < stop) & (weights[tap] != 0)
-            added = added + (tl.where(present, weigh(sums[tap], weights[tap], rows[row]), sums[tap]),)
+            added = added + (weigh_if(present, sums[tap], weights[tap], rows[row]),)
         sums = added
     return sums
 
@@ -144,6 +134,23 @@ def most_outputs(counts: tl.tensor, tile: tl.tuple) -> tl.tensor:
         most = tl.cast(tile.stream.outputs, counts.dtype)
         tl.assume(most > 0)
     return most
+
+
+@device_function
+def row_sums(
+    source: tl.tuple, first: tl.tensor, last: tl.tensor, axes: tl.tuple, tile: tl.tuple, ROWS: tl.constexpr
+) -> tl.tuple:
+    """Of so many rows from `first` on. Unless `last` is None, those after it repeat it."""
+    if tile.stream.SIDE_BY_SIDE:
+        index = first + spread(ROWS, SLOW_STEPS, False)
+        rows = row_sum(source, index if last is None else tl.minimum(index, last), everywhere(), axes, tile)
+        rows = taken_apart(rows, SLOW_STEPS, ROWS)
+    else:
+        rows = ()
+        for row in tl.static_range(ROWS):
+            index = first + row if last is None else tl.minimum(first + row, last)
+            rows = rows + (row_sum(source, index, everywhere(), axes, tile),)
+    return rows
 
 
 @device_function

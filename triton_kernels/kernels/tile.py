@@ -73,6 +73,16 @@ def from_columns(position: tl.tensor, columns: tl.tuple) -> tl.tensor:
 
 
 @device_function
+def in_turns(program: tl.tensor, tile: tl.tuple) -> tl.tuple:
+    """The first position of its stretch and how many that has; its own first among them; and its part."""
+    number, program = divided(program, tile.turns.programs)
+    begin = number * tile.turns.stretch
+    count = tl.minimum(tile.total - begin, tile.turns.stretch)
+    each = tl.cdiv(count - tile.RELAYS, tile.ADVANCE)
+    return begin, count, program % each * tile.ADVANCE, program // each
+
+
+@device_function
 def divided(n: tl.tensor, divisor: tl.tuple) -> tl.tuple:
     """The quotient and the remainder."""
     quotient = divide(n, divisor.magic, divisor.shift)

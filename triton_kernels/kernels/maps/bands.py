@@ -11,13 +11,14 @@ from triton_kernels.kernels.language import (
     padded,
     pair_mask,
     weigh,
+    weigh_if,
     weigh_if_any,
     widen,
     widen_vectors,
     zeros,
 )
 from triton_kernels.kernels.maps import MapFunctions
-from triton_kernels.kernels.maps.weighted import first_output, weight_of, weights_of
+from triton_kernels.kernels.maps.weighted import first_output, position, weight_of, weights_of
 from triton_kernels.kernels.tile import FAST_VECTOR, as_mirrored, relayed, spread
 from triton_kernels.kernels.words import last_vector, load_words
 
@@ -70,13 +71,22 @@ def add_regular(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.ten
 
 
 @device_function
+def first_of_a_band(map: tl.tuple, segment: tl.tensor) -> tl.tensor:
+    first = first_output(map.whole, segment)
+    if map.CLOSED:
+        at = position(map.whole.forward, first)
+        first = tl.where((at == segment.to(at.dtype)) & (first < map.whole.outputs), first + 1, first)
+    return first
+
+
+@device_function
 def first_relayed(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: tl.tensor) -> tl.tuple:
     """Finds the weights of each slot, and which slots lie in the segment whose first tap is the pixel of `index`."""
     ALIGNED_TO: tl.constexpr = map.words.LOAD_WIDTH - map.words.SKEW
     CHANNELS: tl.constexpr = map.words.APART
     pixel = (index + CHANNELS) // CHANNELS - 1
     segment = pixel + (map.whole.forward.TAPS // 2 - 1)
-    first, stop = first_output(map.whole, segment), first_output(map.whole, segment + 1)
+    first, stop = first_of_a_band(map, segment), first_of_a_band(map, segment + 1)
     vector, weights, masks = (tl.minimum(first, map.last).to(tl.uint32) // ALIGNED_TO).to(index.dtype), (), ()
     start, count = (vector * ALIGNED_TO - first).to(tl.uint32), (stop - first).to(tl.uint32)
     for slot in tl.static_range(map.words.SLOTS):
@@ -100,12 +110,15 @@ def add_relayed(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.ten
     total = tl.full(slots[0].shape, 0, slots[0].dtype)
     for tap in tl.static_range(TAPS - 1, -1, -1):
         for k in tl.static_range(map.words.SLOTS):
-            weight, adds = found[0][k][tap], everywhere() if map.words.PAIRS else found[1][k]
+            weight, inside = found[0][k][tap], everywhere() if map.words.PAIRS else found[1][k]
             if k < map.SURE and tap > 0:
-                adds = everywhere()
-            elif k < map.TESTED and (tap > 0 or TAPS > 2):
-                adds &= weight != 0
-            total = tl.where(adds, weigh(total, weight, slots[k]), total)
+                total = weigh(total, weight, slots[k])
+            elif (k < map.TESTED and (tap > 0 or TAPS > 2)) or (map.CLOSED and tap == 0 and k == map.words.SLOTS - 1):
+                total = weigh_if(inside & (weight != 0), total, weight, slots[k])
+            elif map.words.PAIRS:
+                total = weigh(total, weight, slots[k])
+            else:
+                total = weigh_if(inside, total, weight, slots[k])
         if tap > 0:
             total = relayed(total, map.words.APART)
     return tl.where(mask, total, 0.0) if map.words.RAGGED else total

@@ -2,7 +2,7 @@
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, everywhere, product_if_any, weigh, widen, zeros
+from triton_kernels.kernels.language import device_function, everywhere, product_if_any, weigh, weigh_if, widen, zeros
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.maps.weighted import first_output, segment_of, weight_of
 from triton_kernels.kernels.tile import FAST_VECTOR, spread
@@ -32,7 +32,7 @@ def later_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr) -> tl.tuple
     """A slot outside the axis is loaded as zero. With CLAMPS it repeats the one at the end, and needs no mask."""
     stride, first = found[1], found[2] + map.START
     SLOT: tl.constexpr = map.START + NUMBER
-    if SLOT >= 0 and SLOT < map.INSIDE:
+    if map.INSIDE[0] <= SLOT and map.INSIDE[1] > SLOT:
         distance, inside = NUMBER * stride, everywhere()
     elif map.CLAMPS:
         distance, inside = (tl.minimum(tl.maximum(first + NUMBER, 0), map.length - 1) - first) * stride, everywhere()
@@ -46,11 +46,12 @@ def add_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr, sums: tl.tens
     """An output that is sure of a slot outside the axis has only one tap: the one that this slot repeats."""
     weight, step = found[0][NUMBER], found[3]
     SLOT: tl.constexpr = map.START + NUMBER
-    REPEATS: tl.constexpr = map.CLAMPS and (SLOT < 0 or SLOT >= map.INSIDE)
-    adds = among(map.SURE[NUMBER], step)
-    if map.ADDS[NUMBER] != map.SURE[NUMBER]:
-        adds |= among(map.ADDS[NUMBER], step) & (weight != 0)
-    sums = tl.where(adds, weigh(sums, tl.where(weight == 0, NEGLIGIBLE, weight) if REPEATS else weight, term), sums)
+    REPEATS: tl.constexpr = map.CLAMPS and (map.INSIDE[0] > SLOT or map.INSIDE[1] <= SLOT)
+    TESTED: tl.constexpr = map.ADDS[NUMBER] - map.SURE[NUMBER] - map.OPENS[NUMBER]
+    sure = weigh(sums, tl.where(weight == 0, NEGLIGIBLE, weight) if REPEATS else weight, term)
+    sums = tl.where(among(map.SURE[NUMBER], step), sure, sums)
+    if TESTED:
+        sums = tl.where(among(TESTED, step), weigh_if(among(TESTED, step) & (weight != 0), sums, weight, term), sums)
     if map.OPENS[NUMBER]:
         sums = tl.where(among(map.OPENS[NUMBER], step), product_if_any(weight, term), sums)
     return sums

@@ -1,0 +1,59 @@
+"""Gives each program of a stream one part, so that its threads meet the same rows and branch together.
+
+By an uneven factor, threads in different parts must agree on the longest of their segments, and all pay for it. With
+one part they take the rows as they come. The parts take *turns* at each stretch of positions, and so stay neighbours.
+"""
+
+import math
+from dataclasses import replace
+
+from tiling.arithmetic import ceil_div, round_up
+from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import Job
+from tiling.gpu.parts import numbered
+from tiling.gpu.shares import Tile, Turns
+
+_LEAST_PROGRAMS = 6  # of a part
+_FULL = 0.95  # of a stretch's programs
+_NEARLY_WHOLE = 0.04
+
+
+def row_by_row(job: Job) -> Axis | None:
+    """The streamed axis, if it can be taken so."""
+    map = job.summed[0].map.row_by_row()
+    return job.summed[0]._replace(map=map) if map else None
+
+
+def gradient_axis(job: Job, threads: int) -> Axis | None:
+    """The same, if it pays with so many `threads` in each part. Only 16 bits are short of instructions."""
+    pays = job.large and job.size == 2 and threads >= _LEAST_PROGRAMS * job.threads and not _is_nearly_even(job)
+    return row_by_row(job) if pays else None
+
+
+def _is_nearly_even(job: Job) -> bool:
+    """Then the usual segments waste little, and need fewer registers and compiles. A volume has its own anyway."""
+    map = job.summed[0].map
+    factor, whole = map.density, round(map.density)
+    below, above = whole * (1 - _NEARLY_WHOLE) < factor <= whole, whole < factor < whole + _NEARLY_WHOLE
+    return map.is_regular or (below or above if whole > 2 else below and len(job.summed) < 3)
+
+
+def in_turns(tile: Tile) -> Tile:
+    """A stretch is the axes inside the streamed one, or a column of them, as many times as fill its last program.
+
+    Where it ends within a slice, the terms on both sides are loaded twice. A forward has few of those, and may.
+    """
+    stream = tile.stream
+    if not stream or not stream.in_turns:
+        return tile
+    whole = numbered(stream.axis, stream.segments, stream.segments.length)
+    shares = [whole if share is stream.parts else share for share in tile.shares]
+    counts = [share.count(()) for share in shares[: shares.index(whole)]]
+    if tile.columns > 1:
+        counts[1] = ceil_div(counts[1], tile.columns)
+    inside = math.prod(counts)
+    stretch = inside if stream.segments.gradient else round_up(inside, tile.advance)
+    while stretch < _FULL * tile.advance * tile.programs(stretch):
+        stretch += inside
+    turns = Turns(stream.parts.axis.length, stretch)
+    return replace(tile, shares=shares, stream=stream._replace(parts=whole), turns=turns)
