@@ -21,7 +21,8 @@ _BAND_REGISTERS = 192  # for the loads of a trip, and a relayed band's weights a
 _SCARCE_REGISTERS = 176  # for the loads of a trip, if a GPU holds all the threads at once however many they take
 _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with the square of their number
 _MOST_SINGLE_BANDS = 36  # if they are a few single loads
-_TURN_BYTES = 192  # that a thread should load in a trip that pays no heed to segments
+_TURN_BYTES = 192  # that a trip in turns should load
+_TURN_REGISTERS, _TURN_BAND_REGISTERS = 96, 144  # for those loads, and if they are relayed bands
 _SLOW_TO_COMPILE = 120  # terms of a trip
 _HEAVY_BYTES = 240  # of single loads in a trip, or twice that of others: such a thread counts for two, for longer parts
 
@@ -48,7 +49,8 @@ def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
 def _in_turns(job: Job, row: Row, segments: Segments, axis: Axis) -> Tile:
     """A trip may have any number of rows. All their loads, spare slots too, stay in registers until it branches."""
     bands, row_bytes = row.steps * math.prod(share.unrolled for share in row.inner[:-1]), job.size * row.elements
-    room = 2 * row_steps.REGISTERS // max(bands * row.fast.map.load_registers, row.registers, row.results)
+    relayed = bands * row.fast.map.load_registers
+    room = _TURN_BAND_REGISTERS // relayed if relayed else _TURN_REGISTERS // row.registers
     rows = _most_rows(job, row, min(math.ceil(_TURN_BYTES / row_bytes), room, MOST_ROWS, axis.operand_length))
     length = _part_length(job, row, segments, int(row_bytes * rows))
     stream = Stream(axis, numbered(axis, segments, length), segments, length, rows, _as_one_tensor(row, rows))

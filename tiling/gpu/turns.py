@@ -15,7 +15,7 @@ from tiling.gpu.shares import Tile, Turns
 
 _LEAST_PROGRAMS = 6  # of a part
 _FULL = 0.95  # of a stretch's programs
-_NEARLY_WHOLE = 0.04
+_NEARLY_WHOLE, _LONG_SEGMENT = 0.04, 5.5
 
 
 def row_by_row(job: Job) -> Axis | None:
@@ -26,16 +26,17 @@ def row_by_row(job: Job) -> Axis | None:
 
 def gradient_axis(job: Job, threads: int) -> Axis | None:
     """The same, if it pays with so many `threads` in each part. Only 16 bits are short of instructions."""
-    pays = job.large and job.size == 2 and threads >= _LEAST_PROGRAMS * job.threads and not _is_nearly_even(job)
+    pays = job.large and job.size == 2 and threads >= _LEAST_PROGRAMS * job.threads and _wastes_rows(job)
     return row_by_row(job) if pays else None
 
 
-def _is_nearly_even(job: Job) -> bool:
-    """Then the usual segments waste little, and need fewer registers and compiles. A volume has its own anyway."""
+def _wastes_rows(job: Job) -> bool:
+    """Whether the usual stream would. That needs fewer registers, and for planes by about 2 fewer compiles."""
     map = job.summed[0].map
     factor, whole = map.density, round(map.density)
     below, above = whole * (1 - _NEARLY_WHOLE) < factor <= whole, whole < factor < whole + _NEARLY_WHOLE
-    return map.is_regular or (below or above if whole > 2 else below and len(job.summed) < 3)
+    even = (below or above) if whole > 2 else (below and len(job.summed) < 3)
+    return factor < _LONG_SEGMENT and not (map.is_regular or even)
 
 
 def in_turns(tile: Tile) -> Tile:

@@ -167,7 +167,7 @@ def weigh_if(present: tl.tensor, total: tl.tensor, weight: tl.tensor, value: tl.
     """`weigh` as one predicated instruction. Given a selection, ptxas sometimes keeps that as a second."""
     if not INTERPRETED and is_cuda() and value.dtype == tl.float32:
         CODE: tl.constexpr = "@$4 fma.rn.f32 $0, $2, $3, $0;"
-        total = tl.inline_asm_elementwise(CODE, "=f,0,f,f,b", [total, weight, value, present], tl.float32, True, 1)
+        total = tl.inline_asm_elementwise(CODE, "=r,0,r,r,b", [total, weight, value, present], tl.float32, True, 1)
     else:
         total = tl.where(present, weigh(total, weight, value), total)
     return total
