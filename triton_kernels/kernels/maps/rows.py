@@ -66,22 +66,22 @@ def gradient_by_rows(
             if ROWS == 1 or within(first + row - done, end - done):
                 at = place_of(first + row, tile)
                 if at > index + 1:  # by less than a whole input, so both taps have a weight
-                    store_input(target, index.to(start.dtype), own, start, stop, tile)
+                    store_input(target, index, own, start, tile)
                     index += 1
                     own, later = weigh(later, 1.0 - (at - index), rows[row]), (at - index) * rows[row]
                 else:
                     t = at - index
                     own, later = weigh_if(t != 1, own, 1.0 - t, rows[row]), weigh_if_any(later, t, rows[row])
         done += ROWS
-    store_input(target, index.to(start.dtype), own, start, stop, tile)
-    store_input(target, index.to(start.dtype) + 1, later, start, stop, tile)
+    while index < tl.cast(stop, tl.float32):  # once or twice. As a loop, it keeps no addresses for a second store
+        store_input(target, index, own, start, tile)
+        index, own = index + 1, later
 
 
 @device_function
-def store_input(
-    target: tl.tuple, index: tl.tensor, total: tl.tensor, start: tl.tensor, stop: tl.tensor, tile: tl.tuple
-) -> None:
-    store_row(target, index, total, within(index - start, stop - start), tile)
+def store_input(target: tl.tuple, index: tl.tensor, total: tl.tensor, start: tl.tensor, tile: tl.tuple) -> None:
+    """Unless it is the one before the part."""
+    store_row(target, index.to(start.dtype), total, index.to(start.dtype) >= start, tile)
 
 
 FORWARD = MapFunctions(None, stream=forward_by_rows)
