@@ -145,7 +145,7 @@ class StreamParameters(NamedTuple):
     inputs: int
     outputs: int
     length: int
-    AXIS: int  # that numbers the parts
+    AXIS: int  # that numbers the parts, unless they take turns
     ROWS: int
     TAPS: int
     UNEVEN: bool  # whether some segments need fewer trips of ROWS than `outputs` would

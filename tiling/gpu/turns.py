@@ -15,7 +15,8 @@ from tiling.gpu.shares import Tile, Turns
 
 _LEAST_PROGRAMS = 6  # of a part
 _FULL = 0.95  # of a stretch's programs
-_NEARLY_WHOLE, _LONG_SEGMENT = 0.04, 5.5
+_NEARLY_WHOLE = 0.04
+_LONG_SEGMENT = 5.5  # rows, of which one more hardly counts
 
 
 def row_by_row(job: Job) -> Axis | None:
@@ -31,7 +32,7 @@ def gradient_axis(job: Job, threads: int) -> Axis | None:
 
 
 def _wastes_rows(job: Job) -> bool:
-    """Whether the usual stream would. That needs fewer registers, and for planes by about 2 fewer compiles."""
+    """Whether the usual stream would. If not it is better: it takes fewer registers, and saves planes a compile."""
     map = job.summed[0].map
     factor, whole = map.density, round(map.density)
     below, above = whole * (1 - _NEARLY_WHOLE) < factor <= whole, whole < factor < whole + _NEARLY_WHOLE

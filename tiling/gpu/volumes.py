@@ -148,11 +148,8 @@ def _cost(job: Job, row: Row, stream: Stream) -> float:
         segment = loading + outputs * (storing + _ROW_COST)
     each = (products + within.width * within.map.terms) * _WEIGHT_COST + (stream.length + 1) * (segment + _SEGMENT_COST)
 
-    threads = (
-        (round_up(row.threads(job), job.threads) if stream.crowded else row.threads(job))
-        * stream.parts.axis.length
-        * math.prod(map(_repeats, (shared, *row.planes)))
-    )
+    in_a_part = round_up(row.threads(job), job.threads) if stream.crowded else row.threads(job)
+    threads = in_a_part * stream.parts.axis.length * math.prod(map(_repeats, (shared, *row.planes)))
     loaded = stream.rows if segments.gradient else stream.together
     busy = min(threads, _RESIDENT_THREADS) * _row_bytes(job, row, segments) * loaded
     return threads * each * math.sqrt(max(_BUSY_BYTES / busy, 1))

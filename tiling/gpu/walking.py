@@ -65,8 +65,9 @@ def walking_tile(job: Job, aligning: bool = False) -> Tile:
         *(short_share(replace(share, fitted=True) if fitted and share.steps > 1 else share) for share in walk),
     ]
     cube = fitted and len(job.summed) > 2
-    loops = len(job.summed) > 2 and fast.map is COPY and fast.width > 1 and any(share.trip for share in shares)
-    may_spill = registers * steps <= LOAD_REGISTERS and not (narrow_borders or slab or cube or loops)
+    clip = len(job.summed) > 2 and fast.map is COPY and fast.width > 1
+    looping_clip = clip and any(share.trip and share.axis is job.summed[-1] for share in shares)
+    may_spill = registers * steps <= LOAD_REGISTERS and not (narrow_borders or slab or cube or looping_clip)
     scale = _pixels_scale(job, fast) if mostly_stores else 1
     guarded = size == 2 and fast.load_width <= 1 and _has_many_absent_terms(job, shares)
     shares = _frames_together(shares, size)

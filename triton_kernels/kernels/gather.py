@@ -32,7 +32,8 @@ Each step away from that saves instructions or traffic, and none changes the ord
 6. A weighted map multiplies each term. Then neighbouring results share terms, so a thread streams along the outermost
    axis and adds up each row once (`streams.py`). Its steps along a second axis may share their terms
    as well (`maps/shared.py`). Along memory, a gradient's sums may pass from thread to thread (`RELAYS`). Programs that
-   load the same terms are neighbours (`from_columns`). Short windows stream too (`maps/windows.py`, `maps/sliding.py`).
+   load the same terms are neighbours (`from_columns`). If a program has one part of the stream (`in_turns`), its
+   threads branch together (`maps/rows.py`). Short windows stream too (`maps/windows.py`, `maps/sliding.py`).
    The weights of a small plane are constants (`maps/bins.py`, `maps/across.py`).
 7. With a platform, program ids 1 and 2 choose a box of a block from `table`, and positions count within it.
 
@@ -87,7 +88,7 @@ def gather_sum(operand: tl.tensor, result: tl.tensor, table: tl.tensor, axes: tl
 def store_tile(
     operand: tl.tensor, result: tl.tensor, owner: tl.tuple, first: tl.tensor, axes: tl.tuple, tile: tl.tuple
 ) -> None:
-    """The one that starts at position `first` of a box."""
+    """The one that starts at position `first` of a box, or of a stretch. Only with IN_TURNS has that a `part`."""
     box, begin, count, part = owner
     position, inside = positions(first - tile.LEAD, count, tile)
     # Threads past the end store nothing. They repeat the last position's loads, unless those are MASKED.

@@ -74,7 +74,7 @@ def from_columns(position: tl.tensor, columns: tl.tuple) -> tl.tensor:
 
 @device_function
 def in_turns(program: tl.tensor, tile: tl.tuple) -> tl.tuple:
-    """The first position of its stretch and how many that has; its own first among them; and its part."""
+    """Of a program: where its stretch begins, how many positions that has, its own first among them, and its part."""
     number, program = divided(program, tile.turns.programs)
     begin = number * tile.turns.stretch
     count = tl.minimum(tile.total - begin, tile.turns.stretch)
