@@ -127,13 +127,13 @@ def test_a_regular_band_adds_an_infinity_only_where_it_has_a_weight(inputs, outp
     [
         (34, 100, "float32", {"align_corners": True}),
         (15, 23, "float16", {}),
-        (9, 16, "float32", {"align_corners": False, "scales": (None, 1.94)}),
+        (11, 21, "float16", {"scales": (None, 43 / 21)}),
         (6, 41, "bfloat16", {"align_corners": True}),
         (6, 54, "float16", {}),
         (9, 38, "float16", {"scales": (None, 5.0)}),
         (5, 40, "float32", {"scales": (None, 7.0)}),
     ],
-    ids=["two relays", "closed", "closed and cut short", "skewed", "aligned", "cut short", "a long last segment"],
+    ids=["two relays", "closed", "ends just before an input", "skewed", "aligned", "cut short", "a long last segment"],
 )
 def test_a_relay_hands_an_infinity_on_only_where_it_has_a_weight(inputs, outputs, dtype, keywords, mode):
     """Some outputs lie on an input. Each image has an infinity in its own place."""
