@@ -50,8 +50,11 @@ class RelayedBandMap(ShortBandMap):
 
     @property
     def load_registers(self) -> int:
-        each = ceil_div(self.load_width * self.alignment.element_bytes, 4)
-        return ceil_div(self.slots + self.skew, self.load_width) * each
+        return self._loads * ceil_div(self.load_width * self.alignment.element_bytes, 4)
+
+    @property
+    def _loads(self) -> int:
+        return ceil_div(self.slots + self.skew, self.load_width)
 
     @property
     def relays(self) -> int:
@@ -75,7 +78,7 @@ class RelayedBandMap(ShortBandMap):
         instructions += _SKEW_COST + self.skew.bit_count() * (slots / (1 + self._pairs) + 1) if self.skew else 0
         useful = whole.outputs / (whole.inputs + self.relays) * (1 - self.relays / RELAY)
         crowding = max(slots * whole.taps / _EASY_WEIGHTS, 1) ** 2
-        return self._strain(instructions, ceil_div(slots + self.skew, self.load_width), useful) * crowding
+        return self._strain(instructions, self._loads, useful) * crowding
 
     def parameters(self, usage: Usage) -> RelayedParameters:
         whole, words = self.whole, Words.of(self.alignment.end, self.slots, self.load_width, self.skew, self._pairs)

@@ -88,7 +88,7 @@ class SharedBandMap(BandMap):
 
     def parameters(self, usage: Usage) -> SharedParameters:
         whole = self.whole
-        clamps = usage.crowded and self.shares_terms and not (whole.gradient or whole.is_regular)
+        clamps = usage.crowded and self.shares_terms and not whole.is_regular
         sizes = whole.outputs if whole.gradient else whole.inputs, self._period, self.results, whole.gradient, clamps
         return SharedParameters(self._whole_parameters(usage), *sizes, *self._slots)
 

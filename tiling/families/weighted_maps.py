@@ -129,7 +129,7 @@ class WeightedMap(Map):
     def has_a_simple_ratio(self) -> bool:
         return 0 < self.ratio[0] <= _SHORT_PERIOD or self.starts_on_inputs
 
-    @property
+    @cached_property
     def _ends_with_its_inputs(self) -> bool:
         """Then the segments at either end are only cut short. A false scale may add or drop whole ones."""
         fits = self.outputs <= _DRIFTING_OUTPUTS and _DRIFTING_OUTPUTS**-1 <= self.step < 1

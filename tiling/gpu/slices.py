@@ -118,6 +118,6 @@ def slices_tile(job: Job, way: Slices | None = None) -> Tile:
     assert segments and within and streamed
     parts = numbered(depth, segments, way.length)
     shares = across.with_a_patch(job, way.patch, [within, parts])
-    stream = Stream(streamed, parts, segments, way.length, way.together, True, in_turns=True)
+    stream = Stream(streamed, parts, segments, way.length, way.together, side_by_side=True, in_turns=True)
     scale = way.threads / job.threads
     return turns.in_turns(Tile("slices", shares, shares[0], 1, may_spill=False, stream=stream, scale=scale))

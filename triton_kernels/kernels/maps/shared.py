@@ -50,7 +50,7 @@ def add_slot(map: tl.tuple, found: tl.tuple, NUMBER: tl.constexpr, sums: tl.tens
     TESTED: tl.constexpr = map.ADDS[NUMBER] - map.SURE[NUMBER] - map.OPENS[NUMBER]
     sure = weigh(sums, tl.where(weight == 0, NEGLIGIBLE, weight) if REPEATS else weight, term)
     sums = tl.where(among(map.SURE[NUMBER], step), sure, sums)
-    if TESTED:
+    if TESTED:  # the inner mask is not idle: without it, LLVM finds the weights of the other steps too
         sums = tl.where(among(TESTED, step), weigh_if(among(TESTED, step) & (weight != 0), sums, weight, term), sums)
     if map.OPENS[NUMBER]:
         sums = tl.where(among(map.OPENS[NUMBER], step), product_if_any(weight, term), sums)
