@@ -385,20 +385,25 @@ def test_shared_steps_with_a_few_channels_of_a_wider_tensor(shape, size):
         assert_same(run(case, operand, "large stepping stream"), run(case, operand, "plain"))
 
 
-def check_columns(width):
-    sizes = {"input_shape": (2, 4, 3, 5, width), "output_size": (6, 10, 2 * width), "layout": "channels_last"}
+def check_columns(channels, width):
+    sizes = {"input_shape": (2, channels, 3, 5, width), "output_size": (6, 10, 2 * width), "layout": "channels_last"}
     case = Case.of("resize_grad", dtype="float32", mode="trilinear", **sizes)
     operand = operand_of(case)
-    with mock.patch.object(columns, "_KEPT_BYTES", 2**13), watched(), recorded_launches() as launches:
+    kept = 2**11 * min(channels, 16)
+    with mock.patch.object(columns, "_KEPT_BYTES", kept), watched(), recorded_launches() as launches:
         result = run(case, operand, "large")
+    fast = launches[0].axes[0]
     assert launches[0].tile.IN_COLUMNS
+    assert fast.stop * fast.WIDTH == min(channels, 16)
     assert_same(result, run(case, operand, "plain"))
     return result
 
 
-@pytest.mark.parametrize("width", [16, 29], ids=["equal", "the last is narrower"])
-def test_columns_cover_a_volume(width):
-    here_and_compiled(check_columns, width)
+@pytest.mark.parametrize(
+    ("channels", "width"), [(4, 16), (4, 29), (64, 17)], ids=["equal", "the last is narrower", "halves of two lines"]
+)
+def test_columns_cover_a_volume(channels, width):
+    here_and_compiled(check_columns, channels, width)
 
 
 def check_constant_weights(tile, op, dtype, shape, how):

@@ -39,12 +39,12 @@ def side_by_side(job: Job, shares: list[Share], stream: Stream, apart: int) -> T
 def ordered(job: Job, shares: list[Share]) -> list[Share]:
     """For each axis, the last of `shares` that is along it."""
     latest = {share.axis.logical: share for share in shares}
-    return _in_groups([latest[axis.logical] for axis in job.axes], job)
+    return in_groups([latest[axis.logical] for axis in job.axes], job, LINE_BYTES)
 
 
-def _in_groups(shares: list[Share], job: Job) -> list[Share]:
-    """Many channels, cut into groups of a cache line. Then pixels and parts that share terms are neighbours."""
-    fast, group = shares[0], LINE_BYTES // job.size
+def in_groups(shares: list[Share], job: Job, group_bytes: int) -> list[Share]:
+    """Many channels, cut into groups. Then pixels and parts that share terms are neighbours."""
+    fast, group = shares[0], group_bytes // job.size
     axis, shared = fast.axis, any(share.map.density > 1 for share in shares)
     if not shared or fast.map is not COPY or axis.length <= group or axis.length % group:
         return shares
