@@ -2,6 +2,7 @@
 
 import os
 import random
+from unittest import mock
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.memory_watch import watched
 from tests.support import FLOATS, assert_right, assert_same, here_and_compiled, operand_of, recorded_launches, run
 from tests.test_large import check_far_views
 from tilebridge.cases.case import Case
+from tiling.gpu import frames
 
 CAUSAL, FRAMES = (1, 1, 1, 1, 2, 0), (0, 0, 0, 0, 2, 0)
 
@@ -53,6 +55,20 @@ def check_steps(case, steps):
 )
 def test_walks(op, dtype, shape, pad, steps):
     here_and_compiled(check_steps, Case.of(op, dtype=dtype, input_shape=shape, pad=pad, mode="replicate"), steps)
+
+
+def check_frames(case):
+    with mock.patch.object(frames, "_LEAST_PROGRAMS", 1):
+        result, launch = check(case, "large")
+    dealt = launch.tile.frames
+    assert 2 * dealt.in_a_clip.value * dealt.programs.value <= dealt.dealt < launch.grid[0], "some clips, and a rest"
+    return result
+
+
+@pytest.mark.parametrize("op", ["pad", "pad_grad"])
+def test_programs_that_are_dealt_to_frames(op):
+    sizes = {"input_shape": (5, 4, 9, 13, 29), "pad": CAUSAL, "layout": "channels_last"}
+    here_and_compiled(check_frames, Case.of(op, dtype="float64", mode="replicate", **sizes))
 
 
 def test_ends_whose_offsets_pass_2_to_the_31():

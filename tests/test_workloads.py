@@ -53,7 +53,7 @@ def test_cliff(workload):
 NEIGHBOURS = "linear_x2_one_image_cl/float16", "linear_x4_cl21_grad/bfloat16", "linear_x1.5_grad/bfloat16"
 NEIGHBOURS += "linear_x8_aligned_grad/float16", "linear_3d_cl_grad/bfloat16", "linear_pool_6_cl_grad/float16"
 NEIGHBOURS += "linear_3d_to_odd_grad/bfloat16", "linear_3d_x1.5/float16", "linear_3d_x3_grad/float16"
-NEIGHBOURS += ("linear_3d_to_odd/bfloat16",)
+NEIGHBOURS += "linear_3d_to_odd/bfloat16", "linear_3d_cl_grad/float32"
 
 
 @each(
@@ -69,6 +69,7 @@ VARIATIONS = (
     "seg_3d_grad/output_size=(129,129,129)",
     "pyramid_pooling/shape=(16,512,4,4),output_size=(43,43)",
     "causal_video_cl/shape=(1,127,17,256,256)",
+    "causal_video_grad/shape=(1,96,17,256,256)",
     "pyramid_pooling_grad/shape=(16,512,43,43),output_size=(64,64)",
     "atrous_decoder_grad/shape=(1365,3,33,33),layout=channels_last",
 )

@@ -7,7 +7,7 @@ from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import borders, parameters
 from tiling.gpu.maps import COPY, Usage
 from tiling.gpu.parameters import AxisParameters, Constant, Divisor, Functions, Stride, TileParameters
-from tiling.gpu.shares import Share, Stream, Tile, staggers
+from tiling.gpu.shares import Frames, Share, Stream, Tile, staggers
 from tiling.splits import Box
 
 _ZERO, _ONE = Constant(0), Constant(1)
@@ -135,6 +135,7 @@ def _tile_parameters(
         ends=ends,
         columns=_columns(tile, bits) if tile.columns > 1 else (),
         turns=_turns(tile, tile.turns.stretch, bits) if tile.turns else (),
+        frames=_frames(tile.frames, tile.programs(count), bits) if tile.frames else (),
         AXES=len(tile.shares),
         POSITIONS=tile.positions,
         ADVANCE=tile.advance,
@@ -150,6 +151,7 @@ def _tile_parameters(
         LEAVES_ENDS=bool(ends),
         IN_COLUMNS=tile.columns > 1,
         IN_TURNS=tile.turns is not None,
+        BY_FRAMES=tile.frames is not None,
         RELAYS=tile.relays,
         LEAD=tile.lead,
         BORDERS=len(roles.skippable),
@@ -170,6 +172,11 @@ def _columns(tile: Tile, bits: int) -> parameters.Columns:
 
 def _turns(tile: Tile, stretch: int, bits: int) -> parameters.Turns:
     return parameters.Turns(Divisor.of(tile.programs(stretch), bits), stretch)
+
+
+def _frames(frames: Frames, programs: int, bits: int) -> parameters.Frames:
+    dealt = programs - programs % (frames.in_a_clip * frames.programs)
+    return parameters.Frames(Divisor.of(frames.in_a_clip, bits), Divisor.of(frames.programs, bits), dealt)
 
 
 def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.StreamParameters:

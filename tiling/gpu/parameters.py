@@ -174,6 +174,14 @@ class Columns(NamedTuple):
     row: int  # of the volume
 
 
+class Frames(NamedTuple):
+    """Neighbouring programs take the same place in each frame of a clip. See `frames.py`."""
+
+    in_a_clip: Divisor
+    programs: Divisor  # of a frame
+    dealt: int  # programs; the few beyond the last whole clip keep their places
+
+
 class TileParameters(NamedTuple):
     total: int  # of positions, without a table
     origin: Stride  # the operand offset that the index maps count from
@@ -182,6 +190,7 @@ class TileParameters(NamedTuple):
     ends: Any  # with LEAVES_ENDS, its Ends
     columns: Any  # with IN_COLUMNS, its Columns
     turns: Any  # with IN_TURNS, its Turns
+    frames: Any  # with BY_FRAMES, its Frames
     AXES: int  # how many there are
     POSITIONS: int
     ADVANCE: int  # see `Tile.advance`
@@ -197,6 +206,7 @@ class TileParameters(NamedTuple):
     LEAVES_ENDS: bool
     IN_COLUMNS: bool
     IN_TURNS: bool
+    BY_FRAMES: bool
     RELAYS: int  # those of the fastest axis, or LEAD
     LEAD: int  # positions before the first, that only fill up its relay
     BORDERS: int  # how many axes have a border bit

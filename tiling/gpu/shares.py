@@ -80,6 +80,13 @@ class Stream(NamedTuple):
         return elements // self.axis.length * self.parts.axis.length
 
 
+class Frames(NamedTuple):
+    """See `frames.py`. They are whole programs, and so only about as large as those of the clip."""
+
+    in_a_clip: int
+    programs: int  # of each
+
+
 class Turns(NamedTuple):
     """See `turns.py`."""
 
@@ -102,6 +109,7 @@ class Tile:
     ends: "Tile | None" = None  # see `ends.py`
     columns: int = 1  # see `columns.py`
     turns: Turns | None = None
+    frames: Frames | None = None
 
     @property
     def transposed(self) -> bool:

@@ -13,6 +13,7 @@ from tiling.gpu import (
     channels,
     ends,
     folds,
+    frames,
     lockstep,
     long_sums,
     patches,
@@ -71,7 +72,7 @@ def choose(name: str | None, job: Job) -> Tile:
         and walking.unrolled_terms(axes) * _LEAST_RUN <= walking.UNROLLED_LOADS
     ):
         return _transposed_tile(job)
-    return ends.ends_tile(job) if ends.pays(job) else walking.walking_tile(job)
+    return ends.ends_tile(job) if ends.pays(job) else frames.dealt(job, walking.walking_tile(job))
 
 
 def _of_inner_windows(job: Job, axis: Axis, shape: Windows) -> Tile:

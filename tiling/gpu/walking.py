@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from itertools import pairwise
 
 from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2
 from tiling.gpu import borders, long_sums
@@ -24,7 +23,6 @@ _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this s
 _VERY_SPARSE = 1 / 32  # then the bytes that pay for a position are only those that are stored
 _ODD_CHANNELS = 3  # cache lines, from which they may be walked pixel by pixel
 _PIXELS = 3.5  # in a program with such stores
-_LARGE_FRAME, _LONG_STRETCH, _OFTEN_REPEATED = 2**19, 2**13, 1 / 16  # bytes, bytes, and a part of the frames
 UNROLLED_LOADS = 256  # the time to compile grows faster than their number
 
 
@@ -70,7 +68,6 @@ def walking_tile(job: Job, aligning: bool = False) -> Tile:
     may_spill = registers * steps <= LOAD_REGISTERS and not (narrow_borders or slab or cube or looping_clip)
     scale = _pixels_scale(job, fast) if mostly_stores else 1
     guarded = size == 2 and fast.load_width <= 1 and _has_many_absent_terms(job, shares)
-    shares = _frames_together(shares, size)
     return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, guarded=guarded)
 
 
@@ -78,15 +75,6 @@ def _row_bytes(job: Job, singles: bool) -> int:
     """A pad's odd channels count for less. With steps from pixel to pixel, a warp would store parts of two."""
     channels = singles and job.axes[0].map is COPY and all(axis.map.terms == 1 for axis in job.summed)
     return job.axes[0].length * job.size // (_ODD_CHANNELS if channels and _density(job) > _SPARSE else 1)
-
-
-def _frames_together(shares: list[Share], size: int) -> list[Share]:
-    """A clip's large frames go before its long rows, so that L2 still has a frame when a pad repeats it."""
-    for at, (rows, frames) in enumerate(pairwise(shares)):
-        far = frames.axis.operand_stride * size >= _LARGE_FRAME and rows.axis.result_stride * size >= _LONG_STRETCH
-        if far and frames.map.repeats >= _OFTEN_REPEATED and frames.steps == 1:
-            return [*shares[:at], frames, rows, *shares[at + 2 :]]
-    return shares
 
 
 def _walk_for_stores(job: Job, fast: Share, most: int) -> list[Share] | None:

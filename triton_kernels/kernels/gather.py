@@ -52,6 +52,7 @@ from triton_kernels.kernels.tile import (
     POSITIONS,
     address,
     advance,
+    by_frames,
     from_columns,
     in_turns,
     indices,
@@ -71,6 +72,8 @@ from triton_kernels.kernels.tile import (
 def gather_sum(operand: tl.tensor, result: tl.tensor, table: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> None:
     INDEX: tl.constexpr = tl.int64 if tile.INDEX_BITS == 64 else tl.int32
     program, box = tl.program_id(0).to(INDEX), table
+    if tile.BY_FRAMES:
+        program = by_frames(program, tile.frames)
     if tile.IN_TURNS:
         begin, count, first, part = in_turns(program, tile)
     else:

@@ -73,6 +73,15 @@ def from_columns(position: tl.tensor, columns: tl.tuple) -> tl.tensor:
 
 
 @device_function
+def by_frames(program: tl.tensor, frames: tl.tuple) -> tl.tensor:
+    """Its place in the usual order."""
+    rest, frame = divided(program, frames.in_a_clip)
+    clip = divide(rest, frames.programs.magic, frames.programs.shift)
+    dealt = rest + (clip * (frames.in_a_clip.value - 1) + frame) * frames.programs.value
+    return tl.where(program < frames.dealt, dealt, program)
+
+
+@device_function
 def in_turns(program: tl.tensor, tile: tl.tuple) -> tl.tuple:
     """Of a program: where its stretch begins, how many positions that has, its own first among them, and its part."""
     number, program = divided(program, tile.turns.programs)
