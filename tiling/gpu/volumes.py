@@ -25,7 +25,7 @@ _GRADIENT_STEPS, _FORWARD_STEPS = range(2, 9), (4, 6, 7, 8)
 _PLANES = _WIDTHS = 1, 2, 4, 8
 _RESIDENT_THREADS = 2**15 + 2**10  # of a GPU, if each has all the registers that it may
 _BUSY_BYTES = 2**22 + 2**19  # that those together should have under way
-_LONG_PART = 20
+_LONG_PART, _LONG_FORWARD_PART = 20, 28  # segments. A forward's are cheaper, so more must pay for its weights
 _SPARE_OUTPUTS = 1 / 4  # that the unrolled rows of an average segment may have
 _MOST_SLICES = 2**11  # of a forward; with more, one may have too few threads for a program
 _SEGMENT_COST, _ROW_COST, _TERM_COST, _STORE_COST, _WEIGHT_COST = 80, 20, 4, 4, 10  # instructions
@@ -118,7 +118,8 @@ def _part_length(segments: Segments, threads: int, trip_bytes: float, unit: int)
     """For so many `threads` in each part. One part less will do if the last would have been mostly empty."""
     wanted = min(_BUSY_BYTES / trip_bytes, _RESIDENT_THREADS)
     needed = max(min(math.ceil(wanted / threads), segments.length // (2 * segments.taps)), 1)
-    parts = max(min(count_parts(segments, threads), segments.length // _LONG_PART), needed)
+    most = segments.length // (_LONG_PART if segments.gradient else _LONG_FORWARD_PART)
+    parts = max(min(count_parts(segments, threads), most), needed)
     length, longer = (round_up(ceil_div(segments.length, n), unit) for n in (parts, max(parts - 1, needed)))
     return longer if -segments.length % length > max(length // 4, -segments.length % longer) else length
 
