@@ -320,21 +320,22 @@ def test_a_volume_in_turns_keeps_infinities_in_their_place(op, dtype, shape, siz
     here_and_compiled(check_a_volume_in_turns, op, dtype, shape, size, staggered)
 
 
-def check_a_short_last_stretch(shape, size, keywords):
-    result, launch = check_turns("resize_grad", "bfloat16", shape, size, keywords)
+def check_a_short_last_stretch(op, shape, size, keywords):
+    result, launch = check_turns(op, "bfloat16", shape, size, keywords)
     assert 0 < launch.tile.total % launch.tile.turns.stretch < launch.tile.total
     return result
 
 
 @pytest.mark.parametrize(
-    ("shape", "size", "keywords"),
+    ("op", "shape", "size", "keywords"),
     [
-        ((1, 80, 11, 60), (27, 149), {"align_corners": True}),
-        pytest.param((37, 24, 9, 13), (12, 17), {"layout": "channels_last"}, marks=SLOW),
+        ("resize_grad", (1, 80, 11, 60), (27, 149), {"align_corners": True}),
+        ("resize", (1, 90, 11, 33), (17, 49), {}),
+        pytest.param("resize_grad", (37, 24, 9, 13), (12, 17), {"layout": "channels_last"}, marks=SLOW),
     ],
 )
-def test_parts_take_turns_at_every_stretch(shape, size, keywords):
-    here_and_compiled(check_a_short_last_stretch, shape, size, keywords)
+def test_parts_take_turns_at_every_stretch(op, shape, size, keywords):
+    here_and_compiled(check_a_short_last_stretch, op, shape, size, keywords)
 
 
 @pytest.mark.parametrize(

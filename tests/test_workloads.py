@@ -137,6 +137,7 @@ POOLED = {"op": "resize_grad", "dtype": "float16", "output_size": 64, "mode": "b
 CORNERS = {"output_size": 385, "align_corners": True}
 ATROUS = {"op": "resize", "output_size": 129, "align_corners": True}
 ODD_PLANES = {"output_size": 65, "align_corners": True, "layout": "contiguous"}
+HALF_AGAIN = POOLED | ODD_PLANES | {"op": "resize"}
 SMALL = ODD_PLANES | {"output_size": 43}
 SUPERVISED = ODD_PLANES | {"output_size": 128, "mode": "trilinear"}
 CAUSAL = 1, 1, 1, 1, 2, 0
@@ -159,6 +160,8 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("and back", "weighted", shape=(16, 512, 28, 28), **POOLED | SMALL | {"op": "resize"}),
         workloads.dense("classes", "weighted", shape=(16, 21, 97, 97), **POOLED | CORNERS),
         workloads.dense("odd channels", "weighted", shape=(16, 255, 33, 33), **POOLED | ATROUS),
+        workloads.dense("by 1.5", "weighted", shape=(16, 256, 33, 33), **HALF_AGAIN | {"output_size": 49}),
+        workloads.dense("to short rows", "weighted", shape=(16, 256, 43, 43), **HALF_AGAIN | {"output_size": 56}),
         workloads.dense("deep supervision", "weighted", shape=(2, 32, 16, 16, 16), **POOLED | SUPERVISED),
         workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
         workloads.dense("odd ones of 21 channels", "large", shape=(231, 3628, 21), size=333, step=166, **UNFOLDED),

@@ -3,7 +3,7 @@
 import math
 
 from tiling.arithmetic import ceil_div, round_up
-from tiling.gpu import row_steps
+from tiling.gpu import row_steps, turns
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import Segments
 from tiling.gpu.parts import FEWEST_THREADS, LEAST_SEGMENTS, count_parts, numbered
@@ -19,6 +19,14 @@ _LONGER = 0.15  # more, for parts twice as long: a GPU is partly idle during the
 
 
 def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
+    by_rows = job.summed[0].map.density < 1 and turns.paying_axis(job, row.threads(job))
+    if not by_rows:
+        return row.tile(job, _stream(job, row, segments))
+    stream = _stream(job, row, turns.within_the_axis(segments))
+    return row.tile(job, stream._replace(axis=by_rows, segments=segments, rows=1, in_turns=True))
+
+
+def _stream(job: Job, row: Row, segments: Segments) -> Stream:
     axis, usual, threads = job.summed[0], max(segments.outputs, 1), row.threads(job)
     most = _MOST_ROWS
     if row.steps_within > 1:
@@ -28,7 +36,7 @@ def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
     if row.registers <= row_steps.REGISTERS:
         moved = 1 / axis.map.density + math.prod(share.map.density for share in row.inner)
         stream = _in_pairs(stream, threads, job.size * row.elements * moved)
-    return row.tile(job, stream)
+    return stream
 
 
 def _part_length(segments: Segments, threads: int) -> int:

@@ -29,7 +29,7 @@ _HEAVY_BYTES = 240  # of single loads in a trip, or twice that of others: such a
 
 def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
     axis, usual = job.summed[0], max(segments.outputs, 1)
-    if by_rows := turns.gradient_axis(job, row.threads(job)):
+    if by_rows := turns.paying_axis(job, row.threads(job)):
         return _in_turns(job, row, segments, by_rows)
     most = _most_rows(job, row, min(usual, MOST_ROWS))
     length = _part_length(job, row, segments, int(job.size * row.elements * most))

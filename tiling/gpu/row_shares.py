@@ -8,9 +8,10 @@ from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import GATHERED_WIDTH, LEAST_VECTOR_BYTES, Job
 from tiling.gpu.maps import COPY, Alignment, Vectors
 from tiling.gpu.shares import Share
-from tiling.gpu.strain import LINE_BYTES
+from tiling.gpu.strain import LINE_BYTES, WARP
 
 _UNROLLED_ROWS = 8  # more may be a loop, which carries sums of one slot
+_LOADED_ROWS = 1.5  # that a warp's loads touch for each that it stores
 FEW_CHANNELS = 3  # with 5, the vectorizer of Triton 3.6's LLVM aborts
 _RELAYED_CHANNELS, _MOST_RELAYED = 5, 11  # so many positions of each relay own nothing
 _CHANNELS_BY_FACTOR = 2.5  # in 16 bits, a larger factor pays for more
@@ -50,7 +51,14 @@ def _of_results(job: Job, inner: list[Axis], widest: int) -> Share:
         alignment = _alignment(job, job.axes[1:], 1 + in_lines)
         if band := fast.map.in_a_band(width if _unrolled(inner) else 1, alignment):
             return Share(fast, width=band.width, vectors=band.vectors)
-    return Share(fast, width=min(width, GATHERED_WIDTH) if fast.map.density < 1 else 1)
+    return Share(fast, width=min(width, _gathered_width(job)) if fast.map.density < 1 else 1)
+
+
+def _gathered_width(job: Job) -> int:
+    """Of single loads. Where rows are short, a warp of wider vectors has several, each in cache lines of its own."""
+    rows = job.summed[0].map.density * (1 + WARP * GATHERED_WIDTH / job.axes[0].length)
+    planes = job.large and len(job.summed) == 2
+    return 2 if planes and job.size == 2 and rows > _LOADED_ROWS else GATHERED_WIDTH
 
 
 def _whole_pixels(job: Job, inner: list[Axis]) -> list[Share] | None:

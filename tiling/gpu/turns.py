@@ -10,6 +10,7 @@ from dataclasses import replace
 from tiling.arithmetic import ceil_div, round_up
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
+from tiling.gpu.maps import Segments
 from tiling.gpu.parts import numbered
 from tiling.gpu.shares import Tile, Turns
 
@@ -25,16 +26,22 @@ def row_by_row(job: Job) -> Axis | None:
     return job.summed[0]._replace(map=map) if map else None
 
 
-def gradient_axis(job: Job, threads: int) -> Axis | None:
+def paying_axis(job: Job, threads: int) -> Axis | None:
     """The same, if it pays with so many `threads` in each part. Only 16 bits are short of instructions."""
     pays = job.large and job.size == 2 and threads >= _LEAST_PROGRAMS * job.threads and _wastes_rows(job)
     return row_by_row(job) if pays else None
 
 
+def within_the_axis(segments: Segments) -> Segments:
+    """Those that a forward's parts are cut from. Row by row, the outputs before the first input need none."""
+    return segments._replace(length=segments.length - 1)
+
+
 def _wastes_rows(job: Job) -> bool:
     """Whether the usual stream would. If not it is better: it takes fewer registers, and saves planes a compile."""
     map = job.summed[0].map
-    factor, whole = map.density, round(map.density)
+    factor = max(map.density, 1 / map.density)
+    whole = round(factor)
     below, above = whole * (1 - _NEARLY_WHOLE) < factor <= whole, whole < factor < whole + _NEARLY_WHOLE
     even = (below or above) if whole > 2 else (below and len(job.summed) < 3)
     return factor < _LONG_SEGMENT and not (map.is_regular or even)
@@ -43,7 +50,7 @@ def _wastes_rows(job: Job) -> bool:
 def in_turns(tile: Tile) -> Tile:
     """A stretch is the axes inside the streamed one, or a column of them, as many times as fill its last program.
 
-    Where it ends within a slice, the terms on both sides are loaded twice. A forward has few of those, and may.
+    Where it ends within a slice, the terms on both sides are loaded twice. A volume's forward has few, and may.
     """
     stream = tile.stream
     if not stream or not stream.in_turns:
@@ -54,7 +61,7 @@ def in_turns(tile: Tile) -> Tile:
     if tile.columns > 1:
         counts[1] = ceil_div(counts[1], tile.columns)
     inside = math.prod(counts)
-    stretch = inside if stream.segments.gradient else round_up(inside, tile.advance)
+    stretch = round_up(inside, tile.advance) if stream.crowded else inside
     while stretch < _FULL * tile.advance * tile.programs(stretch):
         stretch += inside
     turns = Turns(stream.parts.axis.length, stretch)

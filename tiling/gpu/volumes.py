@@ -102,13 +102,13 @@ def _stream(job: Job, row: Row, segments: Segments) -> Stream:
     axis, usual = job.summed[0], max(segments.outputs, 1)
     two_fit, row_bytes = 2 * row.registers <= _room(job, row.fast, segments).loads, _row_bytes(job, row, segments)
     if segments.gradient:
-        by_rows = turns.gradient_axis(job, row.threads(job))
+        by_rows = turns.paying_axis(job, row.threads(job))
         pairs = by_rows or (usual % 2 == 0 and usual - axis.map.density < _SPARE_OUTPUTS)
         rows, together = 1 + bool(pairs and two_fit and row.steps == 1), 1
     else:
         by_rows = turns.row_by_row(job)
         rows, together = 1, 1 + (two_fit and (row.fast.width == 1 or row_bytes * _RESIDENT_THREADS < _BUSY_BYTES))
-    cut = segments if segments.gradient else segments._replace(length=segments.length - 1)  # none lies before the axis
+    cut = segments if segments.gradient else turns.within_the_axis(segments)
     length = _part_length(cut, row.threads(job), row_bytes * rows * together, together)
     stream = Stream(by_rows or axis, numbered(axis, cut, length), segments, length, rows, rows > 1, together)
     return stream._replace(crowded=not segments.gradient, in_turns=bool(by_rows))
