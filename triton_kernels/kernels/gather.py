@@ -26,6 +26,7 @@ Each step away from that saves instructions or traffic, and none changes the ord
    other (`transpose`). The two may be the rows and the columns of one axis, which is *folded*.
 4. Where only a border has more than one term, a tile that does not touch it skips the rest (`touched_borders`).
    Nearly every tile has the ends of rows, so those may be left to a second tile in a few programs (`store_ends`).
+   A clip's programs are dealt out to its frames, so that the padded ones are not all in a row (`by_frames`).
 5. A long sum is a loop. Its rows may go to different threads (`terms.py`), and terms that are neighbours in memory
    are loaded as vectors (`runs.py`, `words.py`). So is a patch with all the terms of several results
    (`maps/patches.py`).
