@@ -140,6 +140,7 @@ ODD_PLANES = {"output_size": 65, "align_corners": True, "layout": "contiguous"}
 HALF_AGAIN = POOLED | ODD_PLANES | {"op": "resize"}
 SMALL = ODD_PLANES | {"output_size": 43}
 SUPERVISED = ODD_PLANES | {"output_size": 128, "mode": "trilinear"}
+WIDE_SLICES = SUPERVISED | {"output_size": 100, "align_corners": False}
 CAUSAL = 1, 1, 1, 1, 2, 0
 REPLICATED = {"op": "pad_grad", "dtype": "bfloat16", "mode": "replicate"}
 UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
@@ -162,6 +163,7 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("odd channels", "weighted", shape=(16, 255, 33, 33), **POOLED | ATROUS),
         workloads.dense("by 1.5", "weighted", shape=(16, 256, 33, 33), **HALF_AGAIN | {"output_size": 49}),
         workloads.dense("to short rows", "weighted", shape=(16, 256, 43, 43), **HALF_AGAIN | {"output_size": 56}),
+        workloads.dense("wide slices", "weighted", shape=(2, 32, 64, 64, 64), **POOLED | WIDE_SLICES),
         workloads.dense("deep supervision", "weighted", shape=(2, 32, 16, 16, 16), **POOLED | SUPERVISED),
         workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
         workloads.dense("odd ones of 21 channels", "large", shape=(231, 3628, 21), size=333, step=166, **UNFOLDED),

@@ -20,6 +20,7 @@ from tiling.gpu.shares import DoesNotFit, Stream, Tile
 _MOST_BYTES = 768  # of a row
 _FEW_BINS, _MOST_BINS, _NARROW_BYTES = 32, 64, 288  # on an axis; more than a few leave registers only for such a row
 _MOST_SLICES = 16  # side by side
+_MOST_SUMS = 16  # of a thread, beside a row of more than a few bins
 _NARROW_ROW = 8  # bins; in bands, a warp would have the short rows of many volumes
 _SCALES = 1 / 4, 1 / 2, 1, 2  # times the usual threads
 _MOST_PROGRAMS = 1024  # that are worth cutting parts for
@@ -77,8 +78,15 @@ def _ways(job: Job, patch: Patch) -> Iterator[Slices]:
     most_parts = min(ceil_div(_MOST_PROGRAMS, _volumes(job, patch)), depth.length)
     lengths = sorted({ceil_div(depth.length, parts) for parts in range(1, most_parts + 1)})
     for scale, apart in product(_SCALES, (least, 2 * least)):
-        if 1 <= (together := int(job.threads * scale) // apart) <= min(_MOST_SLICES, depth.operand_length):
+        together = int(job.threads * scale) // apart
+        fits = patch.results <= _FEW_BINS or _sums(job, patch, job.threads * scale) <= _MOST_SUMS
+        if fits and 1 <= together <= min(_MOST_SLICES, depth.operand_length):
             yield from (Slices(patch, apart, together, length) for length in lengths)
+
+
+def _sums(job: Job, patch: Patch, threads: float) -> int:
+    """Of a slice, that each holds."""
+    return math.ceil(next_power_of_2(job.summed[1].length) * patch.width / threads)
 
 
 def _volumes(job: Job, patch: Patch) -> int:
@@ -97,7 +105,7 @@ def _cost(job: Job, way: Slices) -> float:
     slices = min((length + min(parts - 1, 2) / 2) * _factor(depth), depth.operand_length)  # of the longest part
     groups, tail = ceil_div(math.ceil(slices), together), across.tail(job, apart)
     trips = ceil_div(rows.operand_length - tail, apart)
-    sums = ceil_div(next_power_of_2(rows.length) * patch.width, way.threads)
+    sums = _sums(job, patch, way.threads)
     trip = _TRIP_COST + patch.slots * 3.6 + 2 * patch.width + 2.3 * apart
     group = _GROUP_COST + trips * trip + 1.5 * rows.length + together * (_SLICE_COST + 3 * sums)
     each = _START_COST + groups * group + length * (_STORE_COST + 2 * sums)
