@@ -131,9 +131,10 @@ def test_views_whose_offsets_pass_2_to_the_31(op, sample, keywords, execute):
     execute(check_far_views, op, sample, keywords, "plain" if execute is here else "tuned")
 
 
-def test_slices_whose_offsets_pass_2_to_the_31():
+@pytest.mark.parametrize("tile", ["slices", "segments"])
+def test_volumes_whose_offsets_pass_2_to_the_31(tile):
     resized = {"output_size": (7, 10, 12), "mode": "trilinear"}
-    here_and_compiled(check_far_views, "resize_grad", (2, 2, 3, 4), resized, "slices")
+    here_and_compiled(check_far_views, "resize_grad", (2, 2, 3, 4), resized, tile)
 
 
 def check_a_far_fold():

@@ -294,7 +294,7 @@ def check_turns(op, dtype, shape, size, keywords):
     for at in range(max(operand.shape[2:])):
         operand[tuple(at % length for length in operand.shape)] = float("inf")
     with mock.patch.object(turns, "_LEAST_PROGRAMS", 0), watched(), recorded_launches() as launches:
-        result = run(case, operand, "large")
+        result = run(case, operand, "large" if len(size) == 2 else "large stepping stream")
     assert launches[0].tile.stream.length < shape[2] and launches[0].tile.IN_TURNS
     assert result.isfinite().any()
     assert_same(result, run(case, operand, "plain"))
@@ -312,7 +312,7 @@ def check_a_volume_in_turns(op, dtype, shape, size, staggered):
     ("op", "dtype", "shape", "size", "staggered"),
     [
         ("resize", "float16", (1, 4, 11, 11, 3), (23, 23, 5), True),
-        ("resize_grad", "float16", (1, 4, 9, 22, 3), (13, 37, 5), True),
+        ("resize_grad", "float16", (1, 4, 9, 25, 3), (13, 37, 5), True),
         pytest.param("resize", "bfloat16", (1, 4, 9, 4, 4), (7, 7, 7), False, marks=SLOW),
     ],
 )
@@ -457,6 +457,80 @@ def test_slices_have_the_usual_weights_and_order(seed):
     size = draw.randint(7, 13), draw.choice([8, 11, 16, 19]), draw.choice([1, 9, 16, 25])
     dtype, how = draw.choice(["float32", "float32", "bfloat16"]), some_arguments(draw, bins, size, layout)
     check_constant_weights("slices", "resize_grad", dtype, (1, channels, *bins), how)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_segments_have_the_usual_weights_and_order(seed):
+    draw = random.Random(seed)
+    channels, layout = (3, "channels_last") if seed % 3 == 2 else (3, "contiguous")
+    inputs = draw.randint(2, 9), draw.randint(2, 13), draw.randint(2, 4)
+    size = *(max(round(n * draw.choice([1.3, 1.5, 2, 2, 2.1])), n + 1) for n in inputs[:2]), draw.randint(5, 8)
+    dtype, how = draw.choice(["float32", "float16", "bfloat16"]), some_arguments(draw, inputs, size, layout)
+    check_constant_weights("segments", "resize_grad", dtype, (2, channels, *inputs), how)
+
+
+def test_a_stretch_holds_all_the_outputs_of_its_segment():
+    claimed = 0
+    for whole, _ in some_axes("resize_grad", 700):
+        if not (found := whole.stretches()):
+            continue
+        segments = np.arange(-1, whole.inputs)
+        starts = ((segments * found.slope + found.offset) >> found.FRACTION_BITS).clip(0, found.last)
+        own = np.array([whole._segment(output) for output in range(whole.outputs)])
+        own[0] -= whole.doubles_corner_to_corner
+        places = np.arange(whole.outputs) - starts[own + 1]
+        assert 0 <= places.min() <= places.max() < found.OUTPUTS == whole.outputs - found.last
+        assert np.bincount(own + 1).max() + 1 >= found.OUTPUTS
+        claimed += 1
+    assert claimed > 250
+
+
+def check_segments_in_parts(dtype, shape, size):
+    case = Case.of("resize_grad", dtype=dtype, input_shape=shape, output_size=size, mode="trilinear")
+    operand = operand_of(case)
+    operand[0, ::2, size[0] // 2, -1, -1] = float("inf")
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, "segments")
+    assert launches[0].tile.IN_TURNS
+    assert_same(result, run(case, operand, "plain"))
+    return result
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "size"),
+    [
+        ("float16", (1, 27, 9, 10, 3), (19, 19, 7)),
+        pytest.param("float32", (1, 3, 8, 5, 9), (16, 11, 18), marks=SLOW),
+    ],
+    ids=["two slices at once, and a ragged end", "through shared memory"],
+)
+def test_parts_of_segments_cover_a_volume(dtype, shape, size):
+    here_and_compiled(check_segments_in_parts, dtype, shape, size)
+
+
+def check_seldom_slots(dtype, shape, size, keywords):
+    mode = ("linear", "bilinear", "trilinear")[len(size) - 1]
+    case = Case.of("resize_grad", dtype=dtype, input_shape=shape, output_size=size, **{"mode": mode} | keywords)
+    operand = operand_of(case)
+    operand[0, 0, ..., size[-1] // 2 + 1] = operand[0, 1, ..., -1] = float("inf")
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, "large")
+    assert launches[0].axes[0].map.SELDOM
+    assert_same(result, run(case, operand, "plain"))
+    return result
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "size", "keywords"),
+    [
+        ("float16", (1, 2, 2, 11, 37), (3, 23, 75), {}),
+        ("bfloat16", (1, 3, 36), (73,), {"align_corners": True}),
+        pytest.param("float16", (1, 3, 2, 40), (3, 81), {"mode": "bicubic"}, marks=SLOW),
+        pytest.param("bfloat16", (1, 3, 2, 40), (3, 122), {"layout": "channels_last"}, marks=SLOW),
+    ],
+)
+def test_a_slot_that_few_bands_have_is_added_only_in_those(dtype, shape, size, keywords):
+    here_and_compiled(check_seldom_slots, dtype, shape, size, keywords)
 
 
 def check_slices_in_parts(length, together, width):

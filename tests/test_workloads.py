@@ -141,6 +141,8 @@ HALF_AGAIN = POOLED | ODD_PLANES | {"op": "resize"}
 SMALL = ODD_PLANES | {"output_size": 43}
 SUPERVISED = ODD_PLANES | {"output_size": 128, "mode": "trilinear"}
 WIDE_SLICES = SUPERVISED | {"output_size": 100, "align_corners": False}
+DECODER = POOLED | {"mode": "trilinear", "layout": "contiguous"}
+DECODED = DECODER | {"op": "resize"}
 CAUSAL = 1, 1, 1, 1, 2, 0
 REPLICATED = {"op": "pad_grad", "dtype": "bfloat16", "mode": "replicate"}
 UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
@@ -165,6 +167,12 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("to short rows", "weighted", shape=(16, 256, 43, 43), **HALF_AGAIN | {"output_size": 56}),
         workloads.dense("wide slices", "weighted", shape=(2, 32, 64, 64, 64), **POOLED | WIDE_SLICES),
         workloads.dense("deep supervision", "weighted", shape=(2, 32, 16, 16, 16), **POOLED | SUPERVISED),
+        workloads.dense("a deep level", "weighted", shape=(9, 256, 12, 12, 12), **DECODER | {"output_size": 24}),
+        workloads.dense("its input", "weighted", shape=(5, 256, 15, 15, 15), **DECODED | {"output_size": 30}),
+        workloads.dense(
+            "an odd skip", "weighted", shape=(2, 32, 48, 57, 48), **DECODER | {"output_size": (97, 115, 97)}
+        ),
+        workloads.dense("a small level", "weighted", shape=(167, 256, 14, 14), **POOLED | SMALL | {"output_size": 28}),
         workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
         workloads.dense("odd ones of 21 channels", "large", shape=(231, 3628, 21), size=333, step=166, **UNFOLDED),
         workloads.dense("at step 1", "large", shape=(80, 720, 7), size=96, step=1, **UNFOLDED),

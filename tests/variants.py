@@ -12,7 +12,8 @@ from tests.support import operand_of, run
 from tilebridge.cases.case import Case
 
 TWO_CORES = tiling.Platform(2, 2, 196352, 0)
-UNUSUAL = "plain", "stepping stream", "patches", "bands", "sliding", "transposed channels", "bins", "slices", "across"
+UNUSUAL = "plain", "stepping stream", "patches", "bands", "sliding", "transposed channels"
+UNUSUAL += "bins", "slices", "across", "segments"
 
 
 class Variant(NamedTuple):
@@ -163,6 +164,8 @@ VARIANTS = [
     _weighted("bins of a tall plane", "bins", "resize_grad", "float32", (1, 2, 49, 3), (55, 10)),
     _weighted("across", "across", "resize", "bfloat16", (2, 9, 11, 7), (19, 13), align_corners=True),
     _weighted("slices", "slices", "resize_grad", "float16", (1, 2, 3, 3, 5), (10, 21, 19), align_corners=True),
+    _weighted("segments", "segments", "resize_grad", "bfloat16", (1, 3, 3, 4, 9), (6, 9, 19)),
+    _weighted("seldom slots", "stream", "resize_grad", "float16", (1, 3, 2, 12), (3, 25)),
     _weighted("weighted patches", "patches", "resize_grad", "bfloat16", (2, 3, 2, 3), (5, 7)),
     _weighted("steps along a row", "stepping stream", "resize", "float32", (1, 1, 2, 50), (3, 125)),
     _weighted("regular bands", "weights", "resize_grad", "float16", (2, 3, 16), (32,)),

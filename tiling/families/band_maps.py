@@ -106,6 +106,10 @@ class RegularBandMap(ShortBandMap):
         return tuple(piece for piece in (ends[0], *whole, ends[1]) if piece[1])
 
     @property
+    def loads(self) -> int:
+        return len(self.pieces)
+
+    @property
     def band(self) -> Band:
         return Band(Vectors(self, self.load_width), self.width)
 

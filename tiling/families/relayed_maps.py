@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _EASY_WEIGHTS = 64  # each one more takes room from the loads that are under way
 _SKEW_COST = 7  # instructions
+_SELDOM = 0.1  # of the bands. If more have a last slot, its loads touch nearly every cache line
 _SHORT_ROW, _SCATTERED = 30, 4  # inputs and slots. Each single 16-bit load of a warp then touches several rows' lines
 
 
@@ -26,6 +27,7 @@ class RelayedParameters(NamedTuple):
     whole: Any
     last: int  # the latest index at which a band may start
     words: Words
+    SELDOM: bool  # whether so few bands have a last slot that only those load it
     TESTED: int  # so many leading slots may have a weight of zero for an input
     SURE: int  # so many are terms of the second tap, unless that lies beyond the axis and is never stored
     CLOSED: bool  # see `fills_closed_bands`. Then only the last slot may have a weight of zero, for the first tap
@@ -50,10 +52,10 @@ class RelayedBandMap(ShortBandMap):
 
     @property
     def load_registers(self) -> int:
-        return self._loads * ceil_div(self.load_width * self.alignment.element_bytes, 4)
+        return self.loads * ceil_div(self.load_width * self.alignment.element_bytes, 4)
 
     @property
-    def _loads(self) -> int:
+    def loads(self) -> int:
         return ceil_div(self.slots + self.skew, self.load_width)
 
     @property
@@ -78,12 +80,15 @@ class RelayedBandMap(ShortBandMap):
         instructions += _SKEW_COST + self.skew.bit_count() * (slots / (1 + self._pairs) + 1) if self.skew else 0
         useful = whole.outputs / (whole.inputs + self.relays) * (1 - self.relays / RELAY)
         crowding = max(slots * whole.taps / _EASY_WEIGHTS, 1) ** 2
-        return self._strain(instructions, self._loads, useful) * crowding
+        return self._strain(instructions, self.loads, useful) * crowding
 
     def parameters(self, usage: Usage) -> RelayedParameters:
         whole, words = self.whole, Words.of(self.alignment.end, self.slots, self.load_width, self.skew, self._pairs)
         words = words._replace(APART=self.alignment.channels)
-        return RelayedParameters(self._whole_parameters(usage), whole.outputs - self.slots, words, *self._tests)
+        singles = self.alignment.element_bytes == 2 and self.load_width == 1
+        seldom = singles and self.slots > 2 and 0 <= whole.density - (self.slots - 1) < _SELDOM
+        last = whole.outputs - self.slots + seldom
+        return RelayedParameters(self._whole_parameters(usage), last, words, seldom, *self._tests)
 
     @property
     def _tests(self) -> tuple[int, int, bool]:

@@ -19,7 +19,7 @@ from tiling.families.nearest_maps import search_window
 from tiling.families.relayed_maps import relayed_bands
 from tiling.families.row_maps import RowsGradMap, RowsMap
 from tiling.families.shared_maps import FittedBandMap, SharedBandMap
-from tiling.gpu.maps import Alignment, Band, Map, Segments, Usage, Weights
+from tiling.gpu.maps import Alignment, Band, Map, Segments, Stretches, Usage, Weights
 
 _EXACT_POSITIONS = 2**22  # outputs for which a step that is a power of two rounds nothing
 _SELDOM = 0.1  # of the segments may have one output more than the usual number
@@ -33,6 +33,7 @@ _EXACT_INPUTS = 2**24
 _DRIFTING_OUTPUTS = 2**16
 _SHORT_PERIOD = 4  # inputs
 _ROW_BY_ROW_STEP = 0.9  # however positions are rounded, none then passes a whole segment
+_FRACTION_BITS = 16
 _DOUBLED_INPUTS = 2**11  # up to which rounding moves a position by less than its distance from an input
 
 
@@ -333,6 +334,16 @@ class WeightedGradMap(WeightedMap):
     def row_by_row(self) -> Map | None:
         short = self._has_constant_weights and self.step <= _ROW_BY_ROW_STEP and self._ends_with_its_inputs
         return RowsGradMap(self) if short else None
+
+    def stretches(self) -> Stretches | None:
+        if self.outputs > _FEW_OUTPUTS or not self.row_by_row():
+            return None
+        one, firsts = 1 << _FRACTION_BITS, self._firsts
+        slope = round((self._whole_factor or self._inverse_step) * one)
+        line = np.arange(-1, self.inputs) * slope
+        offset = int(((firsts[1:-1] + 1) * one - 1 - line[1:]).min())
+        most = int((firsts[1:] - ((line + offset) // one).clip(0)).max())
+        return Stretches(slope, offset, self.outputs - most, most, _FRACTION_BITS)
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
         regular = self._regular_band(width, alignment)

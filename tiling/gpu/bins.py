@@ -20,6 +20,7 @@ from tiling.gpu.strain import SECTOR_BYTES
 
 _BINS = range(2, 9)  # that are steps
 _FEW_RESULTS, _MOST_RESULTS = 32, 48  # of a patch; more than a few only where the usual stream would test its weights
+_NARROW_ROW = 15  # results in 16 bits, whose regular bands would lie in many cache lines
 _MOST_TERMS = 128  # of a row of steps; each takes a register
 _MOST_SUMS = 72  # of a thread, across the rows
 _FEW_TERMS = 16  # of a bin, which the usual stream has room for
@@ -54,20 +55,20 @@ def pays(job: Job) -> bool:
     most_bytes = job.elements // (rows.length * row.length) * row.operand_length * job.size * _most_apart(job)
     if most_bytes < _BUSY_BYTES // (4 if rows.length in _BINS else 1):  # the usual stream cuts tall planes into parts
         return False
-    in_bands = (row.map.is_regular or job.size > 2) and row.length > _BINS[-1]
-    if in_bands or (row.map.density < _LEAST_FACTOR and not _is_small_and_uneven(job)) or row.length > _MOST_RESULTS:
+    in_bands = row.length > _BINS[-1] if job.size > 2 else row.map.is_regular and row.length > _NARROW_ROW
+    if in_bands or (row.map.density < _LEAST_FACTOR and not _is_small(job)) or row.length > _MOST_RESULTS:
         return False
     if _patch(job):
         return job.block_vector * job.size >= LEAST_VECTOR_BYTES
     return bool(_steps(job)) and row.map.terms > _FEW_TERMS
 
 
-def _is_small_and_uneven(job: Job) -> bool:
+def _is_small(job: Job) -> bool:
     """A 16-bit plane, whose bands would lie in many cache lines. They win if they are full and a patch is not."""
     (rows, row), factor = job.summed, job.summed[1].map.density
     full = factor > _FULL_BAND * math.ceil(factor) and row.length < _FULL_PATCH * next_power_of_2(row.length)
     small = job.size == 2 and row is job.axes[0] and max(rows.length, row.length) <= _FEW_RESULTS
-    return small and factor > 1 and not row.map.is_regular and not (full and factor < 2)
+    return small and factor > 1 and not (full and factor < 2)
 
 
 def bins_tile(job: Job) -> Tile:

@@ -78,6 +78,16 @@ class Segments(NamedTuple):
     gradient: bool
 
 
+class Stretches(NamedTuple):
+    """Of equally many outputs, one for each segment, that hold all of its own. Each is found with no search."""
+
+    slope: int  # that of segment `s` starts at `(s * slope + offset) >> FRACTION_BITS`,
+    offset: int
+    last: int  # or at 0 or here, if that is nearer
+    OUTPUTS: int
+    FRACTION_BITS: int
+
+
 @dataclass(frozen=True)
 class Map(ABC):
     """A map must state `functions`, `terms` and `parameters`. Each other default is safe, and at worst slow."""
@@ -128,7 +138,7 @@ class Map(ABC):
 
     @property
     def relays(self) -> int:
-        """See `AxisParameters.RELAYS`. Only for a map that `adds_itself`, on the fastest axis."""
+        """See `AxisParameters.RELAYS`. Only for a map that `adds_itself`, on the first axis with several shares."""
         return 0
 
     @property
@@ -143,7 +153,7 @@ class Map(ABC):
 
     @property
     def loads(self) -> int:
-        """For the terms of a segment, if it is a map `in_windows`."""
+        """For the terms of a segment if it is a map `in_windows`, or of a band."""
         return self.terms
 
     @property
@@ -213,6 +223,10 @@ class Map(ABC):
 
     def row_by_row(self) -> "Map | None":
         """An equal map that is only streamed along, by programs that each have one part."""
+        return None
+
+    def stretches(self) -> Stretches | None:
+        """If it is a linear gradient along a short axis."""
         return None
 
     def in_windows(self, length: int, alignment: Alignment) -> "Map | None":

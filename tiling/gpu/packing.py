@@ -84,7 +84,7 @@ def _axis_parameters(tile: Tile, share: Share, roles: _Roles, boxes: list[Box], 
         FUNCTIONS=Functions(share.map.functions),
         map=share.map.parameters(usage),
         stop=axis.length // share.width,
-        shares=_ONLY if fast and tile.variant == "patches" else Divisor.of(share.count(boxes[0]), bits),
+        shares=_ONLY if _has_one_share(tile, share) else Divisor.of(share.count(boxes[0]), bits),
         operand_stride=_operand_stride(tile, share, roles.load_unit),
         result_stride=_result_stride(tile, share),
         border=tuple(edges) if share in bordered else (),
@@ -194,6 +194,13 @@ def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.S
 
 def _cut(tile: Tile) -> list[Share]:
     return [share for share in tile.shares if share.axis.cut is not None and not share.axis.flattened]
+
+
+def _has_one_share(tile: Tile, share: Share) -> bool:
+    """Whatever the shape. It is compiled in where a thread finds many positions: one for each run that it loads."""
+    if tile.variant == "segments":
+        return share is tile.fast or (tile.stream is not None and share is tile.stream.parts)
+    return share is tile.fast and tile.variant == "patches"
 
 
 def _steps_from_pixel_to_pixel(tile: Tile, share: Share) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tiling.arithmetic import next_power_of_2
 from tiling.gpu.axes import Axis, merged
 from tiling.gpu.jobs import Job
-from tiling.gpu.maps import COPY, Listing, Map, Usage, Vectors
+from tiling.gpu.maps import COPY, Listing, Map, Stretches, Usage, Vectors
 from tiling.gpu.parameters import Functions, Run, Stride
 from tiling.gpu.shares import Share
 
@@ -138,3 +138,28 @@ class StripeMap(Map):
 
     def parameters(self, usage: Usage) -> StripeParameters:
         return StripeParameters(Functions(self.whole.functions), self.whole.parameters(usage), self.last, self.patch)
+
+
+class SegmentParameters(NamedTuple):
+    whole: Any  # of the map that it stands for
+    rows: Stretches
+    patch: PatchParameters
+
+
+@dataclass(frozen=True)
+class SegmentMap(Map):
+    """Stands for a linear gradient across rows that are patches, and lie end to end. Its sums are relayed."""
+
+    functions = "segments.RELAYED"
+    weighted = adds_itself = in_pieces = True
+    relays = 1
+    whole: Map
+    rows: Stretches
+    patch: PatchParameters
+
+    @property
+    def terms(self) -> int:
+        return self.patch.run.TERMS
+
+    def parameters(self, usage: Usage) -> SegmentParameters:
+        return SegmentParameters(self.whole.parameters(usage._replace(loop=True)), self.rows, self.patch)

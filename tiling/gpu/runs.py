@@ -72,6 +72,17 @@ def _whole(job: Job, slots: int, others: list[Axis], own: bool, width: int) -> R
     return _all_added(job, pieces, slots, width, skew)
 
 
+def unpadded(job: Job, slots: int, others: list[Axis]) -> Run:
+    """`whole`, with no register for a spare vector. A thread loads its `own` one, and those that fill no piece."""
+    width = job.block_vector
+    skew = width - math.gcd(width, *(other.operand_stride for other in others))
+    left, pieces = round_up(slots + skew, width) - width, [width]
+    for piece in (_longest_piece(width, job.size), _longest_piece(width, job.size) // 2, width):
+        count, left = divmod(left, piece)
+        pieces += [piece] * count
+    return _all_added(job, tuple(pieces), slots, width, skew)
+
+
 def aligned(job: Job, slots: int) -> Run:
     """For so many slots that begin with a vector, and fill their last. Nothing is loaded by its own thread."""
     full, rest = divmod(slots, piece := _longest_piece(job.block_vector, job.size))

@@ -117,7 +117,12 @@ class Tile:
 
     @property
     def relays(self) -> int:
-        return self.lead or self.fast.map.relays
+        return self.lead or self._row_relays
+
+    @property
+    def _row_relays(self) -> int:
+        """Positions that begin each row, and own nothing."""
+        return max(share.map.relays for share in self.shares)
 
     @property
     def advance(self) -> int:
@@ -127,7 +132,7 @@ class Tile:
     def programs(self, positions: int) -> int:
         parts, stretch = self.turns or (1, positions)
         whole, rest = divmod(positions, stretch)
-        each, last = (max(ceil_div(count - self.fast.map.relays, self.advance), 0) for count in (stretch, rest))
+        each, last = (max(ceil_div(count - self._row_relays, self.advance), 0) for count in (stretch, rest))
         return parts * (whole * each + last)
 
     def positions_of(self, box: Box) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from itertools import product
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import across, patches, turns
+from tiling.gpu import across, patches, turns, volumes
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.parts import numbered
@@ -67,7 +67,7 @@ def pays(job: Job) -> Slices | None:
         return None if in_bands else find(job)
     drifts = job.size == 2 and not (rows.map.has_a_simple_ratio and row.map.has_a_simple_ratio)
     may_pay = row.length >= _FULL * next_power_of_2(row.length) and row.map.density >= _LEAST_DRIFTING_FACTOR
-    way = find(job) if drifts and may_pay else None
+    way = find(job) if drifts and may_pay and not volumes.is_easy(job) else None
     moved = job.elements * job.size * (1 + math.prod(axis.map.density for axis in job.summed))
     return way if way and _cost(job, way) <= _DRIFTING_COST * moved else None
 
@@ -101,7 +101,7 @@ def _factor(depth: Axis) -> float:
 def _cost(job: Job, way: Slices) -> float:
     """About the instructions of all threads. It is raised if those that run at once have too few bytes under way."""
     (depth, rows, _), (patch, apart, together, length) = job.summed, way
-    parts, volumes = ceil_div(depth.length, length), _volumes(job, patch)
+    parts, count = ceil_div(depth.length, length), _volumes(job, patch)
     slices = min((length + min(parts - 1, 2) / 2) * _factor(depth), depth.operand_length)  # of the longest part
     groups, tail = ceil_div(math.ceil(slices), together), across.tail(job, apart)
     trips = ceil_div(rows.operand_length - tail, apart)
@@ -112,10 +112,10 @@ def _cost(job: Job, way: Slices) -> float:
 
     row_bytes = patch.slots * job.size
     registers = min(70 + 0.45 * row_bytes + rows.length, 255)
-    resident = min(volumes * parts / _PROCESSORS, _RESIDENT_REGISTERS // (registers * way.threads))
+    resident = min(count * parts / _PROCESSORS, _RESIDENT_REGISTERS // (registers * way.threads))
     longest = groups * (trips * ceil_div(row_bytes, across.TRIP_BYTES) + (tail > 0))
     busy = resident * depth.operand_length * rows.operand_length * row_bytes / parts / longest
-    return volumes * parts * way.threads * each * max(_BUSY_BYTES / busy, 1) / min(resident, 1)
+    return count * parts * way.threads * each * max(_BUSY_BYTES / busy, 1) / min(resident, 1)
 
 
 def slices_tile(job: Job, way: Slices | None = None) -> Tile:

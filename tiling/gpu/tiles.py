@@ -17,6 +17,7 @@ from tiling.gpu import (
     lockstep,
     long_sums,
     patches,
+    segments,
     slices,
     sliding,
     streams,
@@ -51,6 +52,8 @@ def choose(name: str | None, job: Job) -> Tile:
         return folds.folded_tile(job)
     if across.pays(job):
         return across.forward_tile(job)
+    if relayed := segments.pays(job):
+        return segments.segments_tile(job, relayed)
     if bins.pays(job):
         return bins.bins_tile(job)
     if sliced := slices.pays(job):
@@ -179,6 +182,7 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "stream": streams.stream_tile,
     "stepping stream": streams.stepping_tile,
     "across": across.forward_tile,
+    "segments": segments.segments_tile,
     "bins": bins.bins_tile,
     "slices": slices.slices_tile,
     "transposed channels": channels.channels_tile,

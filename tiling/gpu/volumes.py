@@ -19,15 +19,20 @@ from tiling.gpu.jobs import GATHERED_WIDTH, Job
 from tiling.gpu.maps import COPY, Segments
 from tiling.gpu.parts import count_parts, numbered
 from tiling.gpu.shares import Share, Stream, Tile
+from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
 from tiling.gpu.streamed_rows import Row
 
-_GRADIENT_STEPS, _FORWARD_STEPS = range(2, 9), (4, 6, 7, 8)
+_GRADIENT_STEPS, _FORWARD_STEPS = range(2, 13), (4, 6, 7, 8)
 _PLANES = _WIDTHS = 1, 2, 4, 8
 _RESIDENT_THREADS = 2**15 + 2**10  # of a GPU, if each has all the registers that it may
 _BUSY_BYTES = 2**22 + 2**19  # that those together should have under way
 _LONG_PART, _LONG_FORWARD_PART = 20, 28  # segments. A forward's are cheaper, so more must pay for its weights
 _SPARE_OUTPUTS = 1 / 4  # that the unrolled rows of an average segment may have
 _MOST_SLICES = 2**11  # of a forward; with more, one may have too few threads for a program
+_LINE_COST = 1.85  # instructions that are as dear as a warp's cache line
+_EASY_COST = 5.2  # for each byte
+_TWO_ROWS = 144  # registers for their loads, at most
+_SHORT_ROWS = range(40, LINE_BYTES)  # bytes of a forward. With fewer, steps would store too many part-filled sectors
 _SEGMENT_COST, _ROW_COST, _TERM_COST, _STORE_COST, _WEIGHT_COST = 80, 20, 4, 4, 10  # instructions
 
 
@@ -40,14 +45,25 @@ class _Room(NamedTuple):
 
 
 def find(job: Job, segments: Segments) -> Tile | None:
-    if not _pays(job, segments) or not (rows := list(_rows(job, segments))):
-        return None
-    row, stream = min(((row, _stream(job, row, segments)) for row in rows), key=lambda way: _cost(job, *way))
-    return row.tile(job, stream)
+    way = _cheapest(job, segments)
+    return way[0].tile(job, way[1]) if way else None
+
+
+def is_easy(job: Job) -> bool:
+    """Whether a gradient is forecast to be well within the limit of issue."""
+    segments = job.summed[0].map.segments()
+    way = segments and _cheapest(job, segments)
+    moved = job.elements * job.size * (1 + math.prod(axis.map.density for axis in job.summed))
+    return way is not None and _cost(job, *way) <= _EASY_COST * moved
+
+
+def _cheapest(job: Job, segments: Segments) -> tuple[Row, Stream] | None:
+    ways = ((row, _stream(job, row, segments)) for row in _rows(job, segments)) if _pays(job, segments) else ()
+    return min(ways, key=lambda way: _cost(job, *way), default=None)
 
 
 def _pays(job: Job, segments: Segments) -> bool:
-    """By a power of two, the usual rows do as well and serve many shapes, but for gradients of channels."""
+    """By a power of two, the usual rows do as well and serve many shapes, but for short ones and channels."""
     if not job.large or len(job.summed) != 3 or job.size > (4 if segments.gradient else 2):
         return False
     if job.summed[1] is job.axes[0]:  # its neighbours belong to different lanes
@@ -55,13 +71,19 @@ def _pays(job: Job, segments: Segments) -> bool:
     if not segments.gradient and not (job.summed[0].length <= _MOST_SLICES and turns.row_by_row(job)):
         return False
     maps, channels = [axis.map for axis in job.summed[1:]], job.axes[0].map is COPY
-    return not all(map.is_regular for map in maps) or (segments.gradient and channels and maps[0].density > 2)
+    if not all(map.is_regular for map in maps):
+        return True
+    if segments.gradient:
+        return channels and maps[0].density > 2
+    row_bytes = job.summed[1].result_stride * job.size
+    short = row_bytes in _SHORT_ROWS and row_bytes % SECTOR_BYTES > 0  # the usual ones would share no steps
+    return maps[0].density == 1 / 2 and (short or (channels and job.fast.width == 1))
 
 
 def _room(job: Job, fast: Share, segments: Segments) -> _Room:
     if not segments.gradient:
         return _Room(48 if fast.vectors else 32, 72, 120 if fast.vectors else 128)
-    loads = 144 if fast.map.relays else 120
+    loads = 150 if fast.map.relays else 120
     return _Room(32, 72, loads) if job.size == 2 else _Room(16, 44, loads)
 
 
@@ -100,7 +122,8 @@ def _vectors(job: Job, segments: Segments) -> Iterator[tuple[Share, Share, int]]
 def _stream(job: Job, row: Row, segments: Segments) -> Stream:
     """A gradient has two rows in a trip only as one tensor: twice the code would take four times as long to compile."""
     axis, usual = job.summed[0], max(segments.outputs, 1)
-    two_fit, row_bytes = 2 * row.registers <= _room(job, row.fast, segments).loads, _row_bytes(job, row, segments)
+    two_fit = 2 * row.registers <= min(_room(job, row.fast, segments).loads, _TWO_ROWS)
+    row_bytes = _row_bytes(job, row, segments)
     if segments.gradient:
         by_rows = turns.paying_axis(job, row.threads(job))
         pairs = by_rows or (usual % 2 == 0 and usual - axis.map.density < _SPARE_OUTPUTS)
@@ -144,7 +167,7 @@ def _cost(job: Job, row: Row, stream: Stream) -> float:
     loading = row.steps * (shared.map.terms * term + width * (products + tests / 2)) + tests + within.map.products[1]
     storing = row.results * _STORE_COST
     if segments.gradient:
-        segment = outputs * (loading + 2 * row.results + _ROW_COST) + storing
+        segment = max(outputs * (loading + 2 * row.results + _ROW_COST) + storing, outputs * _lines_cost(job, row))
     else:
         segment = loading + outputs * (storing + _ROW_COST)
     each = (products + within.width * within.map.terms) * _WEIGHT_COST + (stream.length + 1) * (segment + _SEGMENT_COST)
@@ -154,6 +177,15 @@ def _cost(job: Job, row: Row, stream: Stream) -> float:
     loaded = stream.rows if segments.gradient else stream.together
     busy = min(threads, _RESIDENT_THREADS) * _row_bytes(job, row, segments) * loaded
     return threads * each * math.sqrt(max(_BUSY_BYTES / busy, 1))
+
+
+def _lines_cost(job: Job, row: Row) -> float:
+    """Of the cache lines that a gradient's bands touch in a row. Each of a warp's shares has lines of its own."""
+    shared, band = row.inner
+    if band is not row.fast:
+        return 0
+    lines = (1 + WARP * band.width / band.axis.length) + WARP * band.width * band.map.density * job.size / LINE_BYTES
+    return row.steps * shared.map.terms * band.map.loads * lines * _LINE_COST
 
 
 def _repeats(share: Share) -> float:

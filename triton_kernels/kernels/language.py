@@ -104,6 +104,17 @@ def halves(pair: tl.tensor, DTYPE: tl.constexpr) -> tl.tuple:
 
 
 @device_function
+def funnelled(low: tl.tensor, high: tl.tensor, bits: tl.tensor) -> tl.tensor:
+    """The word that starts so many `bits` into a pair of words, modulo 32."""
+    if not INTERPRETED and is_cuda():
+        CODE: tl.constexpr = "shf.r.wrap.b32 $0, $1, $2, $3;"
+        word = tl.inline_asm_elementwise(CODE, "=r,r,r,r", [low, high, bits], tl.uint32, True, 1)
+    else:
+        word = ((high.to(tl.uint64) << 32 | low.to(tl.uint64)) >> (bits & 31).to(tl.uint64)).to(tl.uint32)
+    return word
+
+
+@device_function
 def load_or_anything(pointer: tl.tensor, mask: tl.tensor, MODIFIER: tl.constexpr) -> tl.tensor:
     """A 16-bit load that leaves a masked-off value undefined. Triton's own spends an instruction on clearing it."""
     if not INTERPRETED and is_cuda():

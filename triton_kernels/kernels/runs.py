@@ -2,7 +2,7 @@
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import columns, device_function, halves, widen, zeros
+from triton_kernels.kernels.language import columns, device_function, funnelled, halves, widen, zeros
 from triton_kernels.kernels.tile import FAST_VECTOR, spread
 
 
@@ -140,7 +140,7 @@ def slots_of_pairs(pairs: tl.tuple, early: tl.tensor, count: tl.tensor, DTYPE: t
     for k in tl.static_range((run.TERMS + 1) // 2):
         pair = pairs[k]
         if run.SKEW & 1:
-            pair = tl.where(early & 2 != 0, pair >> 16 | pairs[k + 1] << 16, pair)
+            pair = funnelled(pair, pairs[k + 1], early * 8)
         if 2 * k + 2 > run.SURE:
             pair &= tl.where(count > 2 * k + 1, -1, tl.where(count > 2 * k, 0xFFFF, 0)).to(tl.uint32, bitcast=True)
         slots = slots + halves(pair, DTYPE)

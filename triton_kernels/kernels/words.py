@@ -2,7 +2,7 @@
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import NO_MODIFIER, columns, device_function
+from triton_kernels.kernels.language import NO_MODIFIER, columns, device_function, funnelled, load_or_anything
 from triton_kernels.kernels.runs import ragged_end, repeated, shifted_down
 from triton_kernels.kernels.tile import FAST_VECTOR, spread
 
@@ -20,9 +20,17 @@ def last_vector(how: tl.tuple, operand: tl.tensor) -> tl.tuple:
 
 @device_function
 def load_words(
-    how: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tuple, MODIFIER: tl.constexpr = NO_MODIFIER
+    how: tl.tuple,
+    pointer: tl.tensor,
+    mask: tl.tensor,
+    last: tl.tuple,
+    MODIFIER: tl.constexpr = NO_MODIFIER,
+    seldom: tl.tensor = None,
 ) -> tl.tuple:
-    """The slots from `pointer` on, singly or in pairs. No vector is loaded that holds none of them."""
+    """The slots from `pointer` on, singly or in pairs. No vector is loaded that holds none of them.
+
+    Of single 16-bit slots, the last may be loaded only where `seldom` says. Elsewhere it is then undefined.
+    """
     BYTES: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth // 8
     EACH: tl.constexpr = 2 if how.PAIRS else 1
     WORDS: tl.constexpr = how.LOAD_WIDTH // EACH
@@ -37,13 +45,18 @@ def load_words(
         if how.RAGGED and start + how.LOAD_WIDTH >= how.SLOTS:  # an earlier vector ends before the last slot
             needed, other = needed & (address < last[0] - start * BYTES), last[1]
         at = start // EACH * how.APART + spread(WORDS, FAST_VECTOR, False)
-        loaded = loaded + (tl.load(base + at, needed, other=other, cache_modifier=MODIFIER),)
+        if seldom is not None and start == how.SLOTS - 1:
+            needed &= seldom
+        if seldom is not None and start == how.SLOTS - 1 and mask.numel == 1:  # a masked row must be zero
+            loaded = loaded + (load_or_anything(base + at, needed, MODIFIER),)
+        else:
+            loaded = loaded + (tl.load(base + at, needed, other=other, cache_modifier=MODIFIER),)
     for vector in tl.static_range(len(loaded)):
         words = words + columns(loaded[vector], WORDS)
     words = shifted_down(words, skew, SKEW * BYTES)
     if SKEW & 1 and how.PAIRS:
-        moved, bits = (), ((skew & 2) * 8).to(tl.uint64)
+        moved = ()
         for k in tl.static_range(len(words) - 1):
-            moved = moved + (((words[k + 1].to(tl.uint64) << 32 | words[k].to(tl.uint64)) >> bits).to(tl.uint32),)
+            moved = moved + (funnelled(words[k], words[k + 1], skew * 8),)
         words = moved
     return words

@@ -104,7 +104,7 @@ def add_relayed(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.ten
     """Begins the sum of the segment's last tap, and ends that of its first. Pairs are cleared by their masks."""
     DTYPE: tl.constexpr = pointer.dtype.element_ty
     TAPS: tl.constexpr = map.whole.forward.TAPS
-    words, slots = load_words(map.words, pointer, mask, found[2]), ()
+    words, slots = load_words(map.words, pointer, mask, found[2], seldom=found[1][-1] if map.SELDOM else None), ()
     for k in tl.static_range(len(found[1])):
         slots = slots + (masked_halves(words[k], found[1][k], DTYPE) if map.words.PAIRS else (widen(words[k]),))
     total = tl.full(slots[0].shape, 0, slots[0].dtype)
