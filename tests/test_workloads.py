@@ -178,6 +178,7 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("at step 1", "large", shape=(80, 720, 7), size=96, step=1, **UNFOLDED),
         workloads.dense("short ones", "large", shape=(4971, 600, 5), size=9, step=4, **UNFOLDED),
         workloads.dense("causal", "large", shape=(1, 512, 9, 60, 106), pad=CAUSAL, **REPLICATED),
+        workloads.dense("two frames", "large", shape=(3, 256, 2, 120, 208), pad=CAUSAL, **REPLICATED),
         workloads.dense("odd causal", "large", shape=(1, 256, 9, 128, 129), pad=CAUSAL, **REPLICATED),
         workloads.dense("odd planes", "large", shape=(31, 64, 129, 129), pad=(3,) * 4, **REPLICATED),
         workloads.dense("frames alone", "large", shape=(1, 1, 9, 2048, 2048), pad=(0, 0, 0, 0, 2, 0), **REPLICATED),

@@ -58,10 +58,8 @@ def walking_tile(job: Job, aligning: bool = False) -> Tile:
     tight = fast.width == 2 or (len(job.summed) < 3 and not fast.trip)
     narrow_borders = size <= 2 and tight and fast.load_width <= 1 and fast.map.border is not None
     fitted, slab = borders.is_small_and_regular(job), beside > 1
-    shares = [
-        fast,
-        *(short_share(replace(share, fitted=True) if fitted and share.steps > 1 else share) for share in walk),
-    ]
+    walk = [replace(share, fitted=True) if fitted and share.steps > 1 else share for share in walk]
+    shares = [fast, *(short_share(share, narrow=_has_narrow_loads(job)) for share in walk)]
     cube = fitted and len(job.summed) > 2
     clip = len(job.summed) > 2 and fast.map is COPY and fast.width > 1
     looping_clip = clip and any(share.trip and share.axis is job.summed[-1] for share in shares)
@@ -128,16 +126,23 @@ def _most_steps(job: Job, fast: Share) -> tuple[int, int]:
     registers = interior_terms * (fast.load_width * min(size, 4) // 2 or fast.width)
     dear = size <= 2 and fast.load_width < 8 and any(map.cost >= _DEAR_MAP for map in (fast.map, *maps))
     words = ceil_div(fast.load_width * min(size, 4), 4) or fast.width
-    loads = (words + fast.unrolled - 1 if in_one_slot else words * fast.unrolled) * unrolled_terms(others)
+    loads = (words + fast.unrolled - 1 if in_one_slot else words * fast.unrolled) * unrolled_terms(
+        others, _has_narrow_loads(job)
+    )
     room = LOAD_REGISTERS if not dear else _SINGLE_REGISTERS if single else 2 * LOAD_REGISTERS
     limits = elements // fast.width, room // registers, UNROLLED_LOADS // loads
     return previous_power_of_2(min(limits)), registers
 
 
-def short_share(share: Share, long_row: int = _LONG_ROW) -> Share:
-    """In a tile for short sums, only a border may have a long one."""
+def _has_narrow_loads(job: Job) -> bool:
+    return job.large and job.size == 2 and job.fast.load_width <= 1
+
+
+def short_share(share: Share, long_row: int = _LONG_ROW, narrow: bool = False) -> Share:
+    """In a tile for short sums, only a border may have a long one. With `narrow` loads, even half the tiles skip it."""
     axis, map = share.axis, share.map
-    rows = axis.operand_stride > WARP and axis.length > 2  # few tiles add those; unrolled, they cost all registers
+    ends = min(sum(stop - start for start, stop in map.border or ()), 2) if narrow else 2
+    rows = axis.operand_stride > WARP and axis.length > ends  # few tiles add those; unrolled, they cost all registers
     most = 2 if map.loops and (rows or axis.length > long_row) else map.most_unrolled
     if not map.border or map.terms <= most:
         return share
@@ -148,5 +153,5 @@ def short_share(share: Share, long_row: int = _LONG_ROW) -> Share:
     return replace(share, trip=LOOP_TERMS if axis.operand_stride == 1 else 1)
 
 
-def unrolled_terms(axes: list[Axis]) -> int:
-    return math.prod(short_share(Share(axis)).unrolled for axis in axes)
+def unrolled_terms(axes: list[Axis], narrow: bool = False) -> int:
+    return math.prod(short_share(Share(axis), narrow=narrow).unrolled for axis in axes)
