@@ -107,6 +107,24 @@ def test_more_than_2_to_the_31_elements(op, sample, keywords):
     here_and_compiled(check_the_last_sample, op, sample, keywords)
 
 
+def check_one_huge_sample(op, sample, keywords):
+    tail = batch_of(1, op, (1, *sample[1:]), keywords)
+    larger = max(math.prod(tail.problem.operand_shape), math.prod(tail.problem.result_shape))
+    case = batch_of(1, op, ((2**31 - 2**22) // larger, *sample[1:]), keywords)
+    operand = untouched(case.problem.operand_shape)
+    operand[:, -1:] = operand_of(tail)
+    with only_the_last_programs(12), recorded_launches() as launches:
+        result = run(case, operand, "tuned")
+    assert launches[0].tile.INDEX_BITS == 32
+    assert_right(tail, operand[:, -1:], result[:, -1:])
+    return result[:, -1:].clone()
+
+
+@pytest.mark.parametrize(("op", "sample", "keywords"), [SMALL[10], SMALL[12]])
+def test_a_batch_of_one_keeps_32_bit_indices_up_to_2_to_the_31(op, sample, keywords):
+    here_and_compiled(check_one_huge_sample, op, sample, keywords)
+
+
 def check_far_views(op, sample, keywords, style):
     case = batch_of(3, op, sample, keywords)
     storage = untouched((2**31 + 2**20,))

@@ -46,7 +46,9 @@ class View:
         return length, others
 
     def reach(self, shape: Shape) -> int:
-        return sum(length * stride for length, stride in zip(shape, self.strides, strict=True))
+        """A bound on its strides, and on offsets that pass each axis by an index. None moves along a batch of one."""
+        spans = (length * stride for length, stride in zip(shape, self.strides, strict=True) if length > 1)
+        return max(sum(spans), *self.strides, 0)
 
 
 @dataclass(frozen=True)
