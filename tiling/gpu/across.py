@@ -79,7 +79,8 @@ def pays(job: Job) -> bool:
     row = job.axes[0]
     if not job.large or job.size != 2 or row.length not in _OUTPUTS or row.map.is_regular:
         return False
-    full = job.store_width == 1 or row.length >= _FULL * next_power_of_2(row.length)
+    odd = job.store_width == 1 and (row.length < WARP or _is_odd_and_full(job))
+    full = odd or row.length >= _FULL * next_power_of_2(row.length)
     small = row.map.density > 1 / _MOST_FACTOR or _is_odd_and_full(job)
     in_vectors = job.block_vector * job.size >= LEAST_VECTOR_BYTES
     return full and small and in_vectors and _of_a_forward(job) is not None
