@@ -18,6 +18,7 @@ from tiling.layouts import dense_strides
 from triton_kernels.operators.base import layout_of
 
 CHANNELS_LAST = "channels_last"
+_DTYPES = "float32", "float16", "bfloat16"
 GROUPS = ("large", "tiny", "cliff", "family", "neighbour", "weighted", "weighted_neighbour", "variation", "sweep")
 
 
@@ -209,7 +210,7 @@ _UNFOLDS = [  # name, input shape, dim, size, step
 ]
 
 
-def neighbours(dtypes: tuple[str, ...] = ("float32", "float16", "bfloat16")) -> Iterator[Workload]:
+def neighbours(dtypes: tuple[str, ...] = _DTYPES) -> Iterator[Workload]:
     """Sizes that are not round: odd widths, unequal pads, 3 channels, other factors, planes that do not divide."""
     for dtype in dtypes:
         for name, shape, lengths, mode, keywords in _WEIGHTED_NEIGHBOURS:
@@ -235,7 +236,7 @@ _OTHER_PADS: dict[int, list[tuple[int, ...]]] = {
 
 
 def variations() -> Iterator[Workload]:
-    """Calls that differ in one respect from a linear or replicating workload. Each is named for what differs."""
+    """Calls that differ in one respect from a linear or replicating workload, in each dtype. A name says how."""
     calls = [
         (name, "resize", {"dtype": dtype, "shape": shape, "output_size": size, "mode": mode, **keywords})
         for name, dtype, shape, size, mode, keywords in _WEIGHTED
@@ -247,7 +248,8 @@ def variations() -> Iterator[Workload]:
     ]
     found: dict[Any, Workload] = {}
     for name, op, call in calls:
-        for change in _changes(call):
+        changes = list(_changes(call))
+        for change in changes + [{"dtype": dtype} | change for dtype in _DTYPES for change in changes]:
             label = ",".join(f"{key}={value}" for key, value in change.items()).replace(" ", "")
             for workload in _both_ways(f"{name}/{label}", "variation", op, **call | change):
                 found.setdefault(workload.case, workload)
@@ -256,7 +258,7 @@ def variations() -> Iterator[Workload]:
 
 def _changes(call: dict[str, Any]) -> Iterator[dict[str, Any]]:
     batch, channels, *sides = call["shape"]
-    yield from ({"dtype": dtype} for dtype in ("float16", "bfloat16", "float32"))
+    yield from ({"dtype": dtype} for dtype in _DTYPES)
     yield from [{"layout": None if call.get("layout") else CHANNELS_LAST}] * (len(sides) > 1)
     yield from ({"shape": (batch, n, *sides)} for n in (channels - 1, channels + 1, channels // 2, channels * 3 // 4))
     yield from ({"shape": (max(n, 1), channels, *sides)} for n in (batch + 1, batch - 1, batch // 2))
