@@ -96,7 +96,7 @@ def test_the_samples_reach_every_kind_of_map():
     between = [found for axis in axes if (found := axis.map.between_the_ends())]
     of_tiles = [PatchMap, StripeMap] * any(axis.map.listed(LENGTH) for axis in axes)
     of_tiles += [AcrossMap] * any(axis.map.weighed(LENGTH) for axis in axes)
-    of_tiles += [SegmentMap] * any(axis.map.stretches() for axis in axes)
+    of_tiles += [SegmentMap] * any(axis.map.segment_runs() for axis in axes)
     of_tiles += [PlainBandMap] * any(axis.map.consecutive for axis in axes)
     of_tiles += [SlidingMap] * any(axis.map.as_windows() for axis in axes)
     folds = [fold.map for problem in problems for map in problem.maps((1,) * 5).values() if (fold := map.folded())]

@@ -469,10 +469,10 @@ def test_segments_have_the_usual_weights_and_order(seed):
     check_constant_weights("segments", "resize_grad", dtype, (2, channels, *inputs), how)
 
 
-def test_a_stretch_holds_all_the_outputs_of_its_segment():
+def test_a_run_holds_all_the_outputs_of_its_segment():
     claimed = 0
     for whole, _ in some_axes("resize_grad", 700):
-        if not (found := whole.stretches()):
+        if not (found := whole.segment_runs()):
             continue
         segments = np.arange(-1, whole.inputs)
         starts = ((segments * found.slope + found.offset) >> found.FRACTION_BITS).clip(0, found.last)

@@ -19,7 +19,7 @@ from tiling.families.nearest_maps import search_window
 from tiling.families.relayed_maps import relayed_bands
 from tiling.families.row_maps import RowsGradMap, RowsMap
 from tiling.families.shared_maps import FittedBandMap, SharedBandMap
-from tiling.gpu.maps import Alignment, Band, Map, Segments, Stretches, Usage, Weights
+from tiling.gpu.maps import Alignment, Band, Map, SegmentRuns, Segments, Usage, Weights
 
 _EXACT_POSITIONS = 2**22  # outputs for which a step that is a power of two rounds nothing
 _SELDOM = 0.1  # of the segments may have one output more than the usual number
@@ -335,7 +335,7 @@ class WeightedGradMap(WeightedMap):
         short = self._has_constant_weights and self.step <= _ROW_BY_ROW_STEP and self._ends_with_its_inputs
         return RowsGradMap(self) if short else None
 
-    def stretches(self) -> Stretches | None:
+    def segment_runs(self) -> SegmentRuns | None:
         if self.outputs > _FEW_OUTPUTS or not self.row_by_row():
             return None
         one, firsts = 1 << _FRACTION_BITS, self._firsts
@@ -343,7 +343,7 @@ class WeightedGradMap(WeightedMap):
         line = np.arange(-1, self.inputs) * slope
         offset = int(((firsts[1:-1] + 1) * one - 1 - line[1:]).min())
         most = int((firsts[1:] - ((line + offset) // one).clip(0)).max())
-        return Stretches(slope, offset, self.outputs - most, most, _FRACTION_BITS)
+        return SegmentRuns(slope, offset, self.outputs - most, most, _FRACTION_BITS)
 
     def in_a_band(self, width: int, alignment: Alignment) -> Band | None:
         regular = self._regular_band(width, alignment)

@@ -78,10 +78,10 @@ class Segments(NamedTuple):
     gradient: bool
 
 
-class Stretches(NamedTuple):
-    """Of equally many outputs, one for each segment, that hold all of its own. Each is found with no search."""
+class SegmentRuns(NamedTuple):
+    """For each segment, equally many neighbouring outputs that include its own. They are found with no search."""
 
-    slope: int  # that of segment `s` starts at `(s * slope + offset) >> FRACTION_BITS`,
+    slope: int  # those of segment `s` start at `(s * slope + offset) >> FRACTION_BITS`,
     offset: int
     last: int  # or at 0 or here, if that is nearer
     OUTPUTS: int
@@ -225,7 +225,7 @@ class Map(ABC):
         """An equal map that is only streamed along, by programs that each have one part."""
         return None
 
-    def stretches(self) -> Stretches | None:
+    def segment_runs(self) -> SegmentRuns | None:
         """If it is a linear gradient along a short axis."""
         return None
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tiling.arithmetic import next_power_of_2
 from tiling.gpu.axes import Axis, merged
 from tiling.gpu.jobs import Job
-from tiling.gpu.maps import COPY, Listing, Map, Stretches, Usage, Vectors
+from tiling.gpu.maps import COPY, Listing, Map, SegmentRuns, Usage, Vectors
 from tiling.gpu.parameters import Functions, Run, Stride
 from tiling.gpu.shares import Share
 
@@ -142,7 +142,7 @@ class StripeMap(Map):
 
 class SegmentParameters(NamedTuple):
     whole: Any  # of the map that it stands for
-    rows: Stretches
+    rows: SegmentRuns
     patch: PatchParameters
 
 
@@ -154,7 +154,7 @@ class SegmentMap(Map):
     weighted = adds_itself = in_pieces = True
     relays = 1
     whole: Map
-    rows: Stretches
+    rows: SegmentRuns
     patch: PatchParameters
 
     @property

@@ -9,22 +9,23 @@ from typing import NamedTuple
 from tiling.arithmetic import ceil_div
 from tiling.gpu import patches, runs, turns
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
-from tiling.gpu.maps import COPY, Stretches, Vectors
+from tiling.gpu.maps import COPY, SegmentRuns, Vectors
 from tiling.gpu.parts import numbered
 from tiling.gpu.patch_maps import Patch, SegmentMap
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
 
 _MOST_BYTES, _PAIRED_BYTES = 288, 128  # of a run; the latter if two slices are loaded at once
-_MOST_RESULTS, _THIN_RESULTS, _WIDE_RESULTS = 32, 26, 9  # of a row: in 16 bits, by a factor that is thin, in float32
-_FEW_RESULTS, _ODD_RESULTS = 16, 21
-_THIN, _FULL = 1.9, 0.8  # a factor, and a part of a run's rows
+_MOST_RESULTS, _MOST_IN_FLOAT32 = 32, 9  # of a row
+_MOST_IF_THIN, _THIN = 26, 1.9  # the same, below this factor
+_MOST_IF_ODD = 21
+_MOST_IF_SPARE, _FULL = 16, 0.8  # the same, if a run has three rows or more, and on average under so many are its own
 _BUSY_BYTES = 2**22 + 2**19  # that all threads together should have under way
 _LEAST_PART = 4  # segments
 
 
 class Way(NamedTuple):
     patch: Patch
-    rows: Stretches
+    rows: SegmentRuns
 
 
 def find(job: Job) -> Way | None:
@@ -33,7 +34,7 @@ def find(job: Job) -> Way | None:
     across = job.summed[1]
     if not (patch := patches.find(job, 1, _MOST_BYTES)) or patch.others[0] is not across:
         return None
-    rows = across.map.stretches() if across.operand_stride == patch.slots else None
+    rows = across.map.segment_runs() if across.operand_stride == patch.slots else None
     return Way(patch, rows) if rows and rows.OUTPUTS * patch.slots * job.size <= _MOST_BYTES else None
 
 
@@ -41,13 +42,13 @@ def pays(job: Job) -> Way | None:
     """A stream's warp loads longer rows well enough. A wide row's stores leave few registers, above all single ones."""
     if not job.large or len(job.summed) != 3 or job.block_vector * job.size < LEAST_VECTOR_BYTES:
         return None
-    row = job.summed[2]
-    most = _WIDE_RESULTS if job.size > 2 else _THIN_RESULTS if row.map.density < _THIN else _MOST_RESULTS
+    _, across, row = job.summed
+    most = _MOST_IN_FLOAT32 if job.size > 2 else _MOST_IF_THIN if row.map.density < _THIN else _MOST_RESULTS
     results = row.length * row.result_stride
-    if results > (min(most, _ODD_RESULTS) if results % 2 else most) or not (way := find(job)):
+    if results > (min(most, _MOST_IF_ODD) if results % 2 else most) or not (way := find(job)):
         return None
-    has_a_spare_row = max(job.summed[1].map.density / _FULL, 2) < way.rows.OUTPUTS
-    return None if has_a_spare_row and results > _FEW_RESULTS else way
+    has_a_spare_row = max(across.map.density / _FULL, 2) < way.rows.OUTPUTS
+    return None if has_a_spare_row and results > _MOST_IF_SPARE else way
 
 
 def segments_tile(job: Job, way: Way | None = None) -> Tile:
@@ -60,8 +61,8 @@ def segments_tile(job: Job, way: Way | None = None) -> Tile:
 
     segments, streamed = depth.map.segments(), turns.row_by_row(job)
     assert segments and streamed
-    slices_bytes = job.elements // (depth.length * across.length * patch.results) * across.operand_length * patch.slots
-    wanted = ceil_div(_BUSY_BYTES, together * slices_bytes * job.size)
+    volumes = job.elements // (depth.length * across.length * patch.results)
+    wanted = ceil_div(_BUSY_BYTES, volumes * together * across.operand_length * patch.slots * job.size)
     length = ceil_div(depth.length, max(min(wanted, depth.length // _LEAST_PART), 1))
     parts = numbered(depth, segments, length)
 

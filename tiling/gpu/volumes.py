@@ -63,7 +63,7 @@ def _cheapest(job: Job, segments: Segments) -> tuple[Row, Stream] | None:
 
 
 def _pays(job: Job, segments: Segments) -> bool:
-    """By a power of two, the usual rows do as well and serve many shapes, but for short ones and channels."""
+    """By a power of two, the usual rows do as well and serve many shapes, but for short ones and some channels."""
     if not job.large or len(job.summed) != 3 or job.size > (4 if segments.gradient else 2):
         return False
     if job.summed[1] is job.axes[0]:  # its neighbours belong to different lanes
@@ -184,7 +184,7 @@ def _lines_cost(job: Job, row: Row) -> float:
     shared, band = row.inner
     if band is not row.fast:
         return 0
-    lines = (1 + WARP * band.width / band.axis.length) + WARP * band.width * band.map.density * job.size / LINE_BYTES
+    lines = 1 + WARP * band.width * (1 / band.axis.length + band.map.density * job.size / LINE_BYTES)
     return row.steps * shared.map.terms * band.map.loads * lines * _LINE_COST
 
 

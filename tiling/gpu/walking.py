@@ -126,9 +126,8 @@ def _most_steps(job: Job, fast: Share) -> tuple[int, int]:
     registers = interior_terms * (fast.load_width * min(size, 4) // 2 or fast.width)
     dear = size <= 2 and fast.load_width < 8 and any(map.cost >= _DEAR_MAP for map in (fast.map, *maps))
     words = ceil_div(fast.load_width * min(size, 4), 4) or fast.width
-    loads = (words + fast.unrolled - 1 if in_one_slot else words * fast.unrolled) * unrolled_terms(
-        others, _has_narrow_loads(job)
-    )
+    rows = unrolled_terms(others, _has_narrow_loads(job))
+    loads = rows * (words + fast.unrolled - 1 if in_one_slot else words * fast.unrolled)
     room = LOAD_REGISTERS if not dear else _SINGLE_REGISTERS if single else 2 * LOAD_REGISTERS
     limits = elements // fast.width, room // registers, UNROLLED_LOADS // loads
     return previous_power_of_2(min(limits)), registers
