@@ -2,7 +2,7 @@
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import NO_MODIFIER, columns, device_function, funnelled, load_or_anything
+from triton_kernels.kernels.language import NO_MODIFIER, columns, device_function, load_or_anything
 from triton_kernels.kernels.runs import ragged_end, repeated, shifted_down
 from triton_kernels.kernels.tile import FAST_VECTOR, spread
 
@@ -55,8 +55,8 @@ def load_words(
         words = words + columns(loaded[vector], WORDS)
     words = shifted_down(words, skew, SKEW * BYTES)
     if SKEW & 1 and how.PAIRS:
-        moved = ()
+        moved, bits = (), ((skew & 2) * 8).to(tl.uint64)  # with `funnelled`, some bands count more instructions
         for k in tl.static_range(len(words) - 1):
-            moved = moved + (funnelled(words[k], words[k + 1], skew * 8),)
+            moved = moved + (((words[k + 1].to(tl.uint64) << 32 | words[k].to(tl.uint64)) >> bits).to(tl.uint32),)
         words = moved
     return words
