@@ -265,7 +265,7 @@ def check_a_large_volume(op, dtype, shape, size, keywords):
     for channel in range(0, shape[1], 2):
         operand[(0, channel, *((channel * k // 2 - 1) % n for k, n in enumerate(operand.shape[2:], 1)))] = float("inf")
     with watched(), recorded_launches() as launches:
-        result = run(case, operand, "large")
+        result = run(case, operand, "large stepping stream")
     assert any(axis.SHARES_TERMS for axis in launches[0].axes)
     assert_same(result, run(case, operand, "plain"))
     return result
