@@ -39,6 +39,11 @@ class Job:
         (block, between), widest = self.operand_blocks, self.vector_elements if self.operand_aligned else 1
         return math.gcd(widest, block, between) if between else min(widest, previous_power_of_2(block))
 
+    @property
+    def moved_bytes(self) -> float:
+        """About those of both tensors."""
+        return self.elements * self.size * (1 + math.prod(axis.map.density for axis in self.summed))
+
     def others(self, axis: Axis) -> list[Axis]:
         return [other for other in self.axes if other.logical != axis.logical]
 

@@ -58,11 +58,15 @@ def _dearness(run: Run, widest: int) -> float:
     return sum(run.PIECES) * (_RAGGED_PATCH if run.RAGGED else 1) * (1 if widest == run.WIDTH else _NARROWER)
 
 
+def _skew(width: int, others: list[Axis]) -> int:
+    return width - math.gcd(width, *(other.operand_stride for other in others))
+
+
 def _whole(job: Job, slots: int, others: list[Axis], own: bool, width: int) -> Run:
     """With `own`, a thread loads at least one vector itself. Or Triton would not keep many results, or rows that lie
     side by side, each in one thread: it would move them through shared memory, or add them twice.
     """
-    skew = width - math.gcd(width, *(other.operand_stride for other in others))
+    skew = _skew(width, others)
     vectors, piece = ceil_div(slots + skew, width), _longest_piece(width, job.size)
     full, rest = divmod(vectors * width, piece)
     pieces = (piece,) * full + ((next_power_of_2(rest),) if rest > _OWN_VECTORS * width else (width,) * (rest // width))
@@ -75,7 +79,7 @@ def _whole(job: Job, slots: int, others: list[Axis], own: bool, width: int) -> R
 def unpadded(job: Job, slots: int, others: list[Axis]) -> Run:
     """`whole`, with no register for a spare vector. A thread loads its `own` one, and those that fill no piece."""
     width = job.block_vector
-    skew = width - math.gcd(width, *(other.operand_stride for other in others))
+    skew = _skew(width, others)
     left, pieces = round_up(slots + skew, width) - width, [width]
     for piece in (_longest_piece(width, job.size), _longest_piece(width, job.size) // 2, width):
         count, left = divmod(left, piece)

@@ -67,9 +67,8 @@ def pays(job: Job) -> Slices | None:
         return None if in_bands else find(job)
     drifts = job.size == 2 and not (rows.map.has_a_simple_ratio and row.map.has_a_simple_ratio)
     may_pay = row.length >= _FULL * next_power_of_2(row.length) and row.map.density >= _LEAST_DRIFTING_FACTOR
-    way = find(job) if drifts and may_pay and not volumes.is_easy(job) else None
-    moved = job.elements * job.size * (1 + math.prod(axis.map.density for axis in job.summed))
-    return way if way and _cost(job, way) <= _DRIFTING_COST * moved else None
+    way = find(job) if drifts and may_pay else None
+    return way if way and _cost(job, way) <= _DRIFTING_COST * job.moved_bytes and not volumes.is_easy(job) else None
 
 
 def _ways(job: Job, patch: Patch) -> Iterator[Slices]:

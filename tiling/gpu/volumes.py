@@ -53,8 +53,7 @@ def is_easy(job: Job) -> bool:
     """Whether a gradient is forecast to be well within the limit of issue."""
     segments = job.summed[0].map.segments()
     way = segments and _cheapest(job, segments)
-    moved = job.elements * job.size * (1 + math.prod(axis.map.density for axis in job.summed))
-    return way is not None and _cost(job, *way) <= _EASY_COST * moved
+    return way is not None and _cost(job, *way) <= _EASY_COST * job.moved_bytes
 
 
 def _cheapest(job: Job, segments: Segments) -> tuple[Row, Stream] | None:
