@@ -261,7 +261,7 @@ def _changes(call: dict[str, Any]) -> Iterator[dict[str, Any]]:
     yield from ({"dtype": dtype} for dtype in _DTYPES)
     yield from [{"layout": None if call.get("layout") else CHANNELS_LAST}] * (len(sides) > 1)
     yield from ({"shape": (batch, n, *sides)} for n in (channels - 1, channels + 1, channels // 2, channels * 3 // 4))
-    yield from ({"shape": (max(n, 1), channels, *sides)} for n in (batch + 1, batch - 1, batch // 2))
+    yield from ({"shape": (max(n, 1), channels, *sides)} for n in (batch + 1, batch - 1, batch // 2, batch // 4))
     yield from [{"shape": (batch * channels // 3, 3, *sides), "layout": CHANNELS_LAST}] * (len(sides) > 1)
     if "pad" in call:
         yield from ({"pad": pad} for pad in _OTHER_PADS[len(call["pad"])])

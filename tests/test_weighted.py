@@ -20,7 +20,7 @@ from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch, to_array, to_tensor
 from tiling.families.band_maps import RegularBandMap
 from tiling.families.shared_maps import FittedBandMap
-from tiling.gpu import columns, slices, turns
+from tiling.gpu import columns, slices
 from tiling.gpu.maps import Usage
 from tiling.gpu.shares import drifting_starts
 
@@ -286,58 +286,6 @@ def test_large_volumes_share_their_rows_by_any_factor(op, dtype, shape, size, ke
     here_and_compiled(check_a_large_volume, op, dtype, shape, size, keywords)
 
 
-def check_turns(op, dtype, shape, size, keywords):
-    """Along each axis, every index of the operand has an infinity in some plane."""
-    mode = "bilinear" if len(size) == 2 else "trilinear"
-    case = Case.of(op, dtype=dtype, input_shape=shape, output_size=size, mode=mode, **keywords)
-    operand = operand_of(case)
-    for at in range(max(operand.shape[2:])):
-        operand[tuple(at % length for length in operand.shape)] = float("inf")
-    with mock.patch.object(turns, "_LEAST_PROGRAMS", 0), watched(), recorded_launches() as launches:
-        result = run(case, operand, "large" if len(size) == 2 else "large stepping stream")
-    assert launches[0].tile.stream.length < shape[2] and launches[0].tile.IN_TURNS
-    assert result.isfinite().any()
-    assert_same(result, run(case, operand, "plain"))
-    return result, launches[0]
-
-
-def check_a_volume_in_turns(op, dtype, shape, size, staggered):
-    result, launch = check_turns(op, dtype, shape, size, {})
-    assert (op == "resize") == launch.axes[1].map.CLAMPS
-    assert staggered == launch.axes[1].STAGGERED
-    return result
-
-
-@pytest.mark.parametrize(
-    ("op", "dtype", "shape", "size", "staggered"),
-    [
-        ("resize", "float16", (1, 4, 11, 11, 3), (23, 23, 5), True),
-        ("resize_grad", "float16", (1, 4, 9, 25, 3), (13, 37, 5), True),
-        pytest.param("resize", "bfloat16", (1, 4, 9, 4, 4), (7, 7, 7), False, marks=SLOW),
-    ],
-)
-def test_a_volume_in_turns_keeps_infinities_in_their_place(op, dtype, shape, size, staggered):
-    here_and_compiled(check_a_volume_in_turns, op, dtype, shape, size, staggered)
-
-
-def check_a_short_last_stretch(op, shape, size, keywords):
-    result, launch = check_turns(op, "bfloat16", shape, size, keywords)
-    assert 0 < launch.tile.total % launch.tile.turns.stretch < launch.tile.total
-    return result
-
-
-@pytest.mark.parametrize(
-    ("op", "shape", "size", "keywords"),
-    [
-        ("resize_grad", (1, 80, 11, 60), (27, 149), {"align_corners": True}),
-        ("resize", (1, 90, 11, 33), (17, 49), {}),
-        pytest.param("resize_grad", (37, 24, 9, 13), (12, 17), {"layout": "channels_last"}, marks=SLOW),
-    ],
-)
-def test_parts_take_turns_at_every_stretch(op, shape, size, keywords):
-    here_and_compiled(check_a_short_last_stretch, op, shape, size, keywords)
-
-
 @pytest.mark.parametrize(
     ("dtype", "shape", "size", "aligned"),
     [
@@ -437,7 +385,8 @@ def test_bins_have_the_usual_weights_and_order(seed):
     if seed % 4 == 1:  # too tall for constant weights across the rows
         bins, size = (bins[0] + 47, bins[1]), (size[0] + 52, size[1])
     dtype, how = draw.choice(["float32", "float32", "bfloat16"]), some_arguments(draw, bins, size, layout)
-    check_constant_weights("bins", "resize_grad", dtype, (80 // channels, channels, *bins), how)
+    with mock.patch("tiling.gpu.bins._MOST_ACROSS", 8 << seed % 4):  # or so few planes would take one trip
+        check_constant_weights("bins", "resize_grad", dtype, (80 // channels, channels, *bins), how)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -573,7 +522,7 @@ def check_a_tail(tile, dtype, shape, size, rows):
     ("tile", "dtype", "shape", "size", "rows"),
     [
         ("slices", "float32", (1, 2, 2, 5, 9), (3, 17, 21), 1),
-        ("bins", "float16", (1, 3, 5, 17), (17, 67), 1),
+        ("bins", "float16", (1, 3, 17, 17), (66, 67), 2),
         pytest.param("slices", "bfloat16", (1, 1, 2, 3, 33), (3, 67, 41), 3, marks=SLOW),
     ],
 )

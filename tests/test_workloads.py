@@ -173,6 +173,8 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
             "an odd skip", "weighted", shape=(2, 32, 48, 57, 48), **DECODER | {"output_size": (97, 115, 97)}
         ),
         workloads.dense("a small level", "weighted", shape=(167, 256, 14, 14), **POOLED | SMALL | {"output_size": 28}),
+        workloads.dense("a small batch", "weighted", shape=(4, 128, 56, 56), **POOLED | SMALL | {"output_size": 112}),
+        workloads.dense("few pooled planes", "weighted", shape=(8, 256, 6, 6), **POOLED | SMALL | {"output_size": 60}),
         workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
         workloads.dense("odd ones of 21 channels", "large", shape=(231, 3628, 21), size=333, step=166, **UNFOLDED),
         workloads.dense("at step 1", "large", shape=(80, 720, 7), size=96, step=1, **UNFOLDED),

@@ -14,6 +14,7 @@ from tiling.gpu.strain import WARP
 LEAST_APART = 8  # rows that lie side by side
 TRIP_BYTES = 448  # of a row, that are loaded in one round trip
 _MOST_ROWS = 256
+_TRIP_COST = 50  # instructions
 _FEW_TRIPS = 4  # beside more, a nearly empty one hardly counts
 _TAIL_TERMS, _TAIL_COST = 16, 16  # of a result, at most; and of one of its rows, in rows of a trip
 _MOST_INPUTS, _OUTPUTS = 32, range(17, 65)  # of a forward: on either axis, and of a row
@@ -29,6 +30,11 @@ def tail(job: Job, apart: int) -> int:
     trips, rest = divmod(rows.operand_length, apart)
     few = 0 < trips <= _FEW_TRIPS and row.map.terms <= _TAIL_TERMS and rest * _TAIL_COST <= apart
     return rest if few and row is job.axes[0] and row.map.loops else 0
+
+
+def trip_cost(patch: Patch, apart: int) -> float:
+    """About the instructions of a gradient's thread, for its own row and for the sums across so many."""
+    return _TRIP_COST + patch.slots * 3.6 + 2 * patch.width + 2.3 * apart
 
 
 def share(job: Job, apart: int) -> Share | None:

@@ -16,7 +16,7 @@ from tiling.gpu.maps import COPY, Map
 from tiling.gpu.parts import numbered, ordered, side_by_side
 from tiling.gpu.patch_maps import Patch
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
-from tiling.gpu.strain import SECTOR_BYTES
+from tiling.gpu.strain import IN_FLIGHT_BYTES, RESIDENT_THREADS, SECTOR_BYTES
 
 _BINS = range(2, 9)  # that are steps
 _FEW_RESULTS, _MOST_RESULTS = 32, 48  # of a patch; more than a few only where the usual stream would test its weights
@@ -27,8 +27,10 @@ _FEW_TERMS = 16  # of a bin, which the usual stream has room for
 _LEAST_FACTOR = 3  # below it, a patch's sums are dear to exchange
 _FULL_BAND, _FULL_PATCH = 0.9, 2 / 3  # of their slots, and of its results
 _WORD = 4  # bytes of a thread's channels
-_BUSY_BYTES = 2**22 + 2**19  # that all threads together should have under way
 _LEAST_APART, _USUAL_APART = 4, 16  # the former for patches, so that a warp loads neighbours
+_MOST_ACROSS = 64  # rows side by side, with their weights compiled in
+_LIGHT_ROW = 144  # bytes, with which a thread takes half of the registers that it may
+_START_COST, _EASY_COST = 130, 5.5  # instructions: of a thread, and for each byte
 _ROW_TERMS = 4  # every thread finds the weights of all rows, and needs so many terms for each
 
 
@@ -53,7 +55,9 @@ def pays(job: Job) -> bool:
         return False
     row = job.summed[1]
     most_bytes = job.elements // (rows.length * row.length) * row.operand_length * job.size * _most_apart(job)
-    if most_bytes < _BUSY_BYTES // (4 if rows.length in _BINS else 1):  # the usual stream cuts tall planes into parts
+    if most_bytes < IN_FLIGHT_BYTES // (
+        4 if rows.length in _BINS else 1
+    ):  # the usual stream cuts tall planes into parts
         return False
     in_bands = row.length > _BINS[-1] if job.size > 2 else row.map.is_regular and row.length > _NARROW_ROW
     if in_bands or (row.map.density < _LEAST_FACTOR and not _is_small(job)) or row.length > _MOST_RESULTS:
@@ -78,7 +82,7 @@ def bins_tile(job: Job) -> Tile:
     if patch := _patch(job):
         apart = _apart(job, patch.slots, patch.results, _LEAST_APART)
         roomy = max(apart, next_power_of_2(ceil_div(patch.width * rows.length, _MOST_SUMS)), across.LEAST_APART)
-        if rows.length <= _MOST_RESULTS and (whole := across.share(job, roomy)):
+        if rows.length <= _MOST_RESULTS and (whole := across.share(job, _busiest(job, patch, roomy))):
             return across.planes_tile("bins", job, patch, whole)
         shares = across.with_a_patch(job, patch, [parts])
     elif bins := _steps(job):
@@ -97,9 +101,25 @@ def bins_tile(job: Job) -> Tile:
 def _apart(job: Job, slots: int, results: int, least: int) -> int:
     """How many threads share the rows of a plane, if each has so many `slots` and `results` of a row."""
     rows, row = job.summed
-    wanted = max(ceil_div(_BUSY_BYTES, job.elements // (rows.length * results) * slots * job.size), least)
+    wanted = max(ceil_div(IN_FLIGHT_BYTES, job.elements // (rows.length * results) * slots * job.size), least)
     most = min(_most_apart(job), max(row.operand_length // _ROW_TERMS, least), rows.operand_length)
     return min(next_power_of_2(wanted), previous_power_of_2(most))
+
+
+def _busiest(job: Job, patch: Patch, least: int) -> int:
+    """With the weights across them compiled in, more rows may lie side by side. That pays if planes are few."""
+    rows, row_bytes = job.summed[0], patch.slots * job.size
+    planes = job.elements // (rows.length * patch.results)
+
+    def strain(apart: int) -> float:
+        tail = across.tail(job, apart)
+        trips = ceil_div(rows.operand_length - tail, apart)
+        instructions = planes * apart * (_START_COST + trips * across.trip_cost(patch, apart))
+        resident = min(RESIDENT_THREADS * (2 if row_bytes <= _LIGHT_ROW else 1) / (planes * apart), 1)
+        in_flight = job.moved_bytes / (trips * ceil_div(row_bytes, across.TRIP_BYTES) + (tail > 0)) * resident
+        return max(instructions / job.moved_bytes / _EASY_COST, IN_FLIGHT_BYTES / in_flight, 1)
+
+    return min((least << bits for bits in range(max(_MOST_ACROSS // least, 1).bit_length())), key=strain)
 
 
 def _most_apart(job: Job) -> int:

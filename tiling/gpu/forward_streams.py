@@ -8,6 +8,7 @@ from tiling.gpu.jobs import Job
 from tiling.gpu.maps import Segments
 from tiling.gpu.parts import FEWEST_THREADS, LEAST_SEGMENTS, count_parts, numbered
 from tiling.gpu.shares import Stream, Tile
+from tiling.gpu.strain import IN_FLIGHT_BYTES
 from tiling.gpu.streamed_rows import Row
 
 _MOST_ROWS = 4  # of a trip
@@ -36,7 +37,18 @@ def _stream(job: Job, row: Row, segments: Segments) -> Stream:
     if row.registers <= row_steps.REGISTERS:
         moved = 1 / axis.map.density + math.prod(share.map.density for share in row.inner)
         stream = _in_pairs(stream, threads, job.size * row.elements * moved)
-    return stream
+    return _shortened(job, stream)
+
+
+def _shortened(job: Job, stream: Stream) -> Stream:
+    """A GPU holds all the threads of a small tensor at once, and so waits for as many round trips as one part has."""
+    segments, trips = stream.segments, int(job.moved_bytes / IN_FLIGHT_BYTES)
+    least = segments.taps * (1 if segments.outputs >= _LONG_SEGMENT else 2)
+    longest = max((trips - 1) * stream.together, least)
+    if longest >= stream.length:
+        return stream
+    length = round_up(ceil_div(segments.length, ceil_div(segments.length, longest)), stream.together)
+    return stream._replace(parts=numbered(stream.axis, segments, length), length=length)
 
 
 def _part_length(segments: Segments, threads: int) -> int:

@@ -4,8 +4,7 @@ import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2
-from tiling.gpu import row_steps, turns
-from tiling.gpu.axes import Axis
+from tiling.gpu import row_steps
 from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import IDLE_THREADS, rows_at_once, trip_of
 from tiling.gpu.maps import COPY, Segments
@@ -21,18 +20,14 @@ _BAND_REGISTERS = 192  # for the loads of a trip, and a relayed band's weights a
 _SCARCE_REGISTERS = 176  # for the loads of a trip, if a GPU holds all the threads at once however many they take
 _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with the square of their number
 _MOST_SINGLE_BANDS = 36  # if they are a few single loads
-_TURN_BYTES = 192  # that a trip in turns should load
-_TURN_REGISTERS, _TURN_BAND_REGISTERS = 96, 144  # for those loads, and if they are relayed bands
 _SLOW_TO_COMPILE = 120  # terms of a trip
 _HEAVY_BYTES = 240  # of single loads in a trip, or twice that of others: such a thread counts for two, for longer parts
 
 
 def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
     axis, usual = job.summed[0], max(segments.outputs, 1)
-    if by_rows := turns.paying_axis(job, row.threads(job)):
-        return _in_turns(job, row, segments, by_rows)
-    most = _most_rows(job, row, min(usual, MOST_ROWS))
-    length = _part_length(job, row, segments, int(job.size * row.elements * most))
+    most = most_rows(job, row, min(usual, MOST_ROWS))
+    length = part_length(job, row, segments, int(job.size * row.elements * most))
     rows = most if usual % most == 1 else ceil_div(usual, ceil_div(usual, most))
     stream = Stream(axis, numbered(axis, segments, length), segments, length, rows)
 
@@ -43,21 +38,10 @@ def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
             stream = stream._replace(rows=at_once, side_by_side=True)
             apart = min(apart, next_power_of_2(ceil_div(at_once, most)))
             return side_by_side(job, row.shares(job, stream), stream, apart)
-    return row.tile(job, stream._replace(side_by_side=_as_one_tensor(row, rows) and usual % rows == 0))
+    return row.tile(job, stream._replace(side_by_side=as_one_tensor(row, rows) and usual % rows == 0))
 
 
-def _in_turns(job: Job, row: Row, segments: Segments, axis: Axis) -> Tile:
-    """A trip may have any number of rows. All their loads, spare slots too, stay in registers until it branches."""
-    bands, row_bytes = row.steps * math.prod(share.unrolled for share in row.inner[:-1]), job.size * row.elements
-    relayed = bands * row.fast.map.load_registers
-    room = _TURN_BAND_REGISTERS // relayed if relayed else _TURN_REGISTERS // row.registers
-    rows = _most_rows(job, row, min(math.ceil(_TURN_BYTES / row_bytes), room, MOST_ROWS, axis.operand_length))
-    length = _part_length(job, row, segments, int(row_bytes * rows))
-    stream = Stream(axis, numbered(axis, segments, length), segments, length, rows, _as_one_tensor(row, rows))
-    return row.tile(job, stream._replace(in_turns=True))
-
-
-def _most_rows(job: Job, row: Row, wanted: int) -> int:
+def most_rows(job: Job, row: Row, wanted: int) -> int:
     """In a trip."""
     fast, inner = row.fast, row.inner
     scarce = len(inner) == 1 and (most_threads(job) <= _LOOPING_THREADS * row.results or row.many_steps)
@@ -72,7 +56,7 @@ def _most_rows(job: Job, row: Row, wanted: int) -> int:
     return rows
 
 
-def _part_length(job: Job, row: Row, segments: Segments, trip_bytes: int) -> int:
+def part_length(job: Job, row: Row, segments: Segments, trip_bytes: int) -> int:
     """With few bytes in a trip, it needs more threads."""
     even = max(segments.outputs, 1) == segments.most_outputs  # or a lone row would be a round trip with few bytes
     pixels, singles = row.shared and has_pixels(row.fast, row.inner), row.fast.width * job.size == 2
@@ -85,7 +69,7 @@ def _part_length(job: Job, row: Row, segments: Segments, trip_bytes: int) -> int
     return ceil_div(segments.length, max(parts, count_parts(segments, threads)))
 
 
-def _as_one_tensor(row: Row, rows: int) -> bool:
+def as_one_tensor(row: Row, rows: int) -> bool:
     """Whether a trip's rows lie side by side in one thread, which is quicker to compile. That takes a dimension."""
     walks = sum(share.steps > 1 for share in (*row.planes, *row.inner))
     free = has_pixels(row.fast, row.inner) and walks < 2 and (row.shared or row.steps_within == 1)

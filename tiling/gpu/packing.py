@@ -184,12 +184,13 @@ def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.S
     strides = Stride.of(axis.operand_stride, usage.unit), Stride.of(axis.result_stride, _store_unit(tile))
     sizes = axis.length if gradient else count - 1, outputs, stream.length
     uneven = min(usual, stream.rows) < outputs or (gradient and stream.rows == 2 and axis.map.density < _OFTEN_LONE)
+    uneven, regular = (flag and not stream.in_turns for flag in (uneven, stream.regular))  # in turns, neither is read
     lone_row = uneven and stream.rows > 1 and not stream.side_by_side
     constants = tile.shares.index(stream.parts), stream.rows, taps, uneven, stream.side_by_side, lone_row
     fields = Functions(axis.map.functions), axis.map.parameters(usage), *strides, *sizes, *constants
     planes = math.prod(share.steps for share in tile.shares if share.map is COPY and not share.fitted)
     joins = planes > (1 if stream.crowded else _FEW_PLANES)
-    return parameters.StreamParameters(*fields, stream.together, stream.regular, joins, stream.crowded)
+    return parameters.StreamParameters(*fields, stream.together, regular, joins, stream.crowded)
 
 
 def _cut(tile: Tile) -> list[Share]:

@@ -13,13 +13,13 @@ from tiling.gpu.maps import COPY, SegmentRuns, Vectors
 from tiling.gpu.parts import numbered
 from tiling.gpu.patch_maps import Patch, SegmentMap
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
+from tiling.gpu.strain import IN_FLIGHT_BYTES
 
 _MOST_BYTES, _PAIRED_BYTES = 288, 128  # of a run; the latter if two slices are loaded at once
 _MOST_RESULTS, _MOST_IN_FLOAT32 = 32, 9  # of a row
 _MOST_IF_THIN, _THIN = 26, 1.9  # the same, below this factor
 _MOST_IF_ODD = 21
 _MOST_IF_SPARE, _FULL = 16, 0.8  # the same, if a run has three rows or more, and on average under so many are its own
-_BUSY_BYTES = 2**22 + 2**19  # that all threads together should have under way
 _LEAST_PART = 4  # segments
 
 
@@ -62,7 +62,7 @@ def segments_tile(job: Job, way: Way | None = None) -> Tile:
     segments, streamed = depth.map.segments(), turns.row_by_row(job)
     assert segments and streamed
     volumes = job.elements // (depth.length * across.length * patch.results)
-    wanted = ceil_div(_BUSY_BYTES, volumes * together * across.operand_length * patch.slots * job.size)
+    wanted = ceil_div(IN_FLIGHT_BYTES, volumes * together * across.operand_length * patch.slots * job.size)
     length = ceil_div(depth.length, max(min(wanted, depth.length // _LEAST_PART), 1))
     parts = numbered(depth, segments, length)
 

@@ -28,7 +28,7 @@ _DRIFTING_COST = 6.2  # for each byte, by this tile's forecast: the usual stream
 _LEAST_FACTOR, _LEAST_DRIFTING_FACTOR = 3, 1.4
 _FULL = 0.8  # of a patch's width; otherwise its exchange costs more than those tests
 _PROCESSORS, _RESIDENT_REGISTERS, _BUSY_BYTES = 132, 2**16, 36 * 2**10  # of a GPU, and of each
-_START_COST, _TRIP_COST, _GROUP_COST, _SLICE_COST, _STORE_COST = 270, 50, 60, 25, 30  # instructions
+_START_COST, _GROUP_COST, _SLICE_COST, _STORE_COST = 270, 60, 25, 30  # instructions
 
 
 class Slices(NamedTuple):
@@ -105,7 +105,7 @@ def _cost(job: Job, way: Slices) -> float:
     groups, tail = ceil_div(math.ceil(slices), together), across.tail(job, apart)
     trips = ceil_div(rows.operand_length - tail, apart)
     sums = _sums(job, patch, way.threads)
-    trip = _TRIP_COST + patch.slots * 3.6 + 2 * patch.width + 2.3 * apart
+    trip = across.trip_cost(patch, apart)
     group = _GROUP_COST + trips * trip + 1.5 * rows.length + together * (_SLICE_COST + 3 * sums)
     each = _START_COST + groups * group + length * (_STORE_COST + 2 * sums)
 

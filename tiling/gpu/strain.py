@@ -6,6 +6,8 @@ WARP, LINE_BYTES, SECTOR_BYTES = 32, 128, 32
 _ISSUE_LIMIT, L1_LIMIT, _AFFORDED = 4, 6, 9.7  # an H100 affords about as much of either
 _L2_LIMIT, _L2_SEVERE = 1.5, 2.1
 WEIGHTS_ALLOW = 1.5  # times those limits
+IN_FLIGHT_BYTES = 2**22 + 2**19  # that all threads together should have under way
+RESIDENT_THREADS = 2**15 + 2**10  # of a GPU, if each has all the registers that it may
 
 
 def strain(instructions: float, lines: float, useful_bytes: float, l2_bytes: float = 0) -> float:

@@ -22,6 +22,8 @@ MOST_ROWS, MOST_PLANES = 8, 16
 MOST_TERMS, _MOST_UNROLLED = 32, 144  # of one axis of a row, and of all
 _ROW_ELEMENTS = 16  # of the larger tensor, that pay for a row's weights
 _RELAYED_ELEMENTS = 20  # in 16 bits by an uneven factor, where a band has slots to spare
+_LONG_SEGMENT = 4  # rows of a gradient, which pay for much of their weights without planes
+_SCARCE_THREADS = 3 * 2**11  # of `most_threads`. Were planes to leave fewer, some SMs would have no program
 _THIN_ROW = 1.7  # by a smaller factor, such a band may take twice the most planes
 _SHARING_THREADS = FEWEST_THREADS // 6  # for the shared steps of narrow loads, which keep their bytes in flight
 
@@ -84,6 +86,8 @@ def of(job: Job, fast: Share, inner: list[Share], segments: Segments, most_steps
     relayed = fast.map.relays and job.size == 2 and not inner[-1].axis.map.is_regular
     wanted = min((_RELAYED_ELEMENTS if relayed else _ROW_ELEMENTS) / elements, MOST_PLANES)
     room = room_for(2 * MOST_PLANES if relayed and job.large and elements < _THIN_ROW else wanted, registers * rows)
+    if job.large and rows >= _LONG_SEGMENT:
+        room = min(room, previous_power_of_2(most_threads(job) // (_SCARCE_THREADS * fast.width * together)))
     drifts = shared and not segments.gradient and not job.summed[1].map.is_regular
     beside = row_steps.IMAGES if drifts else min(2, MOST_PLANES // 2 // together)
     walk = planes_beside_steps(job, min(room, beside)) if shared else planes(job, room)

@@ -6,7 +6,16 @@ registers for all the results that weigh it, and finds the weights of the other 
 
 import math
 
-from tiling.gpu import columns, forward_streams, gradient_streams, row_shares, streamed_rows, turns, volumes
+from tiling.gpu import (
+    columns,
+    forward_streams,
+    gradient_streams,
+    gradient_turns,
+    row_shares,
+    streamed_rows,
+    turns,
+    volumes,
+)
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
 from tiling.gpu.parts import FEWEST_THREADS, most_threads, ordered
@@ -36,7 +45,7 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     along_rows = summed[1:] if segments else summed
     volume = segments and segments.gradient and len(along_rows) > 1 and along_rows[0].map.is_regular
     widest = int(_VOLUME_ELEMENTS / math.prod(a.map.density for a in along_rows)) if volume else job.vector_elements
-    fast, inner = row_shares.of_a_row(job, along_rows, widest, most_threads(job) // (FEWEST_THREADS // 2))
+    fast, inner = row_shares.of_a_row(job, along_rows, widest, _most_channels(job))
     innermost = inner[-1].map if inner else COPY
     looped = innermost.in_pieces or (innermost.loops and innermost.terms > streamed_rows.MOST_TERMS)
     if segments and looped:
@@ -44,7 +53,7 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     if segments:
         room = most_threads(job) * (2 - segments.gradient) // (FEWEST_THREADS * fast.width)
         row = streamed_rows.of(job, fast, inner, segments, most_steps or (2 if volume and room == 1 else room))
-        tile = (gradient_streams if segments.gradient else forward_streams).unrolled_tile(job, row, segments)
+        tile = (gradient_turns if segments.gradient else forward_streams).unrolled_tile(job, row, segments)
         return turns.in_turns(columns.in_columns(job, tile))
 
     inner, elements = streamed_rows.in_trips(inner), fast.width * math.prod(max(axis.map.density, 1) for axis in summed)
@@ -53,6 +62,12 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     room = streamed_rows.room_for(min(wanted, streamed_rows.MOST_PLANES), registers)
     shares = ordered(job, [fast, *inner, *streamed_rows.planes(job, room)])
     return Tile("weights", shares, shares[0], job.threads, may_spill=False)
+
+
+def _most_channels(job: Job) -> int:
+    """In a vector, that leave enough threads. By a small factor, a large gradient makes up for few in turns."""
+    in_turns = job.large and len(job.summed) == 2 and 1 < job.summed[0].map.density <= 2
+    return most_threads(job) // (FEWEST_THREADS // (4 if in_turns else 2))
 
 
 def stepping_tile(job: Job) -> Tile:

@@ -19,13 +19,11 @@ from tiling.gpu.jobs import GATHERED_WIDTH, Job
 from tiling.gpu.maps import COPY, Segments
 from tiling.gpu.parts import count_parts, numbered
 from tiling.gpu.shares import Share, Stream, Tile
-from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES, WARP
+from tiling.gpu.strain import IN_FLIGHT_BYTES, LINE_BYTES, RESIDENT_THREADS, SECTOR_BYTES, WARP
 from tiling.gpu.streamed_rows import Row
 
 _GRADIENT_STEPS, _FORWARD_STEPS = range(2, 13), (4, 6, 7, 8)
 _PLANES = _WIDTHS = 1, 2, 4, 8
-_RESIDENT_THREADS = 2**15 + 2**10  # of a GPU, if each has all the registers that it may
-_BUSY_BYTES = 2**22 + 2**19  # that those together should have under way
 _LONG_PART, _LONG_FORWARD_PART = 20, 28  # segments. A forward's are cheaper, so more must pay for its weights
 _SPARE_OUTPUTS = 1 / 4  # that the unrolled rows of an average segment may have
 _MOST_SLICES = 2**11  # of a forward; with more, one may have too few threads for a program
@@ -129,7 +127,7 @@ def _stream(job: Job, row: Row, segments: Segments) -> Stream:
         rows, together = 1 + bool(pairs and two_fit and row.steps == 1), 1
     else:
         by_rows = turns.row_by_row(job)
-        rows, together = 1, 1 + (two_fit and (row.fast.width == 1 or row_bytes * _RESIDENT_THREADS < _BUSY_BYTES))
+        rows, together = 1, 1 + (two_fit and (row.fast.width == 1 or row_bytes * RESIDENT_THREADS < IN_FLIGHT_BYTES))
     cut = segments if segments.gradient else turns.within_the_axis(segments)
     length = _part_length(cut, row.threads(job), row_bytes * rows * together, together)
     stream = Stream(by_rows or axis, numbered(axis, cut, length), segments, length, rows, rows > 1, together)
@@ -138,7 +136,7 @@ def _stream(job: Job, row: Row, segments: Segments) -> Stream:
 
 def _part_length(segments: Segments, threads: int, trip_bytes: float, unit: int) -> int:
     """For so many `threads` in each part. One part less will do if the last would have been mostly empty."""
-    wanted = min(_BUSY_BYTES / trip_bytes, _RESIDENT_THREADS)
+    wanted = min(IN_FLIGHT_BYTES / trip_bytes, RESIDENT_THREADS)
     needed = max(min(math.ceil(wanted / threads), segments.length // (2 * segments.taps)), 1)
     most = segments.length // (_LONG_PART if segments.gradient else _LONG_FORWARD_PART)
     parts = max(min(count_parts(segments, threads), most), needed)
@@ -174,8 +172,8 @@ def _cost(job: Job, row: Row, stream: Stream) -> float:
     in_a_part = round_up(row.threads(job), job.threads) if stream.crowded else row.threads(job)
     threads = in_a_part * stream.parts.axis.length * math.prod(map(_repeats, (shared, *row.planes)))
     loaded = stream.rows if segments.gradient else stream.together
-    busy = min(threads, _RESIDENT_THREADS) * _row_bytes(job, row, segments) * loaded
-    return threads * each * math.sqrt(max(_BUSY_BYTES / busy, 1))
+    busy = min(threads, RESIDENT_THREADS) * _row_bytes(job, row, segments) * loaded
+    return threads * each * math.sqrt(max(IN_FLIGHT_BYTES / busy, 1))
 
 
 def _lines_cost(job: Job, row: Row) -> float:

@@ -1,0 +1,100 @@
+"""Linear streams that take their rows as they come."""
+
+from unittest import mock
+
+import pytest
+
+from tests.memory_watch import watched
+from tests.support import assert_same, here_and_compiled, operand_of, recorded_launches, run
+from tests.test_compiles import planned
+from tilebridge.cases.case import Case
+from tiling.gpu import gradient_turns, turns
+
+SLOW = pytest.mark.slow
+
+
+def check_turns(op, dtype, shape, size, keywords):
+    """Along each axis, every index of the operand has an infinity in some plane."""
+    mode = "bilinear" if len(size) == 2 else "trilinear"
+    case = Case.of(op, dtype=dtype, input_shape=shape, output_size=size, mode=mode, **keywords)
+    operand = operand_of(case)
+    for at in range(max(operand.shape[2:])):
+        operand[tuple(at % length for length in operand.shape)] = float("inf")
+    with mock.patch.object(turns, "_LEAST_PROGRAMS", 0), watched(), recorded_launches() as launches:
+        result = run(case, operand, "large" if len(size) == 2 else "large stepping stream")
+    assert launches[0].tile.stream.length < shape[2] and launches[0].tile.IN_TURNS
+    assert result.isfinite().any()
+    assert_same(result, run(case, operand, "plain"))
+    return result, launches[0]
+
+
+def check_a_volume_in_turns(op, dtype, shape, size, staggered):
+    result, launch = check_turns(op, dtype, shape, size, {})
+    assert (op == "resize") == launch.axes[1].map.CLAMPS
+    assert staggered == launch.axes[1].STAGGERED
+    return result
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "shape", "size", "staggered"),
+    [
+        ("resize", "float16", (1, 4, 11, 11, 3), (23, 23, 5), True),
+        ("resize_grad", "float16", (1, 4, 9, 25, 3), (13, 37, 5), True),
+        pytest.param("resize", "bfloat16", (1, 4, 9, 4, 4), (7, 7, 7), False, marks=SLOW),
+    ],
+)
+def test_a_volume_in_turns_keeps_infinities_in_their_place(op, dtype, shape, size, staggered):
+    here_and_compiled(check_a_volume_in_turns, op, dtype, shape, size, staggered)
+
+
+def check_a_short_last_stretch(op, shape, size, keywords):
+    result, launch = check_turns(op, "bfloat16", shape, size, keywords)
+    assert 0 < launch.tile.total % launch.tile.turns.stretch < launch.tile.total
+    return result
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "size", "keywords"),
+    [
+        ("resize_grad", (1, 80, 11, 60), (27, 149), {"align_corners": True}),
+        ("resize", (1, 90, 11, 33), (17, 49), {}),
+        pytest.param("resize_grad", (37, 24, 9, 13), (12, 17), {"layout": "channels_last"}, marks=SLOW),
+    ],
+)
+def test_parts_take_turns_at_every_stretch(op, shape, size, keywords):
+    here_and_compiled(check_a_short_last_stretch, op, shape, size, keywords)
+
+
+def check_several_segments(dtype, shape, size, keywords):
+    with mock.patch.object(gradient_turns, "_FULL", 0):
+        result, launch = check_turns("resize_grad", dtype, shape, size, keywords)
+    assert size[0] / shape[2] < launch.tile.stream.ROWS
+    return result
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "size", "keywords"),
+    [
+        ("float16", (1, 5, 17, 40), (34, 80), {}),
+        ("bfloat16", (1, 8, 15, 6), (30, 12), {"align_corners": True, "layout": "channels_last"}),
+        ("float32", (1, 3, 13, 10), (52, 40), {}),
+        pytest.param("bfloat16", (1, 7, 18, 35), (35, 69), {"align_corners": True}, marks=SLOW),
+        pytest.param("float16", (2, 2, 14, 8), (28, 16), {"layout": "channels_last"}, marks=SLOW),
+    ],
+)
+def test_a_trip_of_several_segments_keeps_infinities_and_the_order_of_additions(dtype, shape, size, keywords):
+    here_and_compiled(check_several_segments, dtype, shape, size, keywords)
+
+
+@pytest.mark.parametrize(("batch", "in_turns"), [(4, True), (64, False)])
+def test_only_a_small_batch_takes_turns_by_a_whole_factor(batch, in_turns):
+    case = Case.of("resize_grad", dtype="float16", input_shape=(batch, 128, 64, 64), output_size=128, mode="bilinear")
+    assert in_turns == planned(case).tile.IN_TURNS
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "size"), [("resize", (8, 256, 6, 6), 64), ("resize_grad", (2, 21, 33, 33), 513)]
+)
+def test_a_small_batch_has_a_program_for_nearly_every_sm(op, shape, size):
+    case = Case.of(op, dtype="float16", input_shape=shape, output_size=size, mode="bilinear")
+    assert planned(case).grid[0] >= 128

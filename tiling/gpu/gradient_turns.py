@@ -1,0 +1,95 @@
+"""A gradient's stream in turns. It takes its rows as they come, so a trip may have any number, of any segments.
+
+That pays by an uneven factor (`turns.py`), and in a tensor of a few tens of megabytes. A GPU holds all the threads of
+such a tensor at once, and waits for as many round trips as one part has.
+"""
+
+import math
+
+from tiling.arithmetic import ceil_div, round_up
+from tiling.gpu import gradient_streams, turns
+from tiling.gpu.axes import Axis
+from tiling.gpu.jobs import Job
+from tiling.gpu.maps import Segments
+from tiling.gpu.parts import numbered
+from tiling.gpu.shares import Stream, Tile
+from tiling.gpu.strain import IN_FLIGHT_BYTES, RESIDENT_THREADS
+from tiling.gpu.streamed_rows import MOST_ROWS, Row
+
+_TRIP_BYTES = 192  # that a trip should load
+_LOAD_REGISTERS, _BAND_REGISTERS = 96, 144  # for those loads, and if they are relayed bands
+_SM_REGISTERS, _OTHER_REGISTERS = 512, 64  # for each thread of one program; of a thread, beside those for its loads
+_LEAST_ROWS = 4  # of a trip, that are worth a compile more
+_FULL = 0.8  # of a part's programs
+_LEAST_GAIN = 1.1  # in the bytes under way
+_START_ROWS = 2  # that cost as much as a thread's weights
+_LONGEST = 32  # segments of a part, that are tried
+
+
+def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
+    """In turns if that pays, and else segment by segment."""
+    if axis := turns.paying_axis(job, row.threads(job)):
+        row_bytes = job.size * row.elements
+        rows = _rows(job, row, min(math.ceil(_TRIP_BYTES / row_bytes), _room(row)))
+        length = gradient_streams.part_length(job, row, segments, int(row_bytes * rows))
+        tile = row.tile(job, _stream(row, axis, segments, length, rows))
+    else:
+        tile = gradient_streams.unrolled_tile(job, row, segments)
+    busier = tile.stream and _with_fewer_trips(job, row, tile.stream)
+    return row.tile(job, busier) if busier else tile
+
+
+def _with_fewer_trips(job: Job, row: Row, usual: Stream) -> Stream | None:
+    """If that has too few bytes under way. A trip then takes as many rows as fit."""
+    threads, segments, before = row.threads(job), usual.segments, _in_flight(job, row, usual)
+    fills_programs = threads >= _FULL * round_up(threads, job.threads)
+    if not (job.large and before < IN_FLIGHT_BYTES and fills_programs and (axis := turns.row_by_row(job))):
+        return None
+    band = row.fast.map
+    in_pairs = job.size == 2 and band.relays and band.loads < band.terms  # their masks and shifts take half the room
+    rows = _rows(job, row, _room(row) // (2 if in_pairs else 1))
+    if rows < max(usual.rows + (job.size == 2), _LEAST_ROWS):  # shorter parts alone are too dear in 16 bits
+        return None
+
+    def cost(way: Stream) -> float:
+        loaded = way.parts.axis.length * (_trips(job, way) * rows + _START_ROWS)
+        return loaded * max(IN_FLIGHT_BYTES / _in_flight(job, row, way), 1) ** 2
+
+    lengths = range(min(2 * usual.length, segments.length, _LONGEST), segments.taps, -1)
+    best = min((_stream(row, axis, segments, length, rows) for length in lengths), key=cost, default=None)
+    return best if best and _in_flight(job, row, best) >= _LEAST_GAIN * before else None
+
+
+def _stream(row: Row, axis: Axis, segments: Segments, length: int, rows: int) -> Stream:
+    side_by_side = gradient_streams.as_one_tensor(row, rows)
+    return Stream(axis, numbered(axis, segments, length), segments, length, rows, side_by_side, in_turns=True)
+
+
+def _rows(job: Job, row: Row, wanted: int) -> int:
+    return gradient_streams.most_rows(job, row, min(wanted, MOST_ROWS, job.summed[0].operand_length))
+
+
+def _room(row: Row) -> int:
+    """The rows that fit in registers."""
+    return (_BAND_REGISTERS if row.fast.map.load_registers else _LOAD_REGISTERS) // _held(row)
+
+
+def _held(row: Row) -> int:
+    """Registers for the loads of a row, spare slots too. All stay there until their trip branches."""
+    bands = row.steps * math.prod(share.unrolled for share in row.inner[:-1])
+    return bands * row.fast.map.load_registers or row.registers
+
+
+def _trips(job: Job, stream: Stream) -> int:
+    """Of a part."""
+    segments = stream.length + stream.segments.taps - 1
+    if stream.in_turns:
+        return math.ceil(min(segments * job.summed[0].map.density, stream.axis.operand_length) / stream.rows)
+    return segments * ceil_div(max(stream.segments.outputs, 1), stream.rows)
+
+
+def _in_flight(job: Job, row: Row, stream: Stream) -> float:
+    """About the bytes that the resident threads have under way. An SM holds two programs at the least."""
+    programs = max(_SM_REGISTERS // (_OTHER_REGISTERS + stream.rows * _held(row)), 2)
+    resident = RESIDENT_THREADS * programs / 2 / (row.threads(job) * stream.parts.axis.length)
+    return job.moved_bytes / _trips(job, stream) * min(resident, 1)
