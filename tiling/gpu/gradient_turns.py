@@ -5,6 +5,7 @@ such a tensor at once, and waits for as many round trips as one part has.
 """
 
 import math
+from collections.abc import Iterator
 
 from tiling.arithmetic import ceil_div, round_up
 from tiling.gpu import gradient_streams, turns
@@ -14,16 +15,16 @@ from tiling.gpu.maps import Segments
 from tiling.gpu.parts import numbered
 from tiling.gpu.shares import Stream, Tile
 from tiling.gpu.strain import IN_FLIGHT_BYTES, RESIDENT_THREADS
-from tiling.gpu.streamed_rows import MOST_ROWS, Row
+from tiling.gpu.streamed_rows import MOST_ROWS, Row, with_half_the_planes
 
 _TRIP_BYTES = 192  # that a trip should load
 _LOAD_REGISTERS, _BAND_REGISTERS = 96, 144  # for those loads, and if they are relayed bands
 _SM_REGISTERS, _OTHER_REGISTERS = 512, 64  # for each thread of one program; of a thread, beside those for its loads
 _LEAST_ROWS = 4  # of a trip, that are worth a compile more
 _FULL = 0.8  # of a part's programs
-_LEAST_GAIN = 1.1  # in the bytes under way
-_START_ROWS = 2  # that cost as much as a thread's weights
-_LONGEST = 32  # segments of a part, that are tried
+_LEAST_GAIN = 1.1
+_START_COST, _ROW_COST = 64, 4  # of a thread's weights and of a row's, in elements. By segments the latter is double
+_SHORT_PART, _LONGEST = 8, 32  # segments; the most that are tried
 
 
 def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
@@ -35,29 +36,39 @@ def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
         tile = row.tile(job, _stream(row, axis, segments, length, rows))
     else:
         tile = gradient_streams.unrolled_tile(job, row, segments)
-    busier = tile.stream and _with_fewer_trips(job, row, tile.stream)
-    return row.tile(job, busier) if busier else tile
+    return (tile.stream and _with_fewer_trips(job, row, tile.stream)) or tile
 
 
-def _with_fewer_trips(job: Job, row: Row, usual: Stream) -> Stream | None:
-    """If that has too few bytes under way. A trip then takes as many rows as fit."""
-    threads, segments, before = row.threads(job), usual.segments, _in_flight(job, row, usual)
-    fills_programs = threads >= _FULL * round_up(threads, job.threads)
-    if not (job.large and before < IN_FLIGHT_BYTES and fills_programs and (axis := turns.row_by_row(job))):
+def _with_fewer_trips(job: Job, row: Row, usual: Stream) -> Tile | None:
+    """If that has too few bytes under way, or short parts for their sake."""
+    before = _in_flight(job, row, usual)
+    short = usual.length < min(_SHORT_PART, usual.segments.length)
+    if not (job.large and (short or before < IN_FLIGHT_BYTES) and (axis := turns.row_by_row(job))):
         return None
-    band = row.fast.map
+    if not (best := min(_ways(job, row, usual, axis), key=lambda way: _cost(job, *way), default=None)):
+        return None
+    busier = _LEAST_GAIN * before <= min(_in_flight(job, *best), _LEAST_GAIN * IN_FLIGHT_BYTES)
+    cheaper = _LEAST_GAIN * _cost(job, *best) <= _cost(job, row, usual)
+    return best[0].tile(job, best[1]) if busier or cheaper else None
+
+
+def _ways(job: Job, row: Row, usual: Stream, axis: Axis) -> Iterator[tuple[Row, Stream]]:
+    """A trip takes as many rows as fit. With half the planes those are more, and so are the threads."""
+    segments, band = usual.segments, row.fast.map
     in_pairs = job.size == 2 and band.relays and band.loads < band.terms  # their masks and shifts take half the room
-    rows = _rows(job, row, _room(row) // (2 if in_pairs else 1))
-    if rows < max(usual.rows + (job.size == 2), _LEAST_ROWS):  # shorter parts alone are too dear in 16 bits
-        return None
-
-    def cost(way: Stream) -> float:
-        loaded = way.parts.axis.length * (_trips(job, way) * rows + _START_ROWS)
-        return loaded * max(IN_FLIGHT_BYTES / _in_flight(job, row, way), 1) ** 2
-
+    least = max(usual.rows + (job.size == 2), _LEAST_ROWS)  # shorter parts alone are too dear in 16 bits
     lengths = range(min(2 * usual.length, segments.length, _LONGEST), segments.taps, -1)
-    best = min((_stream(row, axis, segments, length, rows) for length in lengths), key=cost, default=None)
-    return best if best and _in_flight(job, row, best) >= _LEAST_GAIN * before else None
+    for each in row, with_half_the_planes(job, row):
+        rows, threads = _rows(job, each, _room(each) // (2 if in_pairs else 1)), each.threads(job)
+        if rows >= least and threads >= _FULL * round_up(threads, job.threads):
+            yield from ((each, _stream(each, axis, segments, length, rows)) for length in lengths)
+
+
+def _cost(job: Job, row: Row, stream: Stream) -> float:
+    """In proportion to the instructions of all threads. It is raised if too few bytes are under way."""
+    each = _START_COST + _trips(job, stream) * stream.rows * (row.elements + _ROW_COST * (2 - stream.in_turns))
+    shortage = max(IN_FLIGHT_BYTES / _in_flight(job, row, stream), 1)
+    return stream.parts.axis.length * each / row.elements * shortage**2
 
 
 def _stream(row: Row, axis: Axis, segments: Segments, length: int, rows: int) -> Stream:

@@ -98,6 +98,14 @@ def of(job: Job, fast: Share, inner: list[Share], segments: Segments, most_steps
     return Row(fast, inner, walk, shared, steps, registers * steps, elements * steps)
 
 
+def with_half_the_planes(job: Job, row: Row) -> Row:
+    before = math.prod(share.steps for share in row.planes)
+    walk = planes_beside_steps(job, previous_power_of_2(before - 1))
+    after = math.prod(share.steps for share in walk)
+    steps, registers = (count // before * after for count in (row.steps, row.registers))
+    return row._replace(planes=walk, steps=steps, registers=registers, elements=row.elements / before * after)
+
+
 def _narrow_steps(job: Job, fast: Share) -> int:
     """That may share the loads of one channel, or of a 16-bit pair. Pairs take four, or a trip would have few bytes."""
     steps = most_threads(job) // (_SHARING_THREADS * fast.width)
