@@ -142,6 +142,7 @@ SMALL = ODD_PLANES | {"output_size": 43}
 SUPERVISED = ODD_PLANES | {"output_size": 128, "mode": "trilinear"}
 WIDE_SLICES = SUPERVISED | {"output_size": 100, "align_corners": False}
 DECODER = POOLED | {"mode": "trilinear", "layout": "contiguous"}
+VOXELS = DECODER | {"output_size": (40, 48, 40), "layout": "channels_last"}
 DECODED = DECODER | {"op": "resize"}
 CAUSAL = 1, 1, 1, 1, 2, 0
 REPLICATED = {"op": "pad_grad", "dtype": "bfloat16", "mode": "replicate"}
@@ -174,6 +175,7 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         ),
         workloads.dense("a small level", "weighted", shape=(167, 256, 14, 14), **POOLED | SMALL | {"output_size": 28}),
         workloads.dense("a small batch", "weighted", shape=(4, 128, 56, 56), **POOLED | SMALL | {"output_size": 112}),
+        workloads.dense("a small volume", "weighted", shape=(2, 64, 20, 24, 20), **VOXELS),
         workloads.dense("few pooled planes", "weighted", shape=(8, 256, 6, 6), **POOLED | SMALL | {"output_size": 60}),
         workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
         workloads.dense("odd ones of 21 channels", "large", shape=(231, 3628, 21), size=333, step=166, **UNFOLDED),

@@ -36,14 +36,15 @@ def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
         tile = row.tile(job, _stream(row, axis, segments, length, rows))
     else:
         tile = gradient_streams.unrolled_tile(job, row, segments)
-    return (tile.stream and _with_fewer_trips(job, row, tile.stream)) or tile
+    planes = job.large and len(job.summed) == 2  # each row of a volume would be a round trip of its own
+    return (_with_fewer_trips(job, row, tile.stream) if planes and tile.stream else None) or tile
 
 
 def _with_fewer_trips(job: Job, row: Row, usual: Stream) -> Tile | None:
     """If that has too few bytes under way, or short parts for their sake."""
     before = _in_flight(job, row, usual)
     short = usual.length < min(_SHORT_PART, usual.segments.length)
-    if not (job.large and (short or before < IN_FLIGHT_BYTES) and (axis := turns.row_by_row(job))):
+    if not (short or before < IN_FLIGHT_BYTES) or not (axis := turns.row_by_row(job)):
         return None
     if not (best := min(_ways(job, row, usual, axis), key=lambda way: _cost(job, *way), default=None)):
         return None

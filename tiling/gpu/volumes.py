@@ -26,6 +26,7 @@ _GRADIENT_STEPS, _FORWARD_STEPS = range(2, 13), (4, 6, 7, 8)
 _PLANES = _WIDTHS = 1, 2, 4, 8
 _LONG_PART, _LONG_FORWARD_PART = 20, 28  # segments. A forward's are cheaper, so more must pay for its weights
 _SPARE_OUTPUTS = 1 / 4  # that the unrolled rows of an average segment may have
+_FEW_RESULTS = 4 * 2**20 // 3  # with channels last. They leave the usual rows too few threads to share any steps
 _MOST_SLICES = 2**11  # of a forward; with more, one may have too few threads for a program
 _LINE_COST = 1.85  # instructions that are as dear as a warp's cache line
 _EASY_COST = 5.2  # for each byte
@@ -71,7 +72,7 @@ def _pays(job: Job, segments: Segments) -> bool:
     if not all(map.is_regular for map in maps):
         return True
     if segments.gradient:
-        return channels and maps[0].density > 2
+        return channels and (maps[0].density > 2 or (job.size == 2 and job.elements < _FEW_RESULTS))
     row_bytes = job.summed[1].result_stride * job.size
     short = row_bytes in _SHORT_ROWS and row_bytes % SECTOR_BYTES > 0  # the usual ones would share no steps
     return maps[0].density == 1 / 2 and (short or (channels and job.fast.width == 1))
