@@ -55,9 +55,8 @@ def pays(job: Job) -> bool:
         return False
     row = job.summed[1]
     most_bytes = job.elements // (rows.length * row.length) * row.operand_length * job.size * _most_apart(job)
-    if most_bytes < IN_FLIGHT_BYTES // (
-        4 if rows.length in _BINS else 1
-    ):  # the usual stream cuts tall planes into parts
+    needed = IN_FLIGHT_BYTES // (4 if rows.length in _BINS else 1)  # the usual stream cuts tall planes into parts
+    if most_bytes < needed:
         return False
     in_bands = row.length > _BINS[-1] if job.size > 2 else row.map.is_regular and row.length > _NARROW_ROW
     if in_bands or (row.map.density < _LEAST_FACTOR and not _is_small(job)) or row.length > _MOST_RESULTS:

@@ -1,4 +1,4 @@
-"""The trips and parts of a gradient's stream, which loads several rows for each segment and stores one."""
+"""The trips and parts of a gradient's stream by segments, which loads several rows for each and stores one."""
 
 import math
 from dataclasses import replace

@@ -22,7 +22,7 @@ _LOAD_REGISTERS, _BAND_REGISTERS = 96, 144  # for those loads, and if they are r
 _SM_REGISTERS, _OTHER_REGISTERS = 512, 64  # for each thread of one program; of a thread, beside those for its loads
 _LEAST_ROWS = 4  # of a trip, that are worth a compile more
 _FULL = 0.8  # of a part's programs
-_LEAST_GAIN = 1.1
+_LEAST_GAIN = 1.1  # over the usual stream
 _START_COST, _ROW_COST = 64, 4  # of a thread's weights and of a row's, in elements. By segments the latter is double
 _SHORT_PART, _LONGEST = 8, 32  # segments; the most that are tried
 
@@ -36,8 +36,9 @@ def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
         tile = row.tile(job, _stream(row, axis, segments, length, rows))
     else:
         tile = gradient_streams.unrolled_tile(job, row, segments)
-    planes = job.large and len(job.summed) == 2  # each row of a volume would be a round trip of its own
-    return (_with_fewer_trips(job, row, tile.stream) if planes and tile.stream else None) or tile
+    if job.large and len(job.summed) == 2 and tile.stream:  # each row of a volume would be a round trip of its own
+        return _with_fewer_trips(job, row, tile.stream) or tile
+    return tile
 
 
 def _with_fewer_trips(job: Job, row: Row, usual: Stream) -> Tile | None:
