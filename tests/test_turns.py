@@ -56,7 +56,7 @@ def check_a_short_last_stretch(op, shape, size, keywords):
 @pytest.mark.parametrize(
     ("op", "shape", "size", "keywords"),
     [
-        ("resize_grad", (1, 80, 11, 60), (27, 149), {"align_corners": True}),
+        ("resize_grad", (1, 81, 11, 60), (27, 149), {"align_corners": True}),
         ("resize", (1, 90, 11, 33), (17, 49), {}),
         pytest.param("resize_grad", (37, 24, 9, 13), (12, 17), {"layout": "channels_last"}, marks=SLOW),
     ],
