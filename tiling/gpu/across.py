@@ -12,7 +12,7 @@ from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import WARP
 
 LEAST_APART = 8  # rows that lie side by side
-TRIP_BYTES = 448  # of a row, that are loaded in one round trip
+_TRIP_BYTES = 448  # of a row, that are loaded in one round trip
 _MOST_ROWS = 256
 _TRIP_COST = 50  # instructions
 _FEW_TRIPS = 4  # beside more, a nearly empty one hardly counts
@@ -32,6 +32,13 @@ def tail(job: Job, apart: int) -> int:
     return rest if few and row is job.axes[0] and row.map.loops else 0
 
 
+def count_trips(job: Job, patch: Patch, apart: int) -> tuple[int, int]:
+    """Through a gradient's plane or slice: those of its loop, and its round trips to memory."""
+    rest = tail(job, apart)
+    trips = ceil_div(job.summed[-2].operand_length - rest, apart)
+    return trips, trips * ceil_div(patch.slots * job.size, _TRIP_BYTES) + (rest > 0)
+
+
 def trip_cost(patch: Patch, apart: int) -> float:
     """About the instructions of a gradient's thread, for its own row and for the sums across so many."""
     return _TRIP_COST + patch.slots * 3.6 + 2 * patch.width + 2.3 * apart
@@ -49,7 +56,7 @@ def share(job: Job, apart: int) -> Share | None:
 def with_a_patch(job: Job, patch: Patch, summed: list[Share]) -> list[Share]:
     """All the shares, from those along the sums that the patch leaves."""
     run = runs.whole(job, patch.slots, patch.others, True)
-    run = run._replace(EARLY=ceil_div(len(run.PIECES), 2) if patch.slots * job.size > TRIP_BYTES else 0)
+    run = run._replace(EARLY=ceil_div(len(run.PIECES), 2) if patch.slots * job.size > _TRIP_BYTES else 0)
     given = {each.axis.logical: each for each in summed}
     fast = patch.results_share(job, PatchMap(patch.parameters(run, 1, 0, 0)))
     return [fast, *(given.get(axis.logical) or Share(axis) for axis in patch.others)]

@@ -111,11 +111,10 @@ def _busiest(job: Job, patch: Patch, least: int) -> int:
     planes = job.elements // (rows.length * patch.results)
 
     def strain(apart: int) -> float:
-        tail = across.tail(job, apart)
-        trips = ceil_div(rows.operand_length - tail, apart)
+        trips, round_trips = across.count_trips(job, patch, apart)
         instructions = planes * apart * (_START_COST + trips * across.trip_cost(patch, apart))
         resident = min(RESIDENT_THREADS * (2 if row_bytes <= _LIGHT_ROW else 1) / (planes * apart), 1)
-        in_flight = job.moved_bytes / (trips * ceil_div(row_bytes, across.TRIP_BYTES) + (tail > 0)) * resident
+        in_flight = job.moved_bytes / round_trips * resident
         return max(instructions / job.moved_bytes / _EASY_COST, IN_FLIGHT_BYTES / in_flight, 1)
 
     return min((least << bits for bits in range(max(_MOST_ACROSS // least, 1).bit_length())), key=strain)

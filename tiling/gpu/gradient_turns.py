@@ -49,7 +49,7 @@ def _with_fewer_trips(job: Job, row: Row, usual: Stream) -> Tile | None:
         return None
     if not (best := min(_ways(job, row, usual, axis), key=lambda way: _cost(job, *way), default=None)):
         return None
-    busier = _LEAST_GAIN * before <= min(_in_flight(job, *best), _LEAST_GAIN * IN_FLIGHT_BYTES)
+    busier = before <= IN_FLIGHT_BYTES and _LEAST_GAIN * before <= _in_flight(job, *best)
     cheaper = _LEAST_GAIN * _cost(job, *best) <= _cost(job, row, usual)
     return best[0].tile(job, best[1]) if busier or cheaper else None
 
@@ -60,7 +60,8 @@ def _ways(job: Job, row: Row, usual: Stream, axis: Axis) -> Iterator[tuple[Row, 
     in_pairs = job.size == 2 and band.relays and band.loads < band.terms  # their masks and shifts take half the room
     least = max(usual.rows + (job.size == 2), _LEAST_ROWS)  # shorter parts alone are too dear in 16 bits
     lengths = range(min(2 * usual.length, segments.length, _LONGEST), segments.taps, -1)
-    for each in row, with_half_the_planes(job, row):
+    walks_planes = any(share.steps > 1 for share in row.planes)
+    for each in (row, with_half_the_planes(job, row)) if walks_planes else (row,):
         rows, threads = _rows(job, each, _room(each) // (2 if in_pairs else 1)), each.threads(job)
         if rows >= least and threads >= _FULL * round_up(threads, job.threads):
             yield from ((each, _stream(each, axis, segments, length, rows)) for length in lengths)

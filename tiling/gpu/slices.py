@@ -102,8 +102,8 @@ def _cost(job: Job, way: Slices) -> float:
     (depth, rows, _), (patch, apart, together, length) = job.summed, way
     parts, count = ceil_div(depth.length, length), _volumes(job, patch)
     slices = min((length + min(parts - 1, 2) / 2) * _factor(depth), depth.operand_length)  # of the longest part
-    groups, tail = ceil_div(math.ceil(slices), together), across.tail(job, apart)
-    trips = ceil_div(rows.operand_length - tail, apart)
+    groups = ceil_div(math.ceil(slices), together)
+    trips, round_trips = across.count_trips(job, patch, apart)
     sums = _sums(job, patch, way.threads)
     trip = across.trip_cost(patch, apart)
     group = _GROUP_COST + trips * trip + 1.5 * rows.length + together * (_SLICE_COST + 3 * sums)
@@ -112,7 +112,7 @@ def _cost(job: Job, way: Slices) -> float:
     row_bytes = patch.slots * job.size
     registers = min(70 + 0.45 * row_bytes + rows.length, 255)
     resident = min(count * parts / _PROCESSORS, _RESIDENT_REGISTERS // (registers * way.threads))
-    longest = groups * (trips * ceil_div(row_bytes, across.TRIP_BYTES) + (tail > 0))
+    longest = groups * round_trips
     busy = resident * depth.operand_length * rows.operand_length * row_bytes / parts / longest
     return count * parts * way.threads * each * max(_BUSY_BYTES / busy, 1) / min(resident, 1)
 
