@@ -68,11 +68,11 @@ def _random_storage(elements: int, dtype: torch.dtype) -> torch.Tensor:
 
 def _last_owner(plan: launches.Launch) -> int:
     """The program with the last element. It is not the last where shares interleave, or ends are left to others."""
-    axis = next((axis for axis in plan.axes[:0:-1] if axis.stop != 1), plan.axes[0])
-    assert isinstance(axis.shares, Divisor)
-    apart: int = 1 << (axis.apart_bits if isinstance(axis.apart_bits, int) else axis.apart_bits.value)
-    later = (axis.shares.value - axis.stop) % apart * (plan.tile.total // axis.shares.value)
-    last: int = plan.tile.total - later - 1
+    last, faster = int(plan.tile.total) - 1, 1
+    for axis in plan.axes:
+        count = axis.shares.value if isinstance(axis.shares, Divisor) else 1
+        apart = 1 << (axis.apart_bits if isinstance(axis.apart_bits, int) else axis.apart_bits.value)
+        last, faster = last - (count - axis.stop) % apart * faster, faster * count
     period = plan.tile.ends.period.value if plan.tile.LEAVES_ENDS else 1
     return last // period * period // plan.tile.POSITIONS
 
