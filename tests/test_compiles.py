@@ -5,6 +5,7 @@ import shutil
 from functools import partial
 
 import pytest
+import torch
 
 from benchmarks import workloads
 from tests.support import ROOT, python, without_a_gpu
@@ -76,6 +77,17 @@ def test_fifty_image_sizes_cause_at_most_twelve_compiles(op, arguments):
                 cases = (Case.of(op, dtype="float16", input_shape=planes + s, **arguments(*s), **layout) for s in sizes)
                 kernels = {constants(launch) for launch in map(planned, cases)}
                 assert len(kernels) <= 12, (planes, lengths, layout)
+
+
+@pytest.mark.parametrize(("channels", "order"), [(67, (0, 2, 3, 1)), (304, (0, 2, 3, 1)), (304, (0, 3, 2, 1))])
+def test_fifty_sizes_of_a_slice_of_channels_cause_at_most_twelve_compiles(channels, order):
+    draw, kernels = partial(random.Random(1).randint, 100, 300), set()
+    for height, width in [(draw(), draw()) for _ in range(50)]:
+        sizes = {"input_shape": (4, 64, height, width), "output_size": (2 * height, 2 * width), "mode": "bilinear"}
+        case = Case.of("resize_grad", dtype="float16", layout="channels_last", **sizes)
+        whole = torch.empty_permuted((4, channels, 2 * height, 2 * width), order, device="meta")
+        kernels.add(constants(planned(case, whole.stride())))
+    assert len(kernels) <= 12
 
 
 @pytest.mark.parametrize(("size", "step"), [(96, 1), (101, 50), (64, 64)])

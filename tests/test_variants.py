@@ -127,7 +127,7 @@ def test_the_variants_compile(target, every):
     """The compiler for sm_80 is that of sm_90, which gets them all."""
     finished = python("-m", "tests.variants", target, every)
     assert finished.returncode == 0, finished.stderr[-3000:]
-    assert int(finished.stdout) == len(VARIANTS[::every]) + 1
+    assert int(finished.stdout) == len(VARIANTS[::every]) + 2
 
 
 @pytest.mark.parametrize("mode", MODES)

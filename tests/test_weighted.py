@@ -20,7 +20,7 @@ from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch, to_array, to_tensor
 from tiling.families.band_maps import RegularBandMap
 from tiling.families.shared_maps import FittedBandMap
-from tiling.gpu import columns, slices
+from tiling.gpu import slices
 from tiling.gpu.maps import Usage
 from tiling.gpu.shares import drifting_starts
 
@@ -332,27 +332,6 @@ def test_shared_steps_with_a_few_channels_of_a_wider_tensor(shape, size):
     operand = operand_of(case).repeat(1, 2, 1, 1, 1)[:, :2]
     with watched():
         assert_same(run(case, operand, "large stepping stream"), run(case, operand, "plain"))
-
-
-def check_columns(channels, width):
-    sizes = {"input_shape": (2, channels, 3, 5, width), "output_size": (6, 10, 2 * width), "layout": "channels_last"}
-    case = Case.of("resize_grad", dtype="float32", mode="trilinear", **sizes)
-    operand = operand_of(case)
-    kept = 2**11 * min(channels, 16)
-    with mock.patch.object(columns, "_KEPT_BYTES", kept), watched(), recorded_launches() as launches:
-        result = run(case, operand, "large")
-    fast = launches[0].axes[0]
-    assert launches[0].tile.IN_COLUMNS
-    assert fast.stop * fast.WIDTH == min(channels, 16)
-    assert_same(result, run(case, operand, "plain"))
-    return result
-
-
-@pytest.mark.parametrize(
-    ("channels", "width"), [(4, 16), (4, 29), (64, 17)], ids=["equal", "the last is narrower", "halves of two lines"]
-)
-def test_columns_cover_a_volume(channels, width):
-    here_and_compiled(check_columns, channels, width)
 
 
 def check_constant_weights(tile, op, dtype, shape, how):

@@ -1,11 +1,14 @@
 """The benchmark's workloads at full size, as compiled code in the emulator: their results and their traffic counts."""
 
+import dataclasses
+
 import pytest
 
 from benchmarks import sampling, traffic, workloads
 from tests.emulating import emulated
 from tests.support import without_a_gpu
 from tilebridge.cases.case import Case
+from tiling.layouts import dense_strides
 
 pytestmark = [without_a_gpu, pytest.mark.slow]
 
@@ -71,6 +74,7 @@ VARIATIONS = (
     "causal_video_cl/shape=(1,127,17,256,256)",
     "causal_video_grad/shape=(1,96,17,256,256)",
     "pyramid_pooling_grad/shape=(16,512,43,43),output_size=(64,64)",
+    "seg_head_cl_grad/dtype=float32,shape=(8,769,32,32)",
     "atrous_decoder_grad/shape=(1365,3,33,33),layout=channels_last",
 )
 
@@ -143,6 +147,7 @@ SUPERVISED = ODD_PLANES | {"output_size": 128, "mode": "trilinear"}
 WIDE_SLICES = SUPERVISED | {"output_size": 100, "align_corners": False}
 DECODER = POOLED | {"mode": "trilinear", "layout": "contiguous"}
 VOXELS = DECODER | {"output_size": (40, 48, 40), "layout": "channels_last"}
+PAIRS = {"output_size": 405, "dtype": "float32"}
 DECODED = DECODER | {"op": "resize"}
 CAUSAL = 1, 1, 1, 1, 2, 0
 REPLICATED = {"op": "pad_grad", "dtype": "bfloat16", "mode": "replicate"}
@@ -175,6 +180,9 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         ),
         workloads.dense("a small level", "weighted", shape=(167, 256, 14, 14), **POOLED | SMALL | {"output_size": 28}),
         workloads.dense("a small batch", "weighted", shape=(4, 128, 56, 56), **POOLED | SMALL | {"output_size": 112}),
+        workloads.dense("half a line more", "weighted", shape=(8, 480, 32, 32), **POOLED | {"output_size": 256}),
+        workloads.dense("wide rows", "weighted", shape=(2, 96, 64, 128), **POOLED | {"output_size": (512, 1024)}),
+        workloads.dense("pairs in columns", "weighted", shape=(1, 150, 123, 123), **POOLED | PAIRS),
         workloads.dense("a small volume", "weighted", shape=(2, 64, 20, 24, 20), **VOXELS),
         workloads.dense("few pooled planes", "weighted", shape=(8, 256, 6, 6), **POOLED | SMALL | {"output_size": 60}),
         workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
@@ -193,6 +201,22 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
 def test_some_between_those_of_the_sweep(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
     checked_counts(workload)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "size", "before", "after"),
+    [
+        ("float32", (1, 256, 134, 134), 268, 8, 0),
+        ("float16", (8, 36, 99, 99), 297, 2, 0),
+        ("float16", (8, 128, 65, 65), 130, 0, 2),
+    ],
+)
+def test_the_gradient_of_a_concatenation_of_channels(dtype, shape, size, before, after):
+    dense = workloads.dense("slice", "weighted", shape=shape, **POOLED | {"output_size": size, "dtype": dtype})
+    strides = dense_strides((shape[0], before + shape[1] + after, size, size), "channels_last")
+    sliced = dataclasses.replace(dense, strides=strides, offset=before)
+    assert emulated(sampling.measure, sliced)["faults"] == []
+    checked_counts(sliced)
 
 
 def test_a_transposed_matrix_of_frames():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import tiling
 from ptx_emulator import CompilingDriver
-from tests.support import operand_of, run
+from tests.support import operand_of, recorded_launches, run
 from tilebridge.cases.case import Case
 
 TWO_CORES = tiling.Platform(2, 2, 196352, 0)
@@ -192,4 +192,10 @@ if __name__ == "__main__":
     # With 64-bit indices, and with the wide search of a long axis.
     far = Case.of("upsample_nearest2d_grad", dtype="float16", input_shape=(1, 2, 2**29), output_size=(2**30 + 7,))
     run(far, operand_of(VARIANTS[6].case, device="cpu").flatten()[0].expand(far.problem.operand_shape))
+    # In columns, which only large images take.
+    wide = {"input_shape": (1, 720, 32, 32), "output_size": 128, "mode": "bilinear", "layout": LAST}
+    case = Case.of("resize_grad", dtype="float32", **wide)
+    with recorded_launches() as launches:
+        run(case, operand_of(case, device="cpu"))
+    assert launches[0].tile.IN_COLUMNS
     print(len(driver.binaries))

@@ -96,8 +96,6 @@ def plan_launch(
     reach = max(operand.reach(operand_shape), sum(axis.length * axis.operand_stride for axis in axes))
     longest = max(operand_shape + shape, default=1)
     bits = 32 if max(reach, result.reach(shape), job.elements + _LARGEST_TILE, 4 * longest) < 2**31 else 64
-    if bits == 64:  # rather than repeat so long a search, Triton would pass every address through shared memory
-        tile = replace(tile, columns=1)
     depth, chosen = max(map(len, owned)), set(range(len(owned)) if blocks is None else blocks)
     table: list[int] = []
     for index, block in enumerate(split.blocks if split else ()):

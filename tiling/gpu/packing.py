@@ -7,7 +7,7 @@ from tiling.arithmetic import ceil_div, next_power_of_2
 from tiling.gpu import borders, parameters
 from tiling.gpu.maps import COPY, Usage
 from tiling.gpu.parameters import AxisParameters, Constant, Divisor, Functions, Stride, TileParameters
-from tiling.gpu.shares import Frames, Share, Stream, Tile, staggers
+from tiling.gpu.shares import Columns, Frames, Share, Stream, Tile, staggers
 from tiling.splits import Box
 
 _ZERO, _ONE = Constant(0), Constant(1)
@@ -133,7 +133,7 @@ def _tile_parameters(
         run=tile.run or (),
         stream=_stream_parameters(tile, tile.stream, Usage(bits, roles.load_unit, True)) if tile.stream else (),
         ends=ends,
-        columns=_columns(tile, bits) if tile.columns > 1 else (),
+        columns=_columns(tile, tile.columns, bits) if tile.columns else (),
         turns=_turns(tile, tile.turns.stretch, bits) if tile.turns else (),
         frames=_frames(tile.frames, tile.programs(count), bits) if tile.frames else (),
         AXES=len(tile.shares),
@@ -149,7 +149,7 @@ def _tile_parameters(
         RUNS=tile.run is not None,
         STREAMS=tile.stream is not None,
         LEAVES_ENDS=bool(ends),
-        IN_COLUMNS=tile.columns > 1,
+        IN_COLUMNS=tile.columns is not None,
         IN_TURNS=tile.turns is not None,
         BY_FRAMES=tile.frames is not None,
         RELAYS=tile.relays,
@@ -162,12 +162,13 @@ def _tile_parameters(
     )
 
 
-def _columns(tile: Tile, bits: int) -> parameters.Columns:
-    channels, pixels, *slower = (share.count(()) for share in tile.shares[:4])
-    row, width, rows = channels * pixels, channels * ceil_div(pixels, tile.columns), math.prod(slower)
-    sizes = row * rows, width * rows, width, row % width or width
-    volume, column, usual, last = (Divisor.of(size, bits) for size in sizes)
-    return parameters.Columns(volume, column, usual, last, row)
+def _columns(tile: Tile, columns: Columns, bits: int) -> parameters.Columns:
+    counts = [share.count(()) for share in tile.shares[: columns.through]]
+    faster, rows = math.prod(counts[: columns.along]), math.prod(counts[columns.along + 1 :])
+    row, width = faster * counts[columns.along], faster * columns.width
+    last = row % width or width
+    volume, column, usual, narrower = (Divisor.of(size, bits) for size in (row * rows, width * rows, width, last))
+    return parameters.Columns(volume, column, usual, narrower, row, (row - last) * rows)
 
 
 def _turns(tile: Tile, stretch: int, bits: int) -> parameters.Turns:
@@ -225,13 +226,23 @@ def _channels(tile: Tile) -> int:
     return math.prod(share.axis.length for share in tile.shares if share.axis.logical == tile.fast.axis.logical)
 
 
+def _weighs_pixels(tile: Tile, share: Share) -> bool:
+    """Neighbouring ones. They may have more channels than the result, as in the gradient of a concatenation."""
+    channels, stride = tile.fast.axis, share.axis.operand_stride
+    if not (share.map.weighted and channels.is_planes):
+        return False
+    axes = [other.axis for other in (*tile.shares, tile.stream) if other and other.axis.logical != channels.logical]
+    densest = channels.operand_stride == 1 and not any(0 < axis.operand_stride < stride for axis in axes)
+    return densest or stride == _channels(tile)
+
+
 def _operand_stride(tile: Tile, share: Share, unit: int) -> Stride:
     """A constant where terms or a vector's elements lie a few apart, since the compiler then adds it for free."""
     if share.vectors:  # the channels of whole pixels have a stride of 0, since their band loads them
         return Stride(_ONE, share.axis.operand_stride and share.load_width)
     stride, fast = share.axis.operand_stride, tile.fast
-    few = stride < borders.FEW_CHANNELS or (share.map.weighted and fast.axis.is_planes)
-    to_next_pixel = fast.map is COPY and share.map.terms > 1 and few and stride == _channels(tile)
+    few = stride < borders.FEW_CHANNELS and stride == _channels(tile)
+    to_next_pixel = fast.map is COPY and share.map.terms > 1 and (few or _weighs_pixels(tile, share))
     in_lockstep = tile.variant in ("lockstep", "transposed channels") and stride == 1
     near = tile.variant != "plain" and (stride == 1 if share is fast else to_next_pixel)
     if in_lockstep or near or share.fitted:

@@ -172,6 +172,7 @@ class Columns(NamedTuple):
     width: Divisor  # and of one of its rows
     last_width: Divisor  # of what is left for the last column
     row: int  # of the volume
+    last_start: int  # the position in it at which the last column begins
 
 
 class Frames(NamedTuple):

@@ -1,5 +1,6 @@
 """Cuts a streamed axis into *parts*, one for each thread, and orders a stream's shares."""
 
+import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div
@@ -8,10 +9,11 @@ from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import BUSY_THREADS
 from tiling.gpu.maps import COPY, Segments
 from tiling.gpu.shares import Share, Stream, Tile
-from tiling.gpu.strain import LINE_BYTES, WARP
+from tiling.gpu.strain import DRAM_BYTES, LINE_BYTES, WARP
 
 FEWEST_THREADS = BUSY_THREADS // 3  # with as many registers as these have, they fill a GPU
 LEAST_SEGMENTS = 4  # in a part, for each tap: its first rows are loaded by its neighbour too
+_LINES_OF_A_PIXEL, _LINES_OF_A_VOXEL = 4, 2  # in a group with `bytes_beyond`. With more, a program shares few terms
 
 
 def most_threads(job: Job) -> int:
@@ -39,7 +41,13 @@ def side_by_side(job: Job, shares: list[Share], stream: Stream, apart: int) -> T
 def ordered(job: Job, shares: list[Share]) -> list[Share]:
     """For each axis, the last of `shares` that is along it."""
     latest = {share.axis.logical: share for share in shares}
-    return in_groups([latest[axis.logical] for axis in job.axes], job, LINE_BYTES)
+    lines = 1 if not bytes_beyond(job) else _LINES_OF_A_VOXEL if len(job.summed) > 2 else _LINES_OF_A_PIXEL
+    return in_groups([latest[axis.logical] for axis in job.axes], job, lines * LINE_BYTES)
+
+
+def bytes_beyond(job: Job) -> int:
+    """That DRAM moves with some channels of an average pixel, beside their own."""
+    return DRAM_BYTES - math.gcd(DRAM_BYTES, job.summed[-1].operand_stride * job.size)
 
 
 def in_groups(shares: list[Share], job: Job, group_bytes: int) -> list[Share]:

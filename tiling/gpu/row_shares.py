@@ -38,10 +38,19 @@ def with_merged_pixels(job: Job) -> Job:
 
 
 def _of_channels(job: Job, widest: int) -> Share:
-    share, width = job.fast, job.fast.width
+    share = job.fast if job.fast.vectors else _of_a_slice(job)
+    width = share.width
     while share.vectors and width > max(4 // job.size, 1, widest):
         width //= 2
     return share if width == share.width else Share(share.axis, width=width, vectors=COPY.in_vectors(width))
+
+
+def _of_a_slice(job: Job) -> Share:
+    """Of wider pixels, which allow only narrow loads. If those are most of the traffic, its stores are as narrow."""
+    axis, widths = job.axes[0], (job.fast.width >> halvings for halvings in range(job.fast.width.bit_length()))
+    loads = (Share(axis, width=width, vectors=job.vector_loads(axis, width)) for width in widths)
+    mostly_loads = math.prod(axis.map.density for axis in job.summed) > 1
+    return next((share for share in loads if share.vectors and mostly_loads), job.fast)
 
 
 def _of_results(job: Job, inner: list[Axis], widest: int) -> Share:

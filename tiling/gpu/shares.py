@@ -80,6 +80,14 @@ class Stream(NamedTuple):
         return elements // self.axis.length * self.parts.axis.length
 
 
+class Columns(NamedTuple):
+    """See `columns.py`."""
+
+    along: int  # the place in `Tile.shares` of the axis that is cut
+    width: int  # its shares in a column; the last column may have fewer
+    through: int  # how many of the tile's first axes a column runs through
+
+
 class Frames(NamedTuple):
     """See `frames.py`. They are whole programs, and so only about as large as those of the clip."""
 
@@ -107,7 +115,7 @@ class Tile:
     guarded: bool = False  # see `TileParameters.GUARDED`: for unweighted, single 16-bit loads
     lead: int = 0  # the `relays`, if a row's first position needs nothing from those before it
     ends: "Tile | None" = None  # see `ends.py`
-    columns: int = 1  # see `columns.py`
+    columns: Columns | None = None
     turns: Turns | None = None
     frames: Frames | None = None
 

@@ -3,6 +3,7 @@
 import math
 
 WARP, LINE_BYTES, SECTOR_BYTES = 32, 128, 32
+DRAM_BYTES = 64  # of one access
 _ISSUE_LIMIT, L1_LIMIT, _AFFORDED = 4, 6, 9.7  # an H100 affords about as much of either
 _L2_LIMIT, _L2_SEVERE = 1.5, 2.1
 WEIGHTS_ALLOW = 1.5  # times those limits

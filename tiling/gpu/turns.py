@@ -7,7 +7,7 @@ one part they take the rows as they come. The parts take *turns* at each stretch
 import math
 from dataclasses import replace
 
-from tiling.arithmetic import ceil_div, round_up
+from tiling.arithmetic import round_up
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import Segments
@@ -58,8 +58,8 @@ def in_turns(tile: Tile) -> Tile:
     whole = numbered(stream.axis, stream.segments, stream.segments.length)
     shares = [whole if share is stream.parts else share for share in tile.shares]
     counts = [share.count(()) for share in shares[: shares.index(whole)]]
-    if tile.columns > 1:
-        counts[1] = ceil_div(counts[1], tile.columns)
+    if tile.columns and tile.columns.through > len(counts):
+        counts[tile.columns.along] = tile.columns.width
     inside = math.prod(counts)
     stretch = round_up(inside, tile.advance) if stream.crowded else inside
     while stretch < _FULL * tile.advance * tile.programs(stretch):

@@ -9,7 +9,7 @@ A tile has five dimensions, most of them of size 1. Their order decides where a 
 import triton.language as tl
 
 from tiling.gpu import parameters
-from triton_kernels.kernels.language import MIRRORED, device_function, divide, everywhere, within
+from triton_kernels.kernels.language import INTERPRETED, MIRRORED, device_function, divide, everywhere, within
 
 POSITIONS = tl.constexpr(parameters.POSITIONS)
 SLOW_STEPS = tl.constexpr(parameters.SLOW_STEPS)
@@ -62,14 +62,28 @@ def positions(first: tl.tensor, count: tl.tensor, tile: tl.tuple) -> tl.tuple:
 
 @device_function
 def from_columns(position: tl.tensor, columns: tl.tuple) -> tl.tensor:
-    """To the usual order."""
-    rest = divided(position, columns.volume)[1]
-    column, inside = divided(rest, columns.column)
-    start = column * columns.width.value
-    usual, last = divided(inside, columns.width), divided(inside, columns.last_width)
-    is_last = start + columns.width.value > columns.row
-    row, along = tl.where(is_last, last[0], usual[0]), tl.where(is_last, last[1], usual[1])
-    return position - rest + row * columns.row + start + along
+    """To the usual order: each column before it takes a position back, and each row above it further on."""
+    volume, column, width, last_width, row, last_start = columns
+    rest = plus_for_each(position, position, volume, -volume.value)
+    inside = plus_for_each(rest, rest, column, -column.value)
+    position = plus_for_each(position, rest, column, width.value - column.value)
+    usual = plus_for_each(position, inside, width, row - width.value)
+    return tl.where(rest < last_start, usual, plus_for_each(position, inside, last_width, row - last_width.value))
+
+
+@device_function
+def plus_for_each(total: tl.tensor, n: tl.tensor, divisor: tl.tuple, each: tl.tensor) -> tl.tensor:
+    """`total + n // divisor * each` in one operation. Past some 30, Triton passes addresses through shared memory."""
+    if INTERPRETED:
+        total = plus_quotient(total, n, divisor.magic, divisor.shift, each)
+    else:
+        total = tl.map_elementwise(plus_quotient, total, n, divisor.magic, divisor.shift, each)
+    return total
+
+
+@device_function
+def plus_quotient(total: tl.tensor, n: tl.tensor, magic: tl.tensor, shift: tl.tensor, each: tl.tensor) -> tl.tensor:
+    return total + divide(n, magic, shift) * each
 
 
 @device_function
