@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tiling.arithmetic import ceil_div
+from tiling.arithmetic import ceil_div, round_up
 from tiling.gpu.axes import Axis
 from tiling.gpu.maps import Segments, Vectors
 from tiling.gpu.parameters import RELAY, Run
@@ -39,6 +39,11 @@ class Share:
     def unrolled(self) -> int:
         """The terms along this axis that a thread has under way at once."""
         return 1 if self.side_by_side else self.trip or self.map.terms
+
+    @property
+    def repeats(self) -> float:
+        """How often an average step is taken: the last share starts early."""
+        return round_up(self.axis.length, self.steps) / self.axis.length
 
     def extent(self, box: Box) -> tuple[int, int]:
         """The box's span of this axis, in vectors."""

@@ -5,9 +5,10 @@ import math
 WARP, LINE_BYTES, SECTOR_BYTES = 32, 128, 32
 DRAM_BYTES = 64  # of one access
 _ISSUE_LIMIT, L1_LIMIT, _AFFORDED = 4, 6, 9.7  # an H100 affords about as much of either
-_L2_LIMIT, _L2_SEVERE = 1.5, 2.1
-WEIGHTS_ALLOW = 1.5  # times those limits
+_L2_LIMIT, _WEIGHTED_L2_LIMIT, _L2_SEVERE = 1.5, 1.8, 2.1
+WEIGHTS_ALLOW = 1.5  # times the limits of issue and L1
 IN_FLIGHT_BYTES = 2**22 + 2**19  # that all threads together should have under way
+_NEEDED_BYTES = 20 * 2**10 * 132  # with fewer, an H100 waits
 RESIDENT_THREADS = 2**15 + 2**10  # of a GPU, if each has all the registers that it may
 
 
@@ -17,6 +18,14 @@ def strain(instructions: float, lines: float, useful_bytes: float, l2_bytes: flo
     cache = _against(lines * LINE_BYTES / WARP / useful_bytes, L1_LIMIT)
     sectors = _against(l2_bytes / useful_bytes, _L2_LIMIT, _L2_SEVERE) if l2_bytes else 0
     return max(issue, cache, sectors) + (issue + cache) / 8
+
+
+def weighted_strain(issue: float, lines: float, sectors: float, in_flight: float) -> float:
+    """From the counts of a sum with weights, and the bytes that all threads have under way. About 1.5 at the limits."""
+    issuing, cache = issue / (_ISSUE_LIMIT * WEIGHTS_ALLOW), lines / (L1_LIMIT * WEIGHTS_ALLOW)
+    each = issuing, cache, sectors / _WEIGHTED_L2_LIMIT, IN_FLIGHT_BYTES / in_flight
+    slowed = max(issue / _AFFORDED, lines / _AFFORDED, sectors / _WEIGHTED_L2_LIMIT, _NEEDED_BYTES / in_flight, 1)
+    return max(each) + sum(each) / 8 + 2 * (slowed - 1)
 
 
 def _against(count: float, limit: float, severe: float = _AFFORDED) -> float:

@@ -8,13 +8,14 @@ gain little, and inference meets far more shapes than training does.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, round_up
-from tiling.gpu import row_shares, streamed_rows, turns
+from tiling.gpu import row_shares, streamed_rows, turns, voxels
+from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import GATHERED_WIDTH, Job
 from tiling.gpu.maps import COPY, Segments
 from tiling.gpu.parts import count_parts, numbered
@@ -29,7 +30,7 @@ _SPARE_OUTPUTS = 1 / 4  # that the unrolled rows of an average segment may have
 _FEW_RESULTS = 4 * 2**20 // 3  # with channels last. They leave the usual rows too few threads to share any steps
 _MOST_SLICES = 2**11  # of a forward; with more, one may have too few threads for a program
 _LINE_COST = 1.85  # instructions that are as dear as a warp's cache line
-_EASY_COST = 5.2  # for each byte
+_EASY_COST, _EASY_STRAIN = 5.2, 1.35  # the former for each byte
 _TWO_ROWS = 144  # registers for their loads, at most
 _SHORT_ROWS = range(40, LINE_BYTES)  # bytes of a forward. With fewer, steps would store too many part-filled sectors
 _SEGMENT_COST, _ROW_COST, _TERM_COST, _STORE_COST, _WEIGHT_COST = 80, 20, 4, 4, 10  # instructions
@@ -72,13 +73,17 @@ def _pays(job: Job, segments: Segments) -> bool:
     if not all(map.is_regular for map in maps):
         return True
     if segments.gradient:
-        return channels and (maps[0].density > 2 or (job.size == 2 and job.elements < _FEW_RESULTS))
+        scarce = job.size == 2 and (job.elements < _FEW_RESULTS or job.fast.width == 1)
+        return channels and (maps[0].density > 2 or scarce)
     row_bytes = job.summed[1].result_stride * job.size
     short = row_bytes in _SHORT_ROWS and row_bytes % SECTOR_BYTES > 0  # the usual ones would share no steps
     return maps[0].density == 1 / 2 and (short or (channels and job.fast.width == 1))
 
 
-def _room(job: Job, fast: Share, segments: Segments) -> _Room:
+def _room(job: Job, row: Row, segments: Segments) -> _Room:
+    fast = row.fast
+    if voxels.applies(job, segments) and row.steps == row.inner[1].steps:  # it has no masks for planes
+        return _Room(32, 72, 144) if job.size == 2 else _Room(24, 56, 144)
     if not segments.gradient:
         return _Room(48 if fast.vectors else 32, 72, 120 if fast.vectors else 128)
     loads = 150 if fast.map.relays else 120
@@ -86,20 +91,26 @@ def _room(job: Job, fast: Share, segments: Segments) -> _Room:
 
 
 def _rows(job: Job, segments: Segments) -> Iterator[Row]:
-    axis, tried = job.summed[1], _GRADIENT_STEPS if segments.gradient else _FORWARD_STEPS
-    maps = {steps: axis.map.for_steps_of_this_length(steps) for steps in tried if steps <= axis.length}
-    choices = [Share(axis._replace(map=map), steps, fitted=segments.gradient) for steps, map in maps.items() if map]
+    axis = job.summed[1]
+    choices = _sharing(axis, _GRADIENT_STEPS if segments.gradient else _FORWARD_STEPS, segments.gradient)
     walks = [streamed_rows.planes_beside_steps(job, most) for most in _PLANES]
     walks = [[replace(share, fitted=segments.gradient) for share in walk] for walk in walks]
     for fast, within, loaded in _vectors(job, segments):
-        room, each = _room(job, fast, segments), ceil_div(loaded * (job.size if fast.load_width > 1 else 4), 4)
+        each = ceil_div(loaded * (job.size if fast.load_width > 1 else 4), 4)
         elements = fast.width * (axis.map.density * within.map.density if segments.gradient else 1)
-        for shared, walk in product(choices, walks):
+        for shared, walk in product(choices, walks if within.steps == 1 else walks[:1]):
             planes = math.prod(share.steps for share in walk)
-            sizes = planes, planes * shared.map.terms * each, planes * shared.steps * elements
+            steps = planes * within.steps
+            sizes = steps, planes * shared.map.terms * each, steps * shared.steps * elements
             row = Row(fast, [shared, within], walk, shared, *sizes)
-            if row.results <= room.results and shared.map.products[0] <= room.products and row.registers <= room.loads:
+            room, products = _room(job, row, segments), sum(s.map.products[0] for s in row.inner if s.steps > 1)
+            if row.results <= room.results and products <= room.products and row.registers <= room.loads:
                 yield row
+
+
+def _sharing(axis: Axis, tried: Iterable[int], fitted: bool) -> list[Share]:
+    maps = {steps: axis.map.for_steps_of_this_length(steps) for steps in tried if steps <= axis.length}
+    return [Share(axis._replace(map=map), steps, fitted=fitted) for steps, map in maps.items() if map]
 
 
 def _vectors(job: Job, segments: Segments) -> Iterator[tuple[Share, Share, int]]:
@@ -112,15 +123,16 @@ def _vectors(job: Job, segments: Segments) -> Iterator[tuple[Share, Share, int]]
         yield share, share, share.map.terms * (1 if shared else width)
         return
     rows = (row_shares.of_a_row(job, job.summed[1:], widest, widest) for widest in _WIDTHS)
+    wide = _sharing(job.summed[2], voxels.STEPS, True) if voxels.applies(job, segments) else []
     for share, inner in {share.width: (share, inner) for share, inner in rows}.values():
         if not inner[-1].map.in_pieces and inner[-1].map.terms <= streamed_rows.MOST_TERMS:
-            yield share, inner[-1], inner[-1].map.terms * share.width
+            yield from ((share, within, within.map.terms * share.width) for within in (inner[-1], *wide))
 
 
 def _stream(job: Job, row: Row, segments: Segments) -> Stream:
     """A gradient has two rows in a trip only as one tensor: twice the code would take four times as long to compile."""
     axis, usual = job.summed[0], max(segments.outputs, 1)
-    two_fit = 2 * row.registers <= min(_room(job, row.fast, segments).loads, _TWO_ROWS)
+    two_fit = 2 * row.registers <= min(_room(job, row, segments).loads, _TWO_ROWS)
     row_bytes = _row_bytes(job, row, segments)
     if segments.gradient:
         by_rows = turns.paying_axis(job, row.threads(job))
@@ -159,6 +171,8 @@ def _row_bytes(job: Job, row: Row, segments: Segments) -> float:
 
 def _cost(job: Job, row: Row, stream: Stream) -> float:
     """About the instructions of all threads. It is raised if those that run at once have too few bytes under way."""
+    if voxels.applies(job, stream.segments):
+        return voxels.strain(job, row, stream) * _EASY_COST * job.moved_bytes / _EASY_STRAIN
     (shared, within), width, segments = row.inner, row.fast.width, stream.segments
     (products, tests), outputs = shared.map.products, _outputs(job, segments)
     term = _TERM_COST + width * within.map.terms * (2 + within.map.relays)
@@ -171,7 +185,7 @@ def _cost(job: Job, row: Row, stream: Stream) -> float:
     each = (products + within.width * within.map.terms) * _WEIGHT_COST + (stream.length + 1) * (segment + _SEGMENT_COST)
 
     in_a_part = round_up(row.threads(job), job.threads) if stream.crowded else row.threads(job)
-    threads = in_a_part * stream.parts.axis.length * math.prod(map(_repeats, (shared, *row.planes)))
+    threads = in_a_part * stream.parts.axis.length * math.prod(share.repeats for share in (shared, *row.planes))
     loaded = stream.rows if segments.gradient else stream.together
     busy = min(threads, RESIDENT_THREADS) * _row_bytes(job, row, segments) * loaded
     return threads * each * math.sqrt(max(IN_FLIGHT_BYTES / busy, 1))
@@ -184,8 +198,3 @@ def _lines_cost(job: Job, row: Row) -> float:
         return 0
     lines = 1 + WARP * band.width * (1 / band.axis.length + band.map.density * job.size / LINE_BYTES)
     return row.steps * shared.map.terms * band.map.loads * lines * _LINE_COST
-
-
-def _repeats(share: Share) -> float:
-    """How often an average step is taken: the last share starts early."""
-    return round_up(share.axis.length, share.steps) / share.axis.length
