@@ -15,6 +15,7 @@ _MOST_ROWS = 4  # of a trip
 _STORED_ELEMENTS = 32  # of a row's steps, in one trip
 _LONG_SEGMENT = 8  # outputs, with which a thread counts for two
 _PAIRED_BYTES = 5 * 2**21  # that the threads move for each round trip, below which they load two rows in one
+_MANY_MASKS = 4
 _SPARE_THREADS = 3 * FEWEST_THREADS // 2  # that longer parts must leave
 _LONGER = 0.15  # more, for parts twice as long: a GPU is partly idle during the last of them
 
@@ -36,7 +37,7 @@ def _stream(job: Job, row: Row, segments: Segments) -> Stream:
     stream = Stream(axis, numbered(axis, segments, length), segments, length, ceil_div(usual, ceil_div(usual, most)))
     if row.registers <= row_steps.REGISTERS:
         moved = 1 / axis.map.density + math.prod(share.map.density for share in row.inner)
-        stream = _in_pairs(stream, threads, job.size * row.elements * moved)
+        stream = _in_pairs(stream, threads, _resident_threads(row), job.size * row.elements * moved)
     return _shortened(job, stream)
 
 
@@ -58,9 +59,15 @@ def _part_length(segments: Segments, threads: int) -> int:
     return min(length, longer, key=lambda n: ceil_div(segments.length, n) * (n + segments.taps))
 
 
-def _in_pairs(stream: Stream, threads: int, segment_bytes: float) -> Stream:
+def _resident_threads(row: Row) -> int:
+    """The masks of many planes that a last share repeats take the registers of one program in three."""
+    masked = any(-share.axis.length % share.steps >= _MANY_MASKS for share in row.planes)
+    return 2 * FEWEST_THREADS * (3 - masked) // 3
+
+
+def _in_pairs(stream: Stream, threads: int, resident: int, segment_bytes: float) -> Stream:
     """For so many `threads` in each part. Parts may grow, so that the last is not mostly empty."""
-    if min(threads * stream.parts.axis.length, 2 * FEWEST_THREADS) * segment_bytes >= _PAIRED_BYTES:
+    if min(threads * stream.parts.axis.length, resident) * segment_bytes >= _PAIRED_BYTES:
         return stream
     count = stream.segments.length
     longest = min(ceil_div(count, ceil_div(_SPARE_THREADS, threads)), 2 * stream.length)
