@@ -79,6 +79,14 @@ def test_fifty_image_sizes_cause_at_most_twelve_compiles(op, arguments):
                 assert len(kernels) <= 12, (planes, lengths, layout)
 
 
+@pytest.mark.parametrize("planes", [(1, 21), (1, 129), (4, 65), (3, 255)])
+def test_fifty_sizes_of_a_clip_of_odd_channels_cause_at_most_twelve_compiles(planes):
+    draw = partial(random.Random(1).randint, 16, 100)
+    how = {"dtype": "float16", "pad": (2, 2, 2, 2, 2, 0), "mode": "replicate", "layout": "channels_last"}
+    cases = (Case.of("pad_grad", input_shape=(*planes, 9, draw(), draw()), **how) for _ in range(50))
+    assert len({constants(launch) for launch in map(planned, cases)}) <= 12
+
+
 @pytest.mark.parametrize(("channels", "order"), [(67, (0, 2, 3, 1)), (304, (0, 2, 3, 1)), (304, (0, 3, 2, 1))])
 def test_fifty_sizes_of_a_slice_of_channels_cause_at_most_twelve_compiles(channels, order):
     draw, kernels = partial(random.Random(1).randint, 100, 300), set()

@@ -57,6 +57,21 @@ def test_walks(op, dtype, shape, pad, steps):
     here_and_compiled(check_steps, Case.of(op, dtype=dtype, input_shape=shape, pad=pad, mode="replicate"), steps)
 
 
+@pytest.mark.parametrize(
+    ("shape", "pad", "steps"),
+    [
+        ((1, 45, 2, 3, 61), (2, 3, 2, 0, 2, 0), [1, 32, 1, 1]),
+        ((2, 65, 2, 45), (0, 8, 1, 2), [1, 24, 1, 1]),
+        ((9, 65, 2, 45), (2, 2, 0, 3), [1, 1, 1, 9]),
+        ((1, 9, 2, 33, 25), (3, 2, 2, 3, 2, 0), [1, 1, 32, 1]),
+    ],
+    ids=["pixels", "fewer pixels", "ends of many images", "ends of few channels"],
+)
+def test_odd_channels_with_long_pads(shape, pad, steps):
+    case = Case.of("pad_grad", dtype="float16", input_shape=shape, pad=pad, mode="replicate", layout="channels_last")
+    here_and_compiled(check_steps, case, steps)
+
+
 def check_frames(case):
     with mock.patch.object(frames, "_LEAST_PROGRAMS", 1):
         result, launch = check(case, "large")

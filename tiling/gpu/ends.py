@@ -9,7 +9,7 @@ import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import borders
+from tiling.gpu import borders, odd_channels
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import Map
@@ -24,7 +24,7 @@ _SINGLES, _SINGLES_AT_A_PAD_OF_1, _PAIRS, _OTHERS = 24, 40, 96, 64  # in a row. 
 
 
 def _rows(job: Job) -> Axis:
-    return job.axes[len(job.axes) > 1 and borders.has_narrow_pixels(job.fast)]
+    return job.axes[len(job.axes) > 1 and (borders.has_narrow_pixels(job.fast) or odd_channels.applies(job))]
 
 
 def _between(job: Job, axis: Axis) -> Map | None:
@@ -33,6 +33,8 @@ def _between(job: Job, axis: Axis) -> Map | None:
 
 def pays(job: Job) -> bool:
     axis, stored = _rows(job), job.fast.width * job.size
+    if odd_channels.pixel_walk(job):
+        return False
     thin = job.large and stored == 2 and len(job.summed) > 2 and job.summed[0].length <= _FEW_FRAMES
     if not _between(job, axis) or (max(each.map.terms for each in job.summed) <= 2 and not thin):
         return False
@@ -46,8 +48,9 @@ def ends_tile(job: Job) -> Tile:
     axis = _rows(job)
     if not (map := _between(job, axis)):
         raise DoesNotFit("its rows have no ends to leave")
-    between = replace(job, axes=[other._replace(map=map) if other is axis else other for other in job.axes])
-    return _with_a_second_tile(walking_tile(between, aligning=True), job, axis)
+    inner = axis._replace(map=map)
+    between = replace(job, axes=[inner if other is axis else other for other in job.axes])
+    return _with_a_second_tile(walking_tile(between, inner), job, axis)
 
 
 def _with_a_second_tile(first: Tile, job: Job, axis: Axis) -> Tile:
@@ -60,7 +63,7 @@ def _with_a_second_tile(first: Tile, job: Job, axis: Axis) -> Tile:
     steps = math.prod(next_power_of_2(share.steps) for share in shares)
     positions = max(job.threads // steps, WARP, next_power_of_2(ceil_div(2 * first.positions, vectors)))
     second = Tile(first.variant, shares, shares[0], positions)
-    shares = [replace(row, steps=1, leaves_ends=True) if share is row else share for share in first.shares]
+    shares = [replace(row, leaves_ends=True) if share is row else share for share in first.shares]
     volume = len(job.summed) > 2 and first.fast.width * job.size == 2  # it needs all the threads that registers allow
     if volume:
         shares = [replace(share, trip=1) if share.trip and share.axis.length > 1 else share for share in shares]

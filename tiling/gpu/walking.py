@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2
-from tiling.gpu import borders, long_sums
+from tiling.gpu import borders, long_sums, odd_channels
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
@@ -23,11 +23,12 @@ _NARROW_BYTES, _SPARSE = 4, 0.6  # with stores this narrow and an operand this s
 _VERY_SPARSE = 1 / 32  # then the bytes that pay for a position are only those that are stored
 _ODD_CHANNELS = 3  # cache lines, from which they may be walked pixel by pixel
 _PIXELS = 3.5  # in a program with such stores
+_FEW_SHARES = 6
 UNROLLED_LOADS = 256  # the time to compile grows faster than their number
 
 
-def walking_tile(job: Job, aligning: bool = False) -> Tile:
-    """With `aligning`, narrow stores start on sectors if they can, even where they are not most of the traffic."""
+def walking_tile(job: Job, without_ends: Axis | None = None) -> Tile:
+    """If an axis is `without_ends`, it gets no steps, and narrow stores start on sectors wherever they can."""
     others, size, threads = job.axes[1:], job.size, job.threads
     singles = job.large and job.fast.width * size == 2
     fast = short_share(job.fast, _LONG_SINGLES * len(job.summed) if singles else _LONG_ROW)
@@ -40,10 +41,13 @@ def walking_tile(job: Job, aligning: bool = False) -> Tile:
     narrow = bool(others) and fast.width * size <= _NARROW_BYTES
     mostly_stores = narrow and _mostly_stores(job)
     walk = _walk_for_stores(job, fast, most) if mostly_stores else None
-    walk = walk or (fitted_aligning_walk(others, most) if narrow and aligning else None)
+    walk = walk or (fitted_aligning_walk(others, most) if narrow and without_ends else None)
+    walk = walk or (None if without_ends else odd_channels.pixel_walk(job))
     walk = walk or (padded_walk(others, job.boxes, most, singles) if job.large else None)
     if not walk:
-        walk = cheapest_walk(others, job.boxes, most * beside, fast.width, _row_bytes(job, singles))
+        kept = [Share(axis) for axis in others[:1] if axis is without_ends]
+        row_bytes = _row_bytes(job, singles) * math.prod(share.axis.length for share in kept)
+        walk = kept + cheapest_walk(others[len(kept) :], job.boxes, most * beside, fast.width, row_bytes)
         if _is_long_copy(job, most) and not any(share.steps > 1 and not _is_padded(share) for share in walk):
             fast, walk = replace(fast, steps=most * threads), [Share(axis) for axis in others]
     walk = interleaved(fast, walk) if beside == 1 and job.large else walk
@@ -60,6 +64,8 @@ def walking_tile(job: Job, aligning: bool = False) -> Tile:
     fitted, slab = borders.is_small_and_regular(job), beside > 1
     walk = [replace(share, fitted=True) if fitted and share.steps > 1 else share for share in walk]
     shares = [fast, *(short_share(share, narrow=_has_narrow_loads(job)) for share in walk)]
+    if odd_channels.applies(job):
+        shares = [_of_odd_channels(share, share.axis is others[0]) for share in shares]
     cube = fitted and len(job.summed) > 2
     clip = len(job.summed) > 2 and fast.map is COPY and fast.width > 1
     looping_clip = clip and any(share.trip and share.axis is job.summed[-1] for share in shares)
@@ -67,6 +73,13 @@ def walking_tile(job: Job, aligning: bool = False) -> Tile:
     scale = _pixels_scale(job, fast) if mostly_stores else 1
     guarded = size == 2 and fast.load_width <= 1 and _has_many_absent_terms(job, shares)
     return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, guarded=guarded)
+
+
+def _of_odd_channels(share: Share, is_a_row: bool) -> Share:
+    """A trip has one term. Steps have none in a loop if they are a row's, or if most would run through it."""
+    often = is_a_row or share.axis.length <= _FEW_SHARES * share.steps
+    unrolled = often and share.map.terms <= odd_channels.MOST_TERMS and borders.end_steps(share.axis, share.steps)
+    return replace(share, trip=0 if unrolled else min(share.trip, 1))
 
 
 def _row_bytes(job: Job, singles: bool) -> int:
