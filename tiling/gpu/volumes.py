@@ -31,6 +31,7 @@ _FEW_RESULTS = 4 * 2**20 // 3  # with channels last. They leave the usual rows t
 _MOST_SLICES = 2**11  # of a forward; with more, one may have too few threads for a program
 _LINE_COST = 1.85  # instructions that are as dear as a warp's cache line
 _EASY_COST, _EASY_STRAIN = 5.2, 1.35  # the former for each byte
+_SMALL_FACTOR = 2.5
 _TWO_ROWS = 144  # registers for their loads, at most
 _SHORT_ROWS = range(40, LINE_BYTES)  # bytes of a forward. With fewer, steps would store too many part-filled sectors
 _SEGMENT_COST, _ROW_COST, _TERM_COST, _STORE_COST, _WEIGHT_COST = 80, 20, 4, 4, 10  # instructions
@@ -83,7 +84,8 @@ def _pays(job: Job, segments: Segments) -> bool:
 def _room(job: Job, row: Row, segments: Segments) -> _Room:
     fast = row.fast
     if voxels.applies(job, segments) and row.steps == row.inner[1].steps:  # it has no masks for planes
-        return _Room(32, 72, 144) if job.size == 2 else _Room(24, 56, 144)
+        loads = 170 if job.summed[1].map.density > _SMALL_FACTOR else 144  # the more, the slower its compile
+        return _Room(32, 72, loads) if job.size == 2 else _Room(24, 56, loads)
     if not segments.gradient:
         return _Room(48 if fast.vectors else 32, 72, 120 if fast.vectors else 128)
     loads = 150 if fast.map.relays else 120
