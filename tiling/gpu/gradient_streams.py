@@ -20,7 +20,7 @@ _BAND_REGISTERS = 192  # for the loads of a trip, and a relayed band's weights a
 _SCARCE_REGISTERS = 176  # for the loads of a trip, if a GPU holds all the threads at once however many they take
 _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with the square of their number
 _MOST_SINGLE_BANDS = 36  # if they are a few single loads
-_SLOW_TO_COMPILE = 120  # terms of a trip
+_SLOW_TO_COMPILE, _SPILLING = 120, 114  # terms of a trip; the latter beside the weights of many steps
 _HEAVY_BYTES = 240  # of single loads in a trip, or twice that of others: such a thread counts for two, for longer parts
 
 
@@ -46,7 +46,7 @@ def most_rows(job: Job, row: Row, wanted: int) -> int:
     fast, inner = row.fast, row.inner
     scarce = len(inner) == 1 and (most_threads(job) <= _LOOPING_THREADS * row.results or row.many_steps)
     rows = max(min(wanted, (_SCARCE_REGISTERS if scarce else 2 * row_steps.REGISTERS) // row.registers), 1)
-    if row.shared and rows * row.shared.map.terms >= _SLOW_TO_COMPILE:
+    if row.shared and rows * row.shared.map.terms >= (_SPILLING if row.many_steps else _SLOW_TO_COMPILE):
         rows = previous_power_of_2(min(rows, _BAND_REGISTERS // row.shared.map.terms))
     if fast.map.relays:
         held = inner[-1].steps * fast.map.terms * (fast.map.relays + 2) * ceil_div(job.size, 4)
