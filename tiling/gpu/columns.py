@@ -18,7 +18,7 @@ from tiling.gpu.shares import Columns, Share, Stream, Tile
 from tiling.gpu.strain import DRAM_BYTES, LINE_BYTES
 
 _KEPT_BYTES = 2**23  # of neighbouring programs, that L2 is assumed to keep
-_NARROWEST, _MOST_COLUMNS = 8, 8  # the former in results
+_NARROWEST, _SHORTEST, _MOST_COLUMNS = 8, 12, 8  # results of a column and of a part
 _LEAST_GAIN, _TOO_MANY = 0.01, 1.11  # of `_loaded`. Stores dilute the latter to the limit of DRAM
 _WORTH_A_COMPILE = 1.09  # the same, for an image. It is forecast less closely, since few parts fill its block
 
@@ -75,14 +75,14 @@ def _ways(job: Job, channels: Share, pixels: Share, parts: _Side) -> Iterator[tu
 
 
 def _of_a_volume(job: Job, tile: Tile, stream: Stream) -> Tile:
-    """Its parts may get longer too. As a last resort, a block has half of each cache line, and twice the voxels."""
+    """Its parts may get longer too, or shorter. As a last resort, a block has half of each cache line, and twice the voxels."""
     usual, shares = stream.parts.axis.length, tile.shares
     fewest = max(ceil_div(FEWEST_THREADS * usual, tile.positions_of(job.boxes[0])[1]), usual // 2)
-    parts = range(min(fewest, usual), usual + 1)
-    if (block := _best_block(job, shares[0], parts)).loaded > _TOO_MANY and not bytes_beyond(job):
+    parts = range(min(fewest, usual), max(usual, job.summed[0].length // _SHORTEST) + 1)
+    if (block := _best_block(job, shares[0], parts, usual)).loaded > _TOO_MANY and not bytes_beyond(job):
         shares = in_groups(shares, job, DRAM_BYTES)
-        block = _best_block(job, shares[0], parts)
-    if block.parts < usual:
+        block = _best_block(job, shares[0], parts, usual)
+    if block.parts != usual:
         length = ceil_div(job.summed[0].length, block.parts)
         stream = stream._replace(parts=numbered(stream.axis, stream.segments, length), length=length)
     shares = [*shares[:3], stream.parts, *shares[4:]]
@@ -90,8 +90,8 @@ def _of_a_volume(job: Job, tile: Tile, stream: Stream) -> Tile:
     return replace(tile, shares=shares, fast=shares[0], stream=stream, columns=columns)
 
 
-def _best_block(job: Job, channels: Share, parts: range) -> _Block:
-    """One column and the most `parts`, unless another is clearly better."""
+def _best_block(job: Job, channels: Share, parts: range, wanted: int) -> _Block:
+    """One column and the `wanted` parts, unless another is clearly better. More parts only if it loads too many."""
     depth, height, width = (axis.length for axis in job.summed)
     kept = _kept(job) / channels.axis.length
 
@@ -99,8 +99,10 @@ def _best_block(job: Job, channels: Share, parts: range) -> _Block:
         deep, wide = _Side.of(depth, parts), _Side.of(width, columns)
         return _Block(_loaded(kept / (deep.extent * wide.extent), _Side(1, height), deep, wide), columns, parts)
 
-    usual, ways = block(1, parts[-1]), product(range(1, _most_columns(width) + 1), parts)
-    best = min(starmap(block, ways), default=usual)
+    usual, blocks = block(1, wanted), list(starmap(block, product(range(1, _most_columns(width) + 1), parts)))
+    best = min((each for each in blocks if each.parts <= wanted), default=usual)
+    if best.loaded > _TOO_MANY and blocks and min(blocks).loaded <= best.loaded - 2 * _LEAST_GAIN:
+        best = min(blocks)
     return best if best.loaded <= usual.loaded - _LEAST_GAIN else usual
 
 
