@@ -9,7 +9,7 @@ import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2
-from tiling.gpu import borders, odd_channels
+from tiling.gpu import borders, padded_pixels
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import Map
@@ -24,7 +24,7 @@ _SINGLES, _SINGLES_AT_A_PAD_OF_1, _PAIRS, _OTHERS = 24, 40, 96, 64  # in a row. 
 
 
 def _rows(job: Job) -> Axis:
-    return job.axes[len(job.axes) > 1 and (borders.has_narrow_pixels(job.fast) or odd_channels.applies(job))]
+    return job.axes[len(job.axes) > 1 and (borders.has_narrow_pixels(job.fast) or padded_pixels.applies(job))]
 
 
 def _between(job: Job, axis: Axis) -> Map | None:
@@ -33,12 +33,12 @@ def _between(job: Job, axis: Axis) -> Map | None:
 
 def pays(job: Job) -> bool:
     axis, stored = _rows(job), job.fast.width * job.size
-    if odd_channels.pixel_walk(job):
+    if padded_pixels.pixel_walk(job):
         return False
     thin = job.large and stored == 2 and len(job.summed) > 2 and job.summed[0].length <= _FEW_FRAMES
     if not _between(job, axis) or (max(each.map.terms for each in job.summed) <= 2 and not thin):
         return False
-    if stored == 2:
+    if stored == 2 or padded_pixels.applies(job):
         return axis.length >= (_SINGLES if axis.map.loops else _SINGLES_AT_A_PAD_OF_1) and axis.map.terms > 1
     pairs = job.size == job.fast.width == 2 and axis.length >= _PAIRS
     return axis.map.terms >= _LONG_PAD - pairs * max(len(job.summed) - 1, 1) and axis.length >= _OTHERS

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2
-from tiling.gpu import borders, long_sums, odd_channels
+from tiling.gpu import borders, long_sums, padded_pixels
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
@@ -42,7 +42,7 @@ def walking_tile(job: Job, without_ends: Axis | None = None) -> Tile:
     mostly_stores = narrow and _mostly_stores(job)
     walk = _walk_for_stores(job, fast, most) if mostly_stores else None
     walk = walk or (fitted_aligning_walk(others, most) if narrow and without_ends else None)
-    walk = walk or (None if without_ends else odd_channels.pixel_walk(job))
+    walk = walk or (None if without_ends else padded_pixels.pixel_walk(job))
     walk = walk or (padded_walk(others, job.boxes, most, singles) if job.large else None)
     if not walk:
         kept = [Share(axis) for axis in others[:1] if axis is without_ends]
@@ -64,8 +64,8 @@ def walking_tile(job: Job, without_ends: Axis | None = None) -> Tile:
     fitted, slab = borders.is_small_and_regular(job), beside > 1
     walk = [replace(share, fitted=True) if fitted and share.steps > 1 else share for share in walk]
     shares = [fast, *(short_share(share, narrow=_has_narrow_loads(job)) for share in walk)]
-    if odd_channels.applies(job):
-        shares = [_of_odd_channels(share, share.axis is others[0]) for share in shares]
+    if job.large and size == 2:
+        shares[1:] = (_with_few_registers(job, share) for share in shares[1:])
     cube = fitted and len(job.summed) > 2
     clip = len(job.summed) > 2 and fast.map is COPY and fast.width > 1
     looping_clip = clip and any(share.trip and share.axis is job.summed[-1] for share in shares)
@@ -75,11 +75,13 @@ def walking_tile(job: Job, without_ends: Axis | None = None) -> Tile:
     return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, guarded=guarded)
 
 
-def _of_odd_channels(share: Share, is_a_row: bool) -> Share:
-    """A trip has one term. Steps have none in a loop if they are a row's, or if most would run through it."""
-    often = is_a_row or share.axis.length <= _FEW_SHARES * share.steps
-    unrolled = often and share.map.terms <= odd_channels.MOST_TERMS and borders.end_steps(share.axis, share.steps)
-    return replace(share, trip=0 if unrolled else min(share.trip, 1))
+def _with_few_registers(job: Job, share: Share) -> Share:
+    """One term in a trip of a short border. Steps through pixels have no loop, if most would run through it."""
+    if not share.trip or share.map.terms > padded_pixels.MOST_TERMS:
+        return share
+    often = share.axis is job.axes[1] or share.axis.length <= _FEW_SHARES * share.steps
+    unrolled = often and padded_pixels.applies(job) and borders.end_steps(share.axis, share.steps)
+    return replace(share, trip=0 if unrolled else 1)
 
 
 def _row_bytes(job: Job, singles: bool) -> int:
