@@ -23,7 +23,7 @@ from tilebridge.running.tensors import to_array
 from tiling import Plan
 from tiling.arithmetic import round_up
 from tiling.gpu import launches
-from tiling.gpu.parameters import Divisor
+from tiling.gpu.parameters import AxisParameters, Divisor
 from triton_kernels import launch_cache
 
 _SAMPLED_PROGRAMS, _SAMPLED_ELEMENTS = 32, 2**19  # at most
@@ -70,11 +70,35 @@ def _last_owner(plan: launches.Launch) -> int:
     """The program with the last element. It is not the last where shares interleave, or ends are left to others."""
     last, faster = int(plan.tile.total) - 1, 1
     for axis in plan.axes:
-        count = axis.shares.value if isinstance(axis.shares, Divisor) else 1
+        count = _shares(axis)
         apart = 1 << (axis.apart_bits if isinstance(axis.apart_bits, int) else axis.apart_bits.value)
         last, faster = last - (count - axis.stop) % apart * faster, faster * count
     period = plan.tile.ends.period.value if plan.tile.LEAVES_ENDS else 1
-    return last // period * period // plan.tile.POSITIONS
+    return int(np.argmax(_places(plan) == last // period * period // plan.tile.POSITIONS))
+
+
+def _shares(axis: AxisParameters) -> int:
+    return axis.shares.value if isinstance(axis.shares, Divisor) else 1
+
+
+def _places(plan: launches.Launch) -> np.ndarray:
+    """Of each program, in the order of positions. Only those that are dealt to frames have another than their own."""
+    places = np.arange(plan.grid[0])
+    if plan.tile.BY_FRAMES:
+        hands, each, dealt = plan.tile.frames
+        places[:dealt] = places[:dealt].reshape(-1, hands.value, each.value).swapaxes(1, 2).ravel()
+    return places
+
+
+def _only_of_ends(plan: launches.Launch, programs: np.ndarray) -> np.ndarray:
+    """Those whose positions all lie in the ends that a tile leaves to others, as those of wide pixels may."""
+    positions = _places(plan)[programs, None] * plan.tile.POSITIONS + np.arange(plan.tile.POSITIONS)
+    positions = np.minimum(positions, plan.tile.total - 1)
+    for axis in plan.axes:
+        positions, share = np.divmod(positions, _shares(axis))
+        if axis.LEAVES_ENDS:
+            return np.asarray(programs[np.isin(share, (0, _shares(axis) - 1)).all(1)])
+    return programs[:0]
 
 
 def _chosen(launch: Launch, elements: int, last_owner: int) -> np.ndarray:
@@ -128,7 +152,8 @@ def measure(workload: Workload, platform: str | None = None) -> dict[str, Any]:
         faults["a store leaves its block"] = not _in_their_blocks(workload.case.plan(platform), shape, indices, blocks)
     else:
         faults["the last element is not stored"] = result.numel() - 1 not in offsets
-        faults["a program stores nothing"] = len(np.unique(programs)) < len(chosen)
+        idle = np.setdiff1d(chosen, programs)
+        faults["a program stores nothing"] = len(idle) > (len(_only_of_ends(ready.launch, idle)) if ready else 0)
     return {
         "programs": len(chosen),
         "all_programs": launch.programs,

@@ -79,8 +79,8 @@ def test_fifty_image_sizes_cause_at_most_twelve_compiles(op, arguments):
                 assert len(kernels) <= 12, (planes, lengths, layout)
 
 
-@pytest.mark.parametrize("planes", [(1, 21), (1, 129), (4, 65), (3, 255)])
-def test_fifty_sizes_of_a_clip_of_odd_channels_cause_at_most_twelve_compiles(planes):
+@pytest.mark.parametrize("planes", [(1, 21), (1, 129), (4, 65), (4, 66), (3, 256)])
+def test_fifty_sizes_of_a_replicated_clip_cause_at_most_twelve_compiles(planes):
     draw = partial(random.Random(1).randint, 16, 100)
     how = {"dtype": "float16", "pad": (2, 2, 2, 2, 2, 0), "mode": "replicate", "layout": "channels_last"}
     cases = (Case.of("pad_grad", input_shape=(*planes, 9, draw(), draw()), **how) for _ in range(50))

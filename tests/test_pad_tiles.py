@@ -58,23 +58,24 @@ def test_walks(op, dtype, shape, pad, steps):
 
 
 @pytest.mark.parametrize(
-    ("shape", "pad", "steps"),
+    ("dtype", "shape", "pad", "steps"),
     [
-        ((1, 45, 2, 3, 61), (2, 3, 2, 0, 2, 0), [1, 32, 1, 1]),
-        ((2, 65, 2, 45), (0, 8, 1, 2), [1, 24, 1, 1]),
-        ((9, 65, 2, 45), (2, 2, 0, 3), [1, 1, 1, 9]),
-        ((1, 9, 2, 33, 25), (3, 2, 2, 3, 2, 0), [1, 1, 32, 1]),
+        ("float16", (1, 45, 2, 3, 61), (2, 3, 2, 0, 2, 0), [1, 32, 1, 1]),
+        ("bfloat16", (2, 66, 2, 35), (0, 8, 1, 2), [1, 12, 1, 1]),
+        ("float32", (9, 24, 2, 2, 25), (2, 2, 0, 3, 1, 0), [1, 1, 1, 1, 3]),
+        ("float16", (1, 9, 2, 33, 25), (3, 2, 2, 3, 2, 0), [1, 1, 32, 1]),
     ],
-    ids=["pixels", "fewer pixels", "ends of many images", "ends of few channels"],
+    ids=["pixels", "fewer pixels of pairs", "ends of vectors", "ends of few channels"],
 )
-def test_odd_channels_with_long_pads(shape, pad, steps):
-    case = Case.of("pad_grad", dtype="float16", input_shape=shape, pad=pad, mode="replicate", layout="channels_last")
+def test_channels_last_with_long_pads(dtype, shape, pad, steps):
+    case = Case.of("pad_grad", dtype=dtype, input_shape=shape, pad=pad, mode="replicate", layout="channels_last")
     here_and_compiled(check_steps, case, steps)
 
 
-def check_frames(case):
+def check_frames(case, variant=None):
     with mock.patch.object(frames, "_LEAST_PROGRAMS", 1):
         result, launch = check(case, "large")
+    assert variant in (None, launch.variant)
     dealt = launch.tile.frames
     assert 2 * dealt.in_a_clip.value * dealt.programs.value <= dealt.dealt < launch.grid[0], "some clips, and a rest"
     return result
@@ -84,6 +85,11 @@ def check_frames(case):
 def test_programs_that_are_dealt_to_frames(op):
     sizes = {"input_shape": (5, 4, 9, 13, 29), "pad": CAUSAL, "layout": "channels_last"}
     here_and_compiled(check_frames, Case.of(op, dtype="float64", mode="replicate", **sizes))
+
+
+def test_long_rows_are_dealt_to_frames_without_their_ends():
+    sizes = {"input_shape": (13, 40, 3, 3, 30), "pad": (2, 1, 1, 0, 2, 0), "layout": "channels_last"}
+    here_and_compiled(check_frames, Case.of("pad_grad", dtype="float16", mode="replicate", **sizes), "ends")
 
 
 def test_ends_whose_offsets_pass_2_to_the_31():

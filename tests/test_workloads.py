@@ -151,6 +151,8 @@ PAIRS = {"output_size": 405, "dtype": "float32"}
 DECODED = DECODER | {"op": "resize"}
 CAUSAL = 1, 1, 1, 1, 2, 0
 REPLICATED = {"op": "pad_grad", "dtype": "bfloat16", "mode": "replicate"}
+WIDELY_PADDED = {"pad": (2, 2, 2, 2, 2, 0), "layout": "channels_last"}
+ODD_IMAGES = {"output_size": 127, "mode": "bilinear"}
 UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
 
 
@@ -184,6 +186,10 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("wide rows", "weighted", shape=(2, 96, 64, 128), **POOLED | {"output_size": (512, 1024)}),
         workloads.dense("pairs in columns", "weighted", shape=(1, 150, 123, 123), **POOLED | PAIRS),
         workloads.dense("a small volume", "weighted", shape=(2, 64, 20, 24, 20), **VOXELS),
+        workloads.dense("odd classes", "weighted", shape=(2, 13, 64, 64, 64), **VOXELS | {"output_size": 128}),
+        workloads.dense("spare planes", "weighted", shape=(8, 769, 32, 32), **DECODED | ODD_IMAGES),
+        workloads.dense("padded pixels", "large", shape=(1, 129, 17, 128, 128), **REPLICATED | WIDELY_PADDED),
+        workloads.dense("padded ends", "large", shape=(15, 20, 9, 96, 239), **REPLICATED | WIDELY_PADDED),
         workloads.dense("few pooled planes", "weighted", shape=(8, 256, 6, 6), **POOLED | SMALL | {"output_size": 60}),
         workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
         workloads.dense("odd ones of 21 channels", "large", shape=(231, 3628, 21), size=333, step=166, **UNFOLDED),

@@ -75,7 +75,7 @@ def _ways(job: Job, channels: Share, pixels: Share, parts: _Side) -> Iterator[tu
 
 
 def _of_a_volume(job: Job, tile: Tile, stream: Stream) -> Tile:
-    """Its parts may get longer too, or shorter. As a last resort, a block has half of each cache line, and twice the voxels."""
+    """Its parts may change too. As a last resort, a block has half of each cache line, and twice the voxels."""
     usual, shares = stream.parts.axis.length, tile.shares
     fewest = max(ceil_div(FEWEST_THREADS * usual, tile.positions_of(job.boxes[0])[1]), usual // 2)
     parts = range(min(fewest, usual), max(usual, job.summed[0].length // _SHORTEST) + 1)

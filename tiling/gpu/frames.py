@@ -1,7 +1,7 @@
 """Deals the programs of a padded clip out to its frames, one to each in turn.
 
 L2 then still has what a pad repeats, however large a frame is. In a gradient, the programs that add a pad are spread
-evenly among the others. It is not for a tile that leaves its ends, whose sectors would wait too long for those.
+evenly among the others. A tile that leaves its ends needs long rows for it, since DRAM then moves those twice.
 """
 
 import math
@@ -11,11 +11,12 @@ from tiling.gpu.jobs import Job
 from tiling.gpu.shares import Frames, Tile
 
 _MUCH_PADDED = 1 / 16  # of the frames
+_LONG_ROW = 2**11  # bytes
 _LEAST_PROGRAMS = 16  # of a frame. With fewer, L2 keeps many frames as it is
 
 
 def dealt(job: Job, tile: Tile) -> Tile:
-    if not job.large or len(job.boxes) > 1 or not job.summed:
+    if not job.large or len(job.boxes) > 1 or not job.summed or _has_short_rows(job, tile):
         return tile
     axis = job.summed[0]
     at = max(at for at, share in enumerate(tile.shares) if share.axis.logical == axis.logical)
@@ -25,3 +26,11 @@ def dealt(job: Job, tile: Tile) -> Tile:
         return tile
     hands = count + bool(added)  # a gradient's frames share nothing. With one more, their padded rows are spread too
     return replace(tile, frames=Frames(hands, count * math.prod(inside) // (hands * tile.advance)))
+
+
+def _has_short_rows(job: Job, tile: Tile) -> bool:
+    return any(
+        share.axis.length * share.axis.result_stride * job.size < _LONG_ROW
+        for share in tile.shares
+        if share.leaves_ends
+    )

@@ -75,7 +75,7 @@ def choose(name: str | None, job: Job) -> Tile:
         and walking.unrolled_terms(axes) * _LEAST_RUN <= walking.UNROLLED_LOADS
     ):
         return _transposed_tile(job)
-    return ends.ends_tile(job) if ends.pays(job) else frames.dealt(job, walking.walking_tile(job))
+    return frames.dealt(job, ends.ends_tile(job) if ends.pays(job) else walking.walking_tile(job))
 
 
 def _of_inner_windows(job: Job, axis: Axis, shape: Windows) -> Tile:

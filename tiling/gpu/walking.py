@@ -64,7 +64,7 @@ def walking_tile(job: Job, without_ends: Axis | None = None) -> Tile:
     fitted, slab = borders.is_small_and_regular(job), beside > 1
     walk = [replace(share, fitted=True) if fitted and share.steps > 1 else share for share in walk]
     shares = [fast, *(short_share(share, narrow=_has_narrow_loads(job)) for share in walk)]
-    if job.large and size == 2:
+    if (job.large and size == 2) or padded_pixels.applies(job):
         shares[1:] = (_with_few_registers(job, share) for share in shares[1:])
     cube = fitted and len(job.summed) > 2
     clip = len(job.summed) > 2 and fast.map is COPY and fast.width > 1
