@@ -152,6 +152,7 @@ DECODED = DECODER | {"op": "resize"}
 CAUSAL = 1, 1, 1, 1, 2, 0
 REPLICATED = {"op": "pad_grad", "dtype": "bfloat16", "mode": "replicate"}
 WIDELY_PADDED = {"pad": (2, 2, 2, 2, 2, 0), "layout": "channels_last"}
+LESS_THAN_DOUBLE = {"output_size": (127, 127, 79)}
 ODD_IMAGES = {"output_size": 127, "mode": "bilinear"}
 UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
 
@@ -187,6 +188,7 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("pairs in columns", "weighted", shape=(1, 150, 123, 123), **POOLED | PAIRS),
         workloads.dense("a small volume", "weighted", shape=(2, 64, 20, 24, 20), **VOXELS),
         workloads.dense("odd classes", "weighted", shape=(2, 13, 64, 64, 64), **VOXELS | {"output_size": 128}),
+        workloads.dense("pairs of classes", "weighted", shape=(4, 14, 64, 64, 40), **VOXELS | LESS_THAN_DOUBLE),
         workloads.dense("spare planes", "weighted", shape=(8, 769, 32, 32), **DECODED | ODD_IMAGES),
         workloads.dense("padded pixels", "large", shape=(1, 129, 17, 128, 128), **REPLICATED | WIDELY_PADDED),
         workloads.dense("padded ends", "large", shape=(15, 20, 9, 96, 239), **REPLICATED | WIDELY_PADDED),

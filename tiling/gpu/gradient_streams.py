@@ -20,7 +20,7 @@ _BAND_REGISTERS = 192  # for the loads of a trip, and a relayed band's weights a
 _SCARCE_REGISTERS = 176  # for the loads of a trip, if a GPU holds all the threads at once however many they take
 _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with the square of their number
 _MOST_SINGLE_BANDS = 36  # if they are a few single loads
-_SLOW_TO_COMPILE, _SPILLING = 120, 114  # terms of a trip; the latter beside the weights of many steps
+_SLOW_TO_COMPILE, _SPILLING = 120, 117  # terms of a trip; the latter beside the weights of many steps
 _HEAVY_BYTES = 240  # of single loads in a trip, or twice that of others: such a thread counts for two, for longer parts
 
 

@@ -1,7 +1,7 @@
 """The stream through a large volume, whose usual rows would be mostly terms that their neighbours load too.
 
 A thread's row is a patch of a slice. The taller that is, the fewer of those it has, so it takes nearly all the thread's
-registers. Every row that fits is forecast, and the cheapest is taken.
+registers. Every row that fits is forecast, and the cheapest is taken. `voxels.py` forecasts those of channels.
 
 A gradient's strides are compiled in, which saves the registers of its many addresses. A forward's are not: it would
 gain little, and inference meets far more shapes than training does.
@@ -31,8 +31,8 @@ _FEW_RESULTS = 4 * 2**20 // 3  # with channels last. They leave the usual rows t
 _MOST_SLICES = 2**11  # of a forward; with more, one may have too few threads for a program
 _LINE_COST = 1.85  # instructions that are as dear as a warp's cache line
 _EASY_COST, _EASY_STRAIN = 5.2, 1.35  # the former for each byte
-_SMALL_FACTOR = 2.5
-_TWO_ROWS = 144  # registers for their loads, at most
+_SMALL_FACTOR = 2.5  # up to which a gradient's shared steps need no more loads
+_TWO_ROWS, _TWO_ROWS_OF_VECTORS = 144, 120  # registers for their loads, at most; the latter of channels
 _SHORT_ROWS = range(40, LINE_BYTES)  # bytes of a forward. With fewer, steps would store too many part-filled sectors
 _SEGMENT_COST, _ROW_COST, _TERM_COST, _STORE_COST, _WEIGHT_COST = 80, 20, 4, 4, 10  # instructions
 
@@ -82,10 +82,11 @@ def _pays(job: Job, segments: Segments) -> bool:
 
 
 def _room(job: Job, row: Row, segments: Segments) -> _Room:
-    fast = row.fast
     if voxels.applies(job, segments) and row.steps == row.inner[1].steps:  # it has no masks for planes
-        loads = 170 if job.summed[1].map.density > _SMALL_FACTOR else 144  # the more, the slower its compile
+        most = 170 if row.steps > 1 else 160
+        loads = most if job.summed[1].map.density > _SMALL_FACTOR else 144  # the more, the slower its compile
         return _Room(32, 72, loads) if job.size == 2 else _Room(24, 56, loads)
+    fast = row.fast
     if not segments.gradient:
         return _Room(48 if fast.vectors else 32, 72, 120 if fast.vectors else 128)
     loads = 150 if fast.map.relays else 120
@@ -134,7 +135,8 @@ def _vectors(job: Job, segments: Segments) -> Iterator[tuple[Share, Share, int]]
 def _stream(job: Job, row: Row, segments: Segments) -> Stream:
     """A gradient has two rows in a trip only as one tensor: twice the code would take four times as long to compile."""
     axis, usual = job.summed[0], max(segments.outputs, 1)
-    two_fit = 2 * row.registers <= min(_room(job, row, segments).loads, _TWO_ROWS)
+    vectors = voxels.applies(job, segments) and row.fast.width > 1
+    two_fit = 2 * row.registers <= min(_room(job, row, segments).loads, _TWO_ROWS_OF_VECTORS if vectors else _TWO_ROWS)
     row_bytes = _row_bytes(job, row, segments)
     if segments.gradient:
         by_rows = turns.paying_axis(job, row.threads(job))
