@@ -41,6 +41,14 @@ def test_long_windows_on_an_inner_axis_are_loaded_along_memory(length, size, ste
     assert planned(case).variant == "transposed channels"
 
 
+def test_a_long_unpadded_row_is_no_pixel():
+    """Its steps would multiply the tile of ends, which then takes minutes to compile."""
+    case = Case.of(
+        "pad_grad", dtype="float16", input_shape=(1, 1, 3, 24, 2**16), pad=(0, 0, 2, 2, 2, 0), mode="replicate"
+    )
+    assert planned(case).variant != "ends"
+
+
 def constants(launch):
     """All that a compile depends on."""
     unpacked((launch.axes, launch.tile), found := [])

@@ -12,6 +12,7 @@ from tiling.gpu.shares import Share
 
 MOST_TERMS = 9  # of a border, that are unrolled or taken one in a trip
 _WIDE_PIXEL = 88  # bytes. With fewer, steps from pixel to pixel would store too many part-filled sectors
+_LONGEST_PIXEL = 2**13  # bytes. A longer copy may take its steps along itself
 _BYTES, _FEWER_BYTES = 64, (56, 48)  # that a thread stores. Each is a compile
 _MANY_IMAGES = 8
 _SPARE = 1.12  # steps that are taken, over those that are stored
@@ -20,7 +21,7 @@ _SPARE = 1.12  # steps that are taken, over those that are stored
 def applies(job: Job) -> bool:
     """Images have instructions and registers to spare in float32, and volumes in float64."""
     strained = {2: len(job.summed) > 1, 4: len(job.summed) > 2}.get(job.size)
-    if not (job.large and strained and job.fast.map is COPY):
+    if not (job.large and strained and job.fast.map is COPY and job.axes[0].length * job.size <= _LONGEST_PIXEL):
         return False
     loops = any(axis.map.border and axis.map.loops for axis in job.summed[-2:])
     return loops and job.axes[1] is job.summed[-1] and job.fast.width == max(job.fast.load_width, 1)
