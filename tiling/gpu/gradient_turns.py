@@ -60,8 +60,7 @@ def _ways(job: Job, row: Row, usual: Stream, axis: Axis) -> Iterator[tuple[Row, 
     in_pairs = job.size == 2 and band.relays and band.loads < band.terms  # their masks and shifts take half the room
     least = max(usual.rows + (job.size == 2), _LEAST_ROWS)  # shorter parts alone are too dear in 16 bits
     lengths = range(min(2 * usual.length, segments.length, _LONGEST), segments.taps, -1)
-    walks_planes = any(share.steps > 1 for share in row.planes)
-    for each in (row, with_half_the_planes(job, row)) if walks_planes else (row,):
+    for each in (row, with_half_the_planes(job, row)) if row.walks_planes else (row,):
         rows, threads = _rows(job, each, _room(each) // (2 if in_pairs else 1)), each.threads(job)
         if rows >= least and threads >= _FULL * round_up(threads, job.threads):
             yield from ((each, _stream(each, axis, segments, length, rows)) for length in lengths)

@@ -46,6 +46,10 @@ class Row(NamedTuple):
         return math.prod(share.steps for share in self.inner)
 
     @property
+    def walks_planes(self) -> bool:
+        return any(share.steps > 1 for share in self.planes)
+
+    @property
     def many_steps(self) -> bool:
         return self.shared is not None and self.shared.steps in row_steps.MANY_STEPS
 

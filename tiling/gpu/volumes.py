@@ -82,7 +82,7 @@ def _pays(job: Job, segments: Segments) -> bool:
 
 
 def _room(job: Job, row: Row, segments: Segments) -> _Room:
-    if voxels.applies(job, segments) and row.steps == row.inner[1].steps:  # it has no masks for planes
+    if voxels.applies(job, segments) and not row.walks_planes:  # whose masks would take registers
         most = 170 if row.steps > 1 else 160
         loads = most if job.summed[1].map.density > _SMALL_FACTOR else 144  # the more, the slower its compile
         return _Room(32, 72, loads) if job.size == 2 else _Room(24, 56, loads)

@@ -23,7 +23,7 @@ def applies(job: Job, segments: Segments) -> bool:
 
 def strain(job: Job, row: Row, stream: Stream) -> float:
     issue, lines, sectors, in_flight = counts(job, row, stream)
-    return weighted_strain(issue, lines, sectors, in_flight) * (_WALKING if row.steps > row.inner[1].steps else 1)
+    return weighted_strain(issue, lines, sectors, in_flight) * (_WALKING if row.walks_planes else 1)
 
 
 def counts(job: Job, row: Row, stream: Stream) -> tuple[float, float, float, float]:
