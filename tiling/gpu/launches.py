@@ -6,7 +6,7 @@ from typing import Any
 
 from tiling.arithmetic import next_power_of_2
 from tiling.checks import RefusedValueError
-from tiling.gpu import packing, tiles
+from tiling.gpu import packing, small_planes, tiles
 from tiling.gpu.axes import along_memory, result_axes
 from tiling.gpu.jobs import Job
 from tiling.gpu.parameters import AxisParameters, TileParameters
@@ -83,7 +83,7 @@ def plan_launch(
     boxes = [box for block in owned for box in block]
     memory = problem.element_bytes, operand.aligned, result.aligned, operand.blocks(operand_shape)
     counts = math.prod(shape), math.prod(operand_shape)
-    large = max(counts) >= target.large_from and not target.few_programs
+    large = max(counts) * small_planes.worth(axes) >= target.large_from and not target.few_programs
     job = Job(axes, boxes, WARPS * target.warp_size, *memory, large)
     tile = tiles.choose(target.tile or ("plain" if sum(counts) < target.tuned_from else None), job)
     most = max(tile.positions_of(box)[1] for box in boxes)

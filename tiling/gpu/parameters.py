@@ -82,7 +82,7 @@ class AxisParameters(NamedTuple):
     STAGGERED: bool  # whether, instead, each of the last few shares starts one step before the end of its neighbour
     SPACING: int  # the map's, if loads go from step to step by it; else 0
     WIDTH: int  # result elements in one vector
-    STORED: int  # how many of those are stored; 0 for all
+    STORED: int  # how many of those are stored; 0 for all. If it is more, they are stored in pieces of WIDTH
     LOAD_WIDTH: int  # operand elements that one access loads for a vector; 0 if each element finds its own
     FAST: bool  # whether neighbours on this axis are nearest in the result's memory
     TERMS: int  # that are unrolled: all of them, or with LOOP those of each trip

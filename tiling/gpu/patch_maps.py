@@ -11,6 +11,7 @@ from tiling.gpu.parameters import Functions, Run, Stride
 from tiling.gpu.shares import Share
 
 _FEW_RESULTS = 8
+_AT_ONCE, _PIECE = 64, 32  # results that are stored together
 
 
 class Sums(NamedTuple):
@@ -42,7 +43,9 @@ class Patch(NamedTuple):
 
     @property
     def width(self) -> int:
-        return next_power_of_2(self.results)
+        """Of the vector of its results. Many that are complete are stored in pieces, each such a vector."""
+        in_pieces = self.results > _AT_ONCE and all(axis.map is COPY for axis in self.others)
+        return _PIECE if in_pieces else next_power_of_2(self.results)
 
     @property
     def has_many_results(self) -> bool:
@@ -66,7 +69,8 @@ class Patch(NamedTuple):
     def results_share(self, job: Job, map: Map) -> Share:
         """They are one vector. With COPY, another axis's map loads them."""
         axis = Axis(map, self.width, int(map is not COPY), 1, job.summed[-1].logical)
-        return Share(axis, width=self.width, vectors=Vectors(map, 1), stored=self.results % self.width, fitted=True)
+        stored = self.results if self.results != self.width else 0
+        return Share(axis, width=self.width, vectors=Vectors(map, 1), stored=stored, fitted=True)
 
     def parameters(self, run: Run, rows: int, stride: int, trip: int) -> PatchParameters:
         rest = rows % (trip or 1)

@@ -17,9 +17,9 @@ from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES
 
 _MOST_SLOTS, _MOST_BYTES, _PIXELS_BYTES = 256, 640, 768  # the last for a run of pixels, which has few results
-_MOST_RESULTS, _WEIGHTED_BYTES = 64, 512  # the latter of results with weights, which are rounded one by one
-_WEIGHING_BYTES = 192  # of registers, for the rows' sums meanwhile
+_MOST_RESULTS, _WEIGHTED_RESULTS = 64, 640  # more of the latter would be slow to compile
 _JOINED_BYTES, _PAIRED_BYTES = 160, 200  # patches are joined up to this; the latter if results fill no words
+_JOINED_RESULTS = 256  # with weights
 _TRIP_BYTES = 256
 _FEW_COPIES = 8  # of a listing, that are taken into one patch
 _LEAST_TERMS, _PIXEL_TERMS = 5, 3  # single loads of fewer waste little; the latter in a narrow plane of a few channels
@@ -31,7 +31,7 @@ _LEAST_STRIPE = 64  # bytes that pay for finding a position
 _REGISTER_BYTES = 976  # that a thread has for slots and sums
 
 
-def find(job: Job, most_sums: int | None = None, most_bytes: int = 0) -> Patch | None:
+def find(job: Job, most_sums: int | None = None, most_bytes: int = 0, most_slots: int = _MOST_SLOTS) -> Patch | None:
     """The largest patch, of axes along which both tensors are dense."""
     fast = job.axes[0]
     channels = fast.map is COPY and fast.operand_stride == fast.result_stride == 1 and fast.cut is None
@@ -40,7 +40,7 @@ def find(job: Job, most_sums: int | None = None, most_bytes: int = 0) -> Patch |
     others, most_results = job.axes[channels:], _most_results(job)
     for axis in job.summed[::-1][:most_sums]:
         dense = axis.operand_stride == slots and (axis.result_stride == results or axis.length == 1)
-        most = min(_MOST_SLOTS, (most_bytes or (_PIXELS_BYTES if channels and not sums else _MOST_BYTES)) // job.size)
+        most = min(most_slots, (most_bytes or (_PIXELS_BYTES if channels and not sums else _MOST_BYTES)) // job.size)
         if not dense or axis.cut is not None:
             break
         weighed = axis.map.weighed(most // slots) if results * axis.length <= most_results else None
@@ -61,7 +61,7 @@ def find(job: Job, most_sums: int | None = None, most_bytes: int = 0) -> Patch |
 
 
 def _most_results(job: Job) -> int:
-    return _WEIGHTED_BYTES // job.size if job.weighted else _MOST_RESULTS
+    return _WEIGHTED_RESULTS if job.weighted else _MOST_RESULTS
 
 
 def _stores_align(results: int, others: list[Axis]) -> bool:
@@ -70,8 +70,6 @@ def _stores_align(results: int, others: list[Axis]) -> bool:
 
 def pays(job: Job) -> Patch | None:
     """Where the other tiles would touch too many cache lines, or spend too many instructions on a term."""
-    if job.weighted:
-        return _pays_with_weights(job)
     if not job.large or not (patch := find(job)):
         return None
     inner, outer, rows = job.summed[-1], job.summed[: -len(patch.sums)], patch.dense_rows(job)
@@ -89,15 +87,6 @@ def pays(job: Job) -> Patch | None:
     if inner.map.border:
         return patch if _pays_at_a_border(job, patch) else None
     return patch if (not in_vectors and _pays_for_stripes(job, patch)) or _pays_for_runs(job, patch) else None
-
-
-def _pays_with_weights(job: Job) -> Patch | None:
-    """Only for whole planes. A stream's warp would have the short rows of many, each in a cache line of its own."""
-    slots = math.prod(axis.operand_length for axis in job.summed)
-    if not job.large or slots > _MOST_SLOTS or not (patch := find(job)) or not 1 < len(patch.sums) == len(job.summed):
-        return None
-    fits = (patch.slots + patch.results) * job.size + _WEIGHING_BYTES <= _REGISTER_BYTES
-    return patch if fits and job.elements // patch.results >= IDLE_THREADS else None
 
 
 def _has_whole_planes(job: Job, patch: Patch) -> bool:
@@ -142,7 +131,7 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     if axis and apart == 1 and patch.dense_rows(job):
         return stripes.stripe_tile(job, patch, axis)
     looped = axis if axis and apart == 1 and axis.map.spacing else None  # within the patch's own map
-    scarce = job.large and looped and job.elements < 2 * ENOUGH_THREADS * patch.results
+    scarce = job.large and (looped or job.weighted) and job.elements < 2 * ENOUGH_THREADS * patch.results
     _, slots, results, others = patch = patch if scarce else _joined(job, patch)
     run = runs.whole(job, slots, others, patch.has_many_results or min(apart, job.block_vector) > 1)
     rows, stride, trip = 1, 0, 0
@@ -161,7 +150,8 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
         # A tile has the same row of many planes, so that all its threads add a border or none does.
         shares[shares.index(planes)] = replace(planes, steps=job.threads)
         return Tile("patches", [fast, *shares], fast, 1, may_spill=False)
-    return Tile("patches", [fast, *shares], fast, job.threads, may_spill=False)
+    scale = stripes.scale_for(job, job.elements // results) if job.weighted else 1
+    return Tile("patches", [fast, *shares], fast, int(job.threads * scale), may_spill=False, scale=scale)
 
 
 def _apart(job: Job, patch: Patch) -> int:
@@ -178,7 +168,7 @@ def _joined(job: Job, patch: Patch) -> Patch:
     (sums, slots, results, (*others,)), size = patch, job.size
     while others and (axis := others[0]).map is COPY and axis.cut is None and axis.length % 2 == 0:
         most = _PAIRED_BYTES if results * size % 4 else _JOINED_BYTES
-        room = 2 * slots * size <= most and 2 * results <= _most_results(job)
+        room = 2 * slots * size <= most and 2 * results <= (_JOINED_RESULTS if job.weighted else _MOST_RESULTS)
         if not (room and axis.has_strides(slots, results) and _stores_align(2 * results, others[1:])):
             break
         slots, results = 2 * slots, 2 * results

@@ -33,9 +33,13 @@ def stripe_tile(job: Job, patch: Patch, axis: Axis) -> Tile:
     else:  # the map of the rows finds their terms, so it adds them too
         fast, map = patch.results_share(job, COPY), StripeMap(axis.map, axis.operand_length - rows, whole)
         shares[patch.others.index(axis)] = Share(axis, vectors=Vectors(map, 1))
-    # Few stripes make small programs, so that every SM has some.
-    scale = min(max(next_power_of_2(stripes) / (2 * ENOUGH_THREADS), 1 / 4), 1) if job.large else 1
+    scale = scale_for(job, stripes)
     return Tile("patches", [fast, *shares], fast, int(job.threads * scale), may_spill=False, scale=scale)
+
+
+def scale_for(job: Job, threads: int) -> float:
+    """Few threads make small programs, so that every SM has some."""
+    return min(max(next_power_of_2(threads) / (2 * ENOUGH_THREADS), 1 / 4), 1) if job.large else 1
 
 
 def _cheapest_trip(job: Job, patch: Patch, rows: int, stripes: int) -> Run:

@@ -20,6 +20,7 @@ from tiling.gpu import (
     segments,
     slices,
     sliding,
+    small_planes,
     streams,
     walking,
     windows,
@@ -44,7 +45,7 @@ def choose(name: str | None, job: Job) -> Tile:
     if name:
         return TILES[name](job)
     axes = job.axes
-    if patch := patches.pays(job):
+    if patch := small_planes.pays(job) if job.weighted else patches.pays(job):
         return patches.patch_tile(job, patch)
     if band := bands.pays(job):
         return bands.band_tile(job, band)

@@ -109,10 +109,22 @@ def store_tile(
         if not tile.IN_TURNS:
             part = place(starts[tile.stream.AXIS], POSITIONS, False)
         tile.stream.FUNCTIONS.stream((operand, result), source, target, part, axes, tile)
+    elif axes[0].STORED > axes[0].WIDTH:
+        pieces = add_terms(source, tl.constexpr(0), axes, tile, 0)
+        store_pieces(targets(result, inside, axes, tile, starts, stops), pieces, axes[0].STORED, axes[0].WIDTH)
     else:
         values = gather(operand, source, axes, tile, starts)
         pointer, owned = targets(result, inside, axes, tile, starts, stops)
         tl.store(pointer, values, owned)
+
+
+@device_function
+def store_pieces(target: tl.tuple, pieces: tl.tuple, COUNT: tl.constexpr, WIDTH: tl.constexpr) -> None:
+    """So many results, which would not fit in registers together. ptxas adds up each piece only when it is stored."""
+    pointer, owned = target
+    for k in tl.static_range(len(pieces)):
+        left = spread(WIDTH, FAST_VECTOR, False) < COUNT - k * WIDTH
+        tl.store(pointer + k * WIDTH, narrow(pieces[k], pointer.dtype.element_ty), owned & left)
 
 
 @device_function

@@ -1,9 +1,11 @@
 """Sums within a patch, for `tiling.gpu.patch_maps`. Each term's slot is a constant, so none needs a mask."""
 
+import triton
 import triton.language as tl
 
 from triton_kernels.kernels.language import (
     NO_MODIFIER,
+    columns,
     device_function,
     elements,
     everywhere,
@@ -61,7 +63,17 @@ def add_patch(
         for k in tl.static_range(map.RESULTS):
             kept = kept + (tl.where(as_mirrored(mask), sums[k], 0.0),)
         sums = kept
-    return as_mirrored(joined(padded(sums, map.WIDTH)))
+    return in_pieces(sums, map.WIDTH) if map.RESULTS > map.WIDTH else as_mirrored(joined(padded(sums, map.WIDTH)))
+
+
+@device_function
+def in_pieces(sums: tl.tuple, WIDTH: tl.constexpr) -> tl.tuple:
+    """They are joined and split again. Or Triton would spread each over the threads that loaded its terms."""
+    pieces = ()
+    for first in tl.static_range(0, len(sums), WIDTH):
+        pieces = pieces + (joined(padded(sums[first : min(first + WIDTH, len(sums))], WIDTH)),)
+    SLOTS: tl.constexpr = triton.next_power_of_2(len(pieces))
+    return mirrored(columns(joined(padded(pieces, SLOTS)), SLOTS)[: len(pieces)])
 
 
 @device_function
