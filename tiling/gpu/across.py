@@ -39,9 +39,9 @@ def count_trips(job: Job, patch: Patch, apart: int) -> tuple[int, int]:
     return trips, trips * ceil_div(patch.slots * job.size, _TRIP_BYTES) + (rest > 0)
 
 
-def trip_cost(patch: Patch, apart: int) -> float:
-    """About the instructions of a gradient's thread, for its own row and for the sums across so many."""
-    return _TRIP_COST + patch.slots * 3.6 + 2 * patch.width + 2.3 * apart
+def trip_cost(patch: Patch, apart: int, own: int = 1) -> float:
+    """About the instructions of a gradient's thread, for its `own` rows and for the sums across so many."""
+    return _TRIP_COST + own * (patch.slots * 3.6 + 2 * patch.width) + 2.3 * apart
 
 
 def share(job: Job, apart: int) -> Share | None:
@@ -62,9 +62,10 @@ def with_a_patch(job: Job, patch: Patch, summed: list[Share]) -> list[Share]:
     return [fast, *(given.get(axis.logical) or Share(axis) for axis in patch.others)]
 
 
-def planes_tile(variant: str, job: Job, patch: Patch, rows: Share) -> Tile:
+def planes_tile(variant: str, job: Job, patch: Patch, rows: Share, own: int = 1) -> Tile:
+    """Each thread loads so many of a trip's `rows`."""
     shares = with_a_patch(job, patch, [rows])
-    return Tile(variant, shares, shares[0], job.threads // rows.trip, may_spill=False)
+    return Tile(variant, shares, shares[0], job.threads * own // rows.trip, may_spill=False)
 
 
 def _of_a_forward(job: Job) -> tuple[Patch, Share] | None:

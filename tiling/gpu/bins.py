@@ -8,7 +8,7 @@ planes are tall, the weights across the rows of patches are compiled in too (`ac
 import math
 from dataclasses import replace
 
-from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2
+from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2, round_up
 from tiling.gpu import across, patches, turns
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
@@ -30,6 +30,8 @@ _WORD = 4  # bytes of a thread's channels
 _LEAST_APART, _USUAL_APART = 4, 16  # the former for patches, so that a warp loads neighbours
 _MOST_ACROSS = 64  # rows side by side, with their weights compiled in
 _LIGHT_ROW = 144  # bytes, with which a thread takes half of the registers that it may
+_PAIRED_ROW = 96  # bytes, of which a thread may take two
+_SPARE_ROWS = 1.2  # then, times those that it would load singly, for each 16 bits of an element
 _START_COST, _EASY_COST = 130, 5.5  # instructions: of a thread, and for each byte
 _ROW_TERMS = 4  # every thread finds the weights of all rows, and needs so many terms for each
 
@@ -81,8 +83,9 @@ def bins_tile(job: Job) -> Tile:
     if patch := _patch(job):
         apart = _apart(job, patch.slots, patch.results, _LEAST_APART)
         roomy = max(apart, next_power_of_2(ceil_div(patch.width * rows.length, _MOST_SUMS)), across.LEAST_APART)
-        if rows.length <= _MOST_RESULTS and (whole := across.share(job, _busiest(job, patch, roomy))):
-            return across.planes_tile("bins", job, patch, whole)
+        trip, own = _busiest(job, patch, roomy)
+        if rows.length <= _MOST_RESULTS and (whole := across.share(job, trip)):
+            return across.planes_tile("bins", job, patch, whole, own)
         shares = across.with_a_patch(job, patch, [parts])
     elif bins := _steps(job):
         width = min(job.fast.load_width, _WORD // job.size) or 1
@@ -105,19 +108,29 @@ def _apart(job: Job, slots: int, results: int, least: int) -> int:
     return min(next_power_of_2(wanted), previous_power_of_2(most))
 
 
-def _busiest(job: Job, patch: Patch, least: int) -> int:
-    """With the weights across them compiled in, more rows may lie side by side. That pays if planes are few."""
+def _busiest(job: Job, patch: Patch, least: int) -> tuple[int, int]:
+    """The rows of a trip, and of each thread. With the weights across them compiled in, more may lie side by side.
+
+    That pays if planes are few. Two short rows to a few bins share the cost of a thread and of its trip.
+    """
     rows, row_bytes = job.summed[0], patch.slots * job.size
     planes = job.elements // (rows.length * patch.results)
 
-    def strain(apart: int) -> float:
-        trips, round_trips = across.count_trips(job, patch, apart)
-        instructions = planes * apart * (_START_COST + trips * across.trip_cost(patch, apart))
-        resident = min(RESIDENT_THREADS * (2 if row_bytes <= _LIGHT_ROW else 1) / (planes * apart), 1)
+    def strain(way: tuple[int, int]) -> float:
+        apart, own = way
+        (trips, round_trips), threads = across.count_trips(job, patch, apart), planes * apart // own
+        instructions = threads * (_START_COST + trips * across.trip_cost(patch, apart, own))
+        resident = min(RESIDENT_THREADS * (2 if own * row_bytes <= _LIGHT_ROW else 1) / threads, 1)
         in_flight = job.moved_bytes / round_trips * resident
         return max(instructions / job.moved_bytes / _EASY_COST, IN_FLIGHT_BYTES / in_flight, 1)
 
-    return min((least << bits for bits in range(max(_MOST_ACROSS // least, 1).bit_length())), key=strain)
+    aparts = [least << bits for bits in range(max(_MOST_ACROSS // least, 1).bit_length())]
+    singly = min(((apart, 1) for apart in aparts), key=strain)
+    if row_bytes > _PAIRED_ROW or patch.results > _BINS[-1]:
+        return singly
+    most = round_up(rows.operand_length, singly[0]) * _SPARE_ROWS ** (job.size // 2)
+    paired = [(apart, 2) for apart in aparts[1:] if round_up(rows.operand_length, apart) <= most]
+    return min([*paired, singly], key=strain)
 
 
 def _most_apart(job: Job) -> int:
