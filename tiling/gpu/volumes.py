@@ -24,6 +24,7 @@ from tiling.gpu.strain import IN_FLIGHT_BYTES, LINE_BYTES, RESIDENT_THREADS, SEC
 from tiling.gpu.streamed_rows import Row
 
 _GRADIENT_STEPS, _FORWARD_STEPS = range(2, 13), (4, 6, 7, 8)
+_TALL = 16  # steps of a forward's channels. If they drift, they leave no room for a second volume
 _PLANES = _WIDTHS = 1, 2, 4, 8
 _LONG_PART, _LONG_FORWARD_PART = 20, 28  # segments. A forward's are cheaper, so more must pay for its weights
 _SPARE_OUTPUTS = 1 / 4  # that the unrolled rows of an average segment may have
@@ -87,6 +88,8 @@ def _room(job: Job, row: Row, segments: Segments) -> _Room:
         loads = most if job.summed[1].map.density > _SMALL_FACTOR else 144  # the more, the slower its compile
         return _Room(32, 72, loads) if job.size == 2 else _Room(24, 56, loads)
     fast = row.fast
+    if row.inner[0].steps == _TALL:
+        return _Room(_TALL * (2 if job.summed[1].map.is_regular else 1), 72, 120)
     if not segments.gradient:
         return _Room(48 if fast.vectors else 32, 72, 120 if fast.vectors else 128)
     loads = 150 if fast.map.relays else 120
@@ -95,7 +98,8 @@ def _room(job: Job, row: Row, segments: Segments) -> _Room:
 
 def _rows(job: Job, segments: Segments) -> Iterator[Row]:
     axis = job.summed[1]
-    choices = _sharing(axis, _GRADIENT_STEPS if segments.gradient else _FORWARD_STEPS, segments.gradient)
+    forward = (*_FORWARD_STEPS, _TALL) if job.axes[0].map is COPY else _FORWARD_STEPS
+    choices = _sharing(axis, _GRADIENT_STEPS if segments.gradient else forward, segments.gradient)
     walks = [streamed_rows.planes_beside_steps(job, most) for most in _PLANES]
     walks = [[replace(share, fitted=segments.gradient) for share in walk] for walk in walks]
     for fast, within, loaded in _vectors(job, segments):
