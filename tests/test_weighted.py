@@ -344,7 +344,9 @@ def check_constant_weights(tile, op, dtype, shape, how):
         planes[plane, plane * 37 % planes.shape[1]] = float("inf")
     operand.copy_(planes.view(operand.shape))
     with watched():
-        assert_same(run(case, operand, tile), run(case, operand, "plain"))
+        result = run(case, operand, tile)
+        assert_same(result, run(case, operand, "plain"))
+    return result
 
 
 def some_arguments(draw, inputs, size, layout):
@@ -516,6 +518,20 @@ def test_patches_have_the_usual_weights_and_order(seed):
     inputs, size = zip(*(draw.sample(range(2, 12 if rank == 2 else 5), 2) for _ in range(rank)), strict=True)
     dtype, how = draw.choice(["float32", "float32", "float16"]), some_arguments(draw, inputs, size, "contiguous")
     check_constant_weights("patches", ("resize", "resize_grad")[seed % 2], dtype, (2, 40, *inputs), how)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "shape", "size", "layout"),
+    [
+        ("resize", "bfloat16", (3, 45, 5, 4), (13, 10), "contiguous"),
+        ("resize", "float32", (2, 20, 3, 2), (12, 8), "contiguous"),
+        ("resize_grad", "float16", (1, 37, 9, 9), (11, 12), "contiguous"),
+        pytest.param("resize", "float16", (41, 3, 2, 3), (5, 7), "channels_last", marks=SLOW),
+        pytest.param("resize", "float32", (1, 35, 2, 3, 2), (5, 5, 4), "contiguous", marks=SLOW),
+    ],
+)
+def test_many_results_of_a_patch_are_stored_in_pieces(op, dtype, shape, size, layout):
+    here_and_compiled(check_constant_weights, "patches", op, dtype, shape, {"output_size": size, "layout": layout})
 
 
 def test_unchanged_lengths_are_a_copy_whatever_the_scale():

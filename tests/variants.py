@@ -167,6 +167,7 @@ VARIANTS = [
     _weighted("segments", "segments", "resize_grad", "bfloat16", (1, 3, 3, 4, 9), (6, 9, 19)),
     _weighted("seldom slots", "stream", "resize_grad", "float16", (1, 3, 2, 12), (3, 25)),
     _weighted("weighted patches", "patches", "resize_grad", "bfloat16", (2, 3, 2, 3), (5, 7)),
+    _weighted("stored in pieces", "patches", "resize", "float16", (1, 5, 4, 3), (9, 11)),
     _weighted("steps along a row", "stepping stream", "resize", "float32", (1, 1, 2, 50), (3, 125)),
     _weighted("regular bands", "weights", "resize_grad", "float16", (2, 3, 16), (32,)),
     _weighted("bands of a ratio", "stream", "resize_grad", "float16", (1, 2, 3, 8), (5, 24)),

@@ -31,7 +31,7 @@ _LEAST_APART, _USUAL_APART = 4, 16  # the former for patches, so that a warp loa
 _MOST_ACROSS = 64  # rows side by side, with their weights compiled in
 _LIGHT_ROW = 144  # bytes, with which a thread takes half of the registers that it may
 _PAIRED_ROW = 96  # bytes, of which a thread may take two
-_SPARE_ROWS = 1.2  # then, times those that it would load singly, for each 16 bits of an element
+_SPARE, _SPARE_IF_SHIFTED = 1.4, 1.2  # times the rows that whole trips of single ones would load
 _START_COST, _EASY_COST = 130, 5.5  # instructions: of a thread, and for each byte
 _ROW_TERMS = 4  # every thread finds the weights of all rows, and needs so many terms for each
 
@@ -128,7 +128,8 @@ def _busiest(job: Job, patch: Patch, least: int) -> tuple[int, int]:
     singly = min(((apart, 1) for apart in aparts), key=strain)
     if row_bytes > _PAIRED_ROW or patch.results > _BINS[-1]:
         return singly
-    most = round_up(rows.operand_length, singly[0]) * _SPARE_ROWS ** (job.size // 2)
+    shifted = job.size == 2 and patch.slots % job.block_vector > 0
+    most = round_up(rows.operand_length, singly[0]) * (_SPARE_IF_SHIFTED if shifted else _SPARE)
     paired = [(apart, 2) for apart in aparts[1:] if round_up(rows.operand_length, apart) <= most]
     return min([*paired, singly], key=strain)
 

@@ -12,7 +12,7 @@ from tiling.gpu.maps import COPY
 from tiling.gpu.patch_maps import Patch
 
 _FEWEST_PLANES = 2**12  # then nearly every SM has a warp
-_SMALL, _WORTH = 24 * 24, 4  # elements of a plane, and how many others each counts for
+_SMALL, _WORTH = 24 * 24, 8  # elements of a plane, and how many others each counts for
 _ROOM = 850  # bytes of registers. This and the rest are what ptxas was found to need
 _RAGGED = 1.25  # times the slots, if the operand's last elements fill no vector
 _STORED, _UNALIGNED = 256, 1.25  # results, beyond which more pieces take no more; the latter for single stores
@@ -23,7 +23,8 @@ def worth(axes: list[Axis]) -> int:
     """For how many an element counts towards `Job.large`. These come in few shapes, and gain most from a fit."""
     summed = [axis for axis in axes if axis.map is not COPY]
     sizes = math.prod(axis.length for axis in summed), math.prod(axis.operand_length for axis in summed)
-    return _WORTH if len(summed) > 1 and summed[0].map.weighted and max(sizes) <= _SMALL else 1
+    many = math.prod(axis.length for axis in axes) >= _FEWEST_PLANES * sizes[0]
+    return _WORTH if many and len(summed) > 1 and summed[0].map.weighted and max(sizes) <= _SMALL else 1
 
 
 def pays(job: Job) -> Patch | None:
