@@ -17,7 +17,7 @@ from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES, SECTOR_BYTES
 
 _MOST_SLOTS, _MOST_BYTES, _PIXELS_BYTES = 256, 640, 768  # the last for a run of pixels, which has few results
-_MOST_RESULTS, _WEIGHTED_RESULTS = 64, 640  # more of the latter would be slow to compile
+_MOST_RESULTS, WEIGHTED_RESULTS = 64, 24 * 24
 _JOINED_BYTES, _PAIRED_BYTES = 160, 200  # patches are joined up to this; the latter if results fill no words
 _JOINED_RESULTS = 256  # with weights
 _TRIP_BYTES = 256
@@ -61,7 +61,7 @@ def find(job: Job, most_sums: int | None = None, most_bytes: int = 0, most_slots
 
 
 def _most_results(job: Job) -> int:
-    return _WEIGHTED_RESULTS if job.weighted else _MOST_RESULTS
+    return WEIGHTED_RESULTS if job.weighted else _MOST_RESULTS
 
 
 def _stores_align(results: int, others: list[Axis]) -> bool:

@@ -12,10 +12,11 @@ from tiling.gpu.maps import COPY
 from tiling.gpu.patch_maps import Patch
 
 _FEWEST_PLANES = 2**12  # then nearly every SM has a warp
-_SMALL, _WORTH = 24 * 24, 8  # elements of a plane, and how many others each counts for
+_WORTH = 8
+_MOST_ELEMENTS = 620  # loaded and stored. With more, a compile takes about 10 seconds
 _ROOM = 850  # bytes of registers. This and the rest are what ptxas was found to need
 _RAGGED = 1.25  # times the slots, if the operand's last elements fill no vector
-_STORED, _UNALIGNED = 256, 1.25  # results, beyond which more pieces take no more; the latter for single stores
+_STORED, _UNALIGNED = 256, 0.625  # results, beyond which more take no more; the latter for each byte of single stores
 _USUAL_ROW, _ROW_BYTES = 24, 8  # results, of which two rows are held unrounded
 
 
@@ -24,7 +25,8 @@ def worth(axes: list[Axis]) -> int:
     summed = [axis for axis in axes if axis.map is not COPY]
     sizes = math.prod(axis.length for axis in summed), math.prod(axis.operand_length for axis in summed)
     many = math.prod(axis.length for axis in axes) >= _FEWEST_PLANES * sizes[0]
-    return _WORTH if many and len(summed) > 1 and summed[0].map.weighted and max(sizes) <= _SMALL else 1
+    small = len(summed) > 1 and summed[0].map.weighted and max(sizes) <= patches.WEIGHTED_RESULTS
+    return _WORTH if many and small else 1
 
 
 def pays(job: Job) -> Patch | None:
@@ -32,12 +34,12 @@ def pays(job: Job) -> Patch | None:
     patch = patches.find(job, None, _ROOM, _ROOM) if job.large and slots * job.size <= _ROOM else None
     if not patch or not 1 < len(patch.sums) == len(job.summed) or job.elements < _FEWEST_PLANES * patch.results:
         return None
-    return patch if _register_bytes(job, patch) <= _ROOM else None
+    return patch if patch.slots + patch.results <= _MOST_ELEMENTS and _register_bytes(job, patch) <= _ROOM else None
 
 
 def _register_bytes(job: Job, patch: Patch) -> float:
     """A narrower store takes more addresses and masks: a warp's threads store each other's results."""
     ragged = job.operand_blocks[0] % job.block_vector > 0
     slots = patch.slots * job.size * (_RAGGED if ragged else 1)
-    stores = min(patch.results, _STORED) * (1 + _UNALIGNED / (patch.results & -patch.results) ** 2)
+    stores = min(patch.results, _STORED) * (1 + job.size * _UNALIGNED / (patch.results & -patch.results) ** 2)
     return slots + stores + max(patch.sums[-1].STRIDE - _USUAL_ROW, 0) * _ROW_BYTES

@@ -29,7 +29,7 @@ Each step away from that saves instructions or traffic, and none changes the ord
    A clip's programs are dealt out to its frames, so that the padded ones are not all in a row (`by_frames`).
 5. A long sum is a loop. Its rows may go to different threads (`terms.py`), and terms that are neighbours in memory
    are loaded as vectors (`runs.py`, `words.py`). So is a patch with all the terms of several results
-   (`maps/patches.py`).
+   (`maps/patches.py`). Many are stored piece by piece (`store_pieces`).
 6. A weighted map multiplies each term. Then neighbouring results share terms, so a thread streams along the outermost
    axis and adds up each row once (`streams.py`). Its steps along a second axis may share their terms
    as well (`maps/shared.py`). Along memory, a gradient's sums may pass from thread to thread (`RELAYS`). Programs that

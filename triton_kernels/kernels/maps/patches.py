@@ -58,7 +58,8 @@ def add_patch(
     else:
         loaded = load_run(map.run, (pointer, mask, found[1]), done, map.SLOTS, MODIFIER)
         sums = sums_of_row(map, slots_of(map.run, loaded, pointer.dtype.element_ty))
-    if map.run.RAGGED:  # a row that is masked off holds the operand's last elements
+    # A row that is masked off holds the operand's last elements. Pieces are added to nothing, and not stored then.
+    if map.run.RAGGED and map.RESULTS <= map.WIDTH:
         kept = ()
         for k in tl.static_range(map.RESULTS):
             kept = kept + (tl.where(as_mirrored(mask), sums[k], 0.0),)
