@@ -174,8 +174,8 @@ def _legs(way: _Way, most: int) -> Iterator[_Leg]:
     for halvings in range(0, most.bit_length() - 1, 1 if planes else 2):
         room = most >> halvings
         fitted = ceil_div(shortest, ceil_div(shortest, room)) if planes else room
-        spare = room > max(way.extents)  # then each step would need an address and a mask of its own
-        for steps in (room, fitted)[spare:] if 1 < fitted < room else (room,):
+        full = (room,) if room <= max(way.extents) else ()  # or each step would need an address and a mask of its own
+        for steps in (*full, fitted) if 1 < fitted < room else (room,):
             penalty = _OVERLAP
             if planes or shortest < (_FRAMES if border and axis.map.loops else 2) * steps:
                 penalty = sum([round_up(extent, steps) for extent in way.extents]) / sum(way.extents)
