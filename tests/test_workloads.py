@@ -153,6 +153,8 @@ LOGITS = {"op": "resize", "output_size": 192, "mode": "trilinear"}
 CAUSAL = 1, 1, 1, 1, 2, 0
 REPLICATED = {"op": "pad_grad", "dtype": "bfloat16", "mode": "replicate"}
 WIDELY_PADDED = {"pad": (2, 2, 2, 2, 2, 0), "layout": "channels_last"}
+MORE_FRAMES = {"pad": (0, 3, 0, 3, 4, 4), "mode": "replicate"}
+NO_MORE_ROWS = WIDELY_PADDED | {"pad": (2, 2, 0, 0, 2, 4), "dtype": "float32"}
 LESS_THAN_DOUBLE = {"output_size": (127, 127, 79)}
 ODD_IMAGES = {"output_size": 127, "mode": "bilinear"}
 UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
@@ -174,6 +176,8 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("two rows each", "weighted", shape=(16, 512, 3, 3), **POOLED | SMALL | {"output_size": 32}),
         workloads.dense("odd logits", "weighted", shape=(1, 13, 96, 96, 96), **POOLED | LOGITS),
         workloads.dense("31 clips", "large", shape=(31, 1, 9, 255, 255), pad=CAUSAL, **REPLICATED),
+        workloads.dense("more frames", "large", "pad", "bfloat16", (1, 64, 17, 256, 256), **MORE_FRAMES),
+        workloads.dense("no more rows", "large", shape=(1, 128, 17, 128, 256), **REPLICATED | NO_MORE_ROWS),
         workloads.dense("small ones", "weighted", shape=(16, 512, 28, 28), **POOLED | SMALL),
         workloads.dense("and back", "weighted", shape=(16, 512, 28, 28), **POOLED | SMALL | {"op": "resize"}),
         workloads.dense("classes", "weighted", shape=(16, 21, 97, 97), **POOLED | CORNERS),

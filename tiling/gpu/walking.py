@@ -67,7 +67,8 @@ def walking_tile(job: Job, without_ends: Axis | None = None) -> Tile:
     if (job.large and size == 2) or padded_pixels.applies(job):
         shares[1:] = (_with_few_registers(job, share) for share in shares[1:])
     cube = fitted and len(job.summed) > 2
-    clip = len(job.summed) > 2 and fast.map is COPY and fast.width > 1
+    frames = any(axis.logical + 2 == job.summed[-1].logical for axis in job.summed)  # whether or not rows are padded
+    clip = frames and fast.map is COPY and fast.width > 1
     looping_clip = clip and any(share.trip and share.axis is job.summed[-1] for share in shares)
     may_spill = registers * steps <= LOAD_REGISTERS and not (narrow_borders or slab or cube or looping_clip)
     scale = _pixels_scale(job, fast) if mostly_stores else 1

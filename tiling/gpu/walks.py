@@ -32,7 +32,7 @@ _FEW_LANES = 256  # in a plane; in a larger one, few warps straddle two
 _FEW_CHANNELS_BYTES = 64  # with fewer, a warp's own lanes lie further along the next axis, and share its sectors
 _APART = 16  # shares that interleave; so many 16-bit planes also end on a sector
 _MOST_SPARE = 1.07  # their steps, over those that are stored
-_SHORT, _FAR = 16, 128  # an axis's length, and elements from index to index
+_SHORT, _PADDED_STEPS, _FAR = 32, 8, 128  # an axis's length, the steps along it, and elements from index to index
 _REPEATED, _REPEATED_SINGLES = 0.62, 0.25  # of such an axis. Single 16-bit accesses leave L2 less to spare
 _FRAMES = 5  # shares of a replicated axis. Clips have 4k + 1 frames, so the last of fewer is nearly empty
 
@@ -108,8 +108,10 @@ def padded_walk(axes: list[Axis], boxes: list[Box], most: int, singles: bool) ->
     short = (axis for axis in axes if axis.length <= _SHORT and axis.map.repeats >= least and axis.cut is None)
     if not (padded := next((axis for axis in short if axis.result_stride >= _FAR), None)):
         return None
-    steps = ceil_div(padded.length, ceil_div(padded.length, min(most, _SHORT // 2)))
+    steps = ceil_div(padded.length, ceil_div(padded.length, min(most, _PADDED_STEPS)))
     walk = planes_walk(axes, boxes, most // steps)
+    if singles and 2 * steps * max(share.steps for share in walk) < most:  # too few bytes to pay for a position
+        return None
     return [Share(padded, steps) if share.axis is padded else share for share in walk]
 
 
