@@ -3,6 +3,7 @@
 import random
 import shutil
 from functools import partial
+from itertools import product
 
 import pytest
 import torch
@@ -59,6 +60,7 @@ def resized(op, size, **keywords):
     return op, lambda h, w: {"output_size": size(h, w), **keywords}
 
 
+WEIGHTED = "resize", "resize_grad"
 SIZES = [lambda h, w: (2 * h, 2 * w), lambda h, w: (3 * h // 2, 3 * w // 2), lambda h, w: (224, 224)]
 SIZES += [lambda h, w: (2 * h - h % 2, 2 * w - w % 3 % 2)]
 
@@ -67,7 +69,7 @@ SIZES += [lambda h, w: (2 * h - h % 2, 2 * w - w % 3 % 2)]
     ("op", "arguments"),
     [
         *(resized(op, size) for op in ("upsample_nearest", "upsample_nearest2d_grad") for size in SIZES),
-        *(resized(op, size, mode="bilinear") for op in ("resize", "resize_grad") for size in SIZES[::3]),
+        *(resized(op, size, mode=mode) for op, mode, size in product(WEIGHTED, ("bilinear", "bicubic"), SIZES[::3])),
         ("circular_pad_grad", lambda h, w: {"pad": (1, 1, 1, 1)}),
         ("reflection_pad3d_grad", lambda h, w: {"pad": (3, 3, 3, 3, 0, 0)}),
         ("pad_grad", lambda h, w: {"pad": (2, 2, 2, 2), "mode": "replicate"}),

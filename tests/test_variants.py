@@ -114,7 +114,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
     assert {(axis.RELAYS, axis.STEPS > 1) for axis in axes} >= {(1, False), (1, True), (3, False)}
     assert any(launch.variant == "stepping stream" and launch.tile.stream.SIDE_BY_SIDE for launch in launches)
     assert {stream.FUNCTIONS.name for stream in streams if stream.LONE_ROW} >= {"weighted.FORWARD", "weighted.GRADIENT"}
-    assert {stream.TOGETHER for stream in streams} == {1, 2}
+    assert {stream.TOGETHER for stream in streams} == {1, 2, 4}
     assert {launch.warps for launch in launches} >= {4, 16}
     assert {type(axis.apart_bits) for axis in axes} == {int, Constant}
     assert min(max(getattr(launch.tile, name) for launch in launches) for name in ("REPEAT", "GROUP")) > 1

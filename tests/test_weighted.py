@@ -183,7 +183,7 @@ def test_every_input_has_the_terms_that_are_loaded_without_a_mask():
     assert claimed > 800
 
 
-def some_axes(op, count):
+def some_axes(op, count, cubic=False):
     """Each as its map, and whether each output weighs each input in the reference."""
     draw = random.Random(0)
     for _ in range(count):
@@ -192,11 +192,15 @@ def some_axes(op, count):
             [inputs * factor] * 2 + [(inputs - 1) * factor + 1, inputs * factor + draw.randint(-3, 3)]
         )
         outputs = max(int(outputs), inputs + 1)
+        if cubic and draw.random() < 0.3:
+            factor = draw.choice([0.75, 2 / 3, 0.8, draw.uniform(0.5, 1)])
+            inputs, outputs = 12 * (inputs // 8), int(12 * (inputs // 8) * factor)
         scale = draw.choice([None, None, factor, factor * draw.uniform(0.9, 1.1)])
         aligned, dtype = draw.random() < 0.4, draw.choice(["float32", "float64"])
-        how = {"output_size": outputs, "scales": scale, "align_corners": aligned, "mode": "linear"}
-        whole = Case.of(op, dtype=dtype, input_shape=(1, 1, inputs), **how).problem.maps((1,) * 3)[2]
-        indices, weights = weighted.taps(np.arange(outputs), inputs, outputs, scale, "linear", aligned, dtype)
+        mode = "bicubic" if cubic else "bilinear"
+        how = {"output_size": (outputs, 1), "scales": (scale, None), "align_corners": aligned, "mode": mode}
+        whole = Case.of(op, dtype=dtype, input_shape=(1, 1, inputs, 1), **how).problem.maps((1,) * 4)[2]
+        indices, weights = weighted.taps(np.arange(outputs), inputs, outputs, scale, mode, aligned, dtype)
         yield whole, ((indices[..., None] == np.arange(inputs)) & (weights[..., None] != 0)).any(0)
 
 
@@ -212,8 +216,8 @@ def check_slots(band, weighs, firsts):
         assert 0 <= own + inside[0] <= own + inside[1] <= length
         for step in range(steps):
             may, must, opens = ({at for at, each in enumerate(of, own + start) if each >> step & 1} for of in bits)
-            assert opens == {min(may)} - must
-            if not whole.gradient and not whole.is_regular:  # a clamped slot must repeat the only term
+            assert opens == (set() if whole.is_cubic else {min(may)} - must)
+            if not (whole.gradient or whole.is_regular or whole.is_cubic):  # a clamped slot must repeat the only term
                 assert all(terms[first + step] == {0 if at < 0 else length - 1} for at in must - set(range(length)))
             assert must & set(range(length)) <= terms[first + step] <= may
             for at in may - must:
@@ -336,8 +340,7 @@ def test_shared_steps_with_a_few_channels_of_a_wider_tensor(shape, size):
 
 def check_constant_weights(tile, op, dtype, shape, how):
     """They are those that the kernel finds, to the last bit. Some planes have an infinity, each in its own place."""
-    mode = "bilinear" if len(shape) == 4 else "trilinear"
-    case = Case.of(op, dtype=dtype, input_shape=shape, mode=mode, **how)
+    case = Case.of(op, dtype=dtype, input_shape=shape, **{"mode": "bilinear" if len(shape) == 4 else "trilinear"} | how)
     operand = operand_of(case)
     planes = operand.flatten(0, 1).flatten(1).clone()
     for plane in range(0, len(planes), 2):

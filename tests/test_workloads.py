@@ -60,7 +60,7 @@ NEIGHBOURS += "linear_3d_to_odd/bfloat16", "linear_3d_cl_grad/float32"
 
 
 @each(
-    [workloads.group("weighted")[at] for at in (0, 1, 2, 4, 7, 9, 10, 11)]
+    [workloads.group("weighted")[at] for at in (0, 1, 2, 4, 7, 9, 10, 11, 12, 13)]
     + [w for w in workloads.group("weighted_neighbour") if w.name in NEIGHBOURS]
 )
 def test_some_with_weights(workload):
@@ -92,7 +92,7 @@ def test_lanes_run_along_the_channels_of_a_block(workload):
 
 
 TUNED = "flux_vae_1024", "camels_2d", "patchtst_traffic", "aspp_pool_grad", "moving_avg_25", "volume_15"
-TUNED += "window32_1/bfloat16", "x5_rgb_grad/bfloat16", "atrous_decoder_grad"
+TUNED += "window32_1/bfloat16", "x5_rgb_grad/bfloat16", "atrous_decoder_grad", "position_embeddings_grad"
 
 
 @each([w for w in (*LARGE, *workloads.cliffs(), *workloads.weighted(), *workloads.sweep()) if w.name in TUNED])

@@ -13,7 +13,7 @@ from tilebridge.cases.case import Case
 
 TWO_CORES = tiling.Platform(2, 2, 196352, 0)
 UNUSUAL = "plain", "stepping stream", "patches", "bands", "sliding", "transposed channels"
-UNUSUAL += "bins", "slices", "across", "segments"
+UNUSUAL += "bins", "slices", "across", "segments", "cubic stream"
 
 
 class Variant(NamedTuple):
@@ -183,6 +183,8 @@ VARIANTS = [
     _weighted("skewed bands", "stream", "resize_grad", "float16", (1, 4, 3, 5), (9, 33), align_corners=True),
     _weighted("bands to a ragged end", "stream", "resize_grad", "bfloat16", (1, 3, 3, 5), (7, 59)),
     _weighted("relays of four taps", "stream", "resize_grad", "float32", (1, 2, 3, 37), (5, 64), mode="bicubic"),
+    _weighted("table of taps", "cubic stream", "resize", "float32", (1, 3, 9, 14), (37, 24), mode="bicubic"),
+    _weighted("table of a ring", "cubic stream", "resize_grad", "float16", (1, 3, 9, 4), (35, 8), mode="bicubic"),
     _weighted("steps of relays", "stepping stream", "resize_grad", "float16", (1, 1, 2, 75), (3, 127)),
 ]
 

@@ -110,6 +110,14 @@ class RegularBandMap(ShortBandMap):
         return len(self.pieces)
 
     @property
+    def load_registers(self) -> int:
+        return sum(ceil_div(width * self.alignment.element_bytes, 4) for _, width in self.pieces)
+
+    @property
+    def products(self) -> tuple[int, int]:
+        return sum(terms.COUNT for terms in self.results), sum(terms.TESTED.bit_count() for terms in self.results)
+
+    @property
     def band(self) -> Band:
         return Band(Vectors(self, self.load_width), self.width)
 

@@ -59,6 +59,10 @@ class RelayedBandMap(ShortBandMap):
         return ceil_div(self.slots + self.skew, self.load_width)
 
     @property
+    def products(self) -> tuple[int, int]:
+        return (self.slots * self.whole.taps,) * 2
+
+    @property
     def relays(self) -> int:
         return (self.whole.taps - 1) * self.alignment.channels
 

@@ -1,10 +1,12 @@
-"""Linear resizing along a streamed axis, where all threads of a program are at the same row."""
+"""Linear and cubic resizing along a streamed axis, where all threads of a program are at the same row."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from tiling.families.band_maps import BandMap
-from tiling.gpu.maps import Usage
+from tiling.gpu.maps import Segments, Usage
+
+_MOST_STEP = 3  # beyond it, outputs share too few rows to pay for a stream
 
 
 @dataclass(frozen=True)
@@ -24,3 +26,21 @@ class RowsGradMap(RowsMap):
     """Each row lies in the same segment as the one before it, or in the next."""
 
     functions = "rows.GRADIENT"
+
+
+@dataclass(frozen=True)
+class TableMap(RowsMap):
+    """Four taps, with four inputs or more. A warp finds the weights of many rows at once."""
+
+    functions = "tables.FORWARD"
+
+    def segments(self) -> Segments | None:
+        return Segments(self.whole.inputs + 1, 0, 0, 4, False) if self.whole.step <= _MOST_STEP else None
+
+
+@dataclass(frozen=True)
+class TableGradMap(RowsMap):
+    functions = "tables.GRADIENT"
+
+    def segments(self) -> Segments:
+        return Segments(self.whole.inputs, 0, 0, 4, True)

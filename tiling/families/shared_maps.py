@@ -7,6 +7,7 @@ of the slots there are tested.
 
 import functools
 import math
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -32,7 +33,7 @@ class Slots(NamedTuple):
     OPENS: tuple[int, ...]  # and for each other that has no earlier term
 
     @classmethod
-    def of(cls, may: list[range], must: list[range], inside: int, early: int = 0) -> "Slots":
+    def of(cls, may: list[range], must: Sequence[Container[int]], inside: int, early: int = 0) -> "Slots":
         slots = range(may[0].start, may[-1].stop)
         adds, sure = (tuple(sum((slot in t) << at for at, t in enumerate(of)) for slot in slots) for of in (may, must))
         opens = tuple(bits & ~(certain | before) for bits, certain, before in zip(adds, sure, (0, *adds), strict=False))
@@ -73,9 +74,12 @@ class SharedBandMap(BandMap):
 
     @cached_property
     def _slots(self) -> Slots:
-        if not self.drifts:
-            return _of_periods(*self._period, self.results)
-        return (_drifting_uses if self.whole.gradient else _drifting_taps)(self.whole, self.results)
+        whole = self.whole
+        if self.drifts:
+            slots = (_drifting_uses if whole.gradient else _drifting_taps)(whole, self.results)
+        else:
+            slots = _of_periods(*self._period, self.results, whole.taps, whole.gradient)
+        return slots if whole.taps == 2 else slots._replace(OPENS=(0,) * len(slots.ADDS))  # a weight may be negative
 
     @property
     def terms(self) -> int:
@@ -93,7 +97,7 @@ class SharedBandMap(BandMap):
         return SharedParameters(self._whole_parameters(usage), *sizes, *self._slots)
 
     def in_vectors(self, width: int) -> Vectors | None:
-        return None if self.whole.gradient else Vectors(SharedVectorMap(self.whole, width), 1)
+        return None if self.whole.gradient and self.whole.taps == 2 else Vectors(SharedVectorMap(self.whole, width), 1)
 
 
 @dataclass(frozen=True)
@@ -125,27 +129,30 @@ class SharedVectorMap(SharedBandMap):
 
 
 @functools.lru_cache(256)
-def _of_periods(results: int, slots: int, count: int) -> Slots:
-    """A term is less than one input away. If it is just one, its position may be rounded to either side."""
-    reach, unit = 2 * max(results, slots), 2 * results  # an input and a slot, as distances
+def _of_periods(results: int, slots: int, count: int, taps: int, gradient: bool) -> Slots:
+    """A slot that lies whole inputs away has no weight, unless its position is rounded to either side."""
+    each, unit = 2 * (slots if gradient else results), 2 * results  # an input and a slot, as distances
+    reach = each * taps // 2
     places = [(2 * result + 1) * slots - results for result in range(count)]
     may = [range(ceil_div(at - reach, unit), (at + reach) // unit + 1) for at in places]
-    must = [range((at - reach) // unit + 1, ceil_div(at + reach, unit)) for at in places]
+    must = [[s for s in near if (s * unit - at) % each or s * unit == at] for at, near in zip(places, may, strict=True)]
     return Slots.of(may, must, count // results * slots)
 
 
 def _drifting_taps(whole: "WeightedMap", count: int) -> Slots:
     """The first output lies from slot -1 up to, but not at, slot 0."""
     spans = [whole.inputs_between(result) for result in range(count)]
-    may = [range(math.floor(low) - 1, math.ceil(high) + 1) for low, high in spans]
-    must = [range(math.ceil(high) - 1, math.ceil(low)) for low, high in spans]
+    may = [range(math.floor(low) - whole.taps // 2, math.ceil(high) + whole.taps // 2) for low, high in spans]
+    must = [range(math.ceil(high) - 1, math.ceil(low)) for low, high in spans if whole.taps == 2]
     return Slots.of(may, must, math.floor(spans[-1][0]))
 
 
 def _drifting_uses(whole: "WeightedMap", count: int) -> Slots:
     """A segment's first output may lie on an input, and then has no weight for the next."""
-    spans = (whole.outputs_of(segments) for segments in range(-1, count + 1))
+    reach = whole.taps // 2
+    spans = (whole.outputs_of(segments) for segments in range(-reach, count + reach))
     starts = [(math.floor(low), math.ceil(high)) for low, high in spans]  # the earliest and the latest of each segment
-    ends = list(zip(starts, starts[2:], strict=False))
+    ends = list(zip(starts, starts[whole.taps :], strict=False))
     may = [range(first[0] + whole.starts_on_inputs, stop[1]) for first, stop in ends]
-    return Slots.of(may, [range(first[1] + 1, stop[0]) for first, stop in ends], starts[-2][0])
+    must = [range(first[1] + 1, stop[0]) for first, stop in ends if whole.taps == 2]
+    return Slots.of(may, must, starts[-1 - reach][0])

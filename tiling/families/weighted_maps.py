@@ -15,9 +15,10 @@ import numpy as np
 from tiling.arithmetic import ceil_div, f32, round_up
 from tiling.families.band_maps import RegularBandMap, band_of_a_ratio, long_band, regular_band
 from tiling.families.bin_maps import BinsMap
+from tiling.families.cubic import cubic_taps
 from tiling.families.nearest_maps import search_window
 from tiling.families.relayed_maps import relayed_bands
-from tiling.families.row_maps import RowsGradMap, RowsMap
+from tiling.families.row_maps import RowsGradMap, RowsMap, TableGradMap, TableMap
 from tiling.families.shared_maps import FittedBandMap, SharedBandMap
 from tiling.gpu.maps import Alignment, Band, Map, SegmentRuns, Segments, Usage, Weights
 
@@ -34,6 +35,7 @@ _DRIFTING_OUTPUTS = 2**16
 _SHORT_PERIOD = 4  # inputs
 _ROW_BY_ROW_STEP = 0.9  # however positions are rounded, none then passes a whole segment
 _FRACTION_BITS = 16
+_MOST_RELAYS = 12  # positions of each 32 that own nothing
 _DOUBLED_INPUTS = 2**11  # up to which rounding moves a position by less than its distance from an input
 
 
@@ -133,13 +135,17 @@ class WeightedMap(Map):
     @cached_property
     def _ends_with_its_inputs(self) -> bool:
         """Then the segments at either end are only cut short. A false scale may add or drop whole ones."""
-        fits = self.outputs <= _DRIFTING_OUTPUTS and _DRIFTING_OUTPUTS**-1 <= self.step < 1
+        fits = self.outputs <= _DRIFTING_OUTPUTS and _DRIFTING_OUTPUTS**-1 <= self.step < self.taps / 2
         return fits and self._segment(self.outputs - 1) < self.inputs <= self._segment(self.outputs) + 1
 
     @property
     def starts_on_inputs(self) -> bool:
         """Whether the first output of every segment lies exactly on one."""
         return self._exact_factor > 0 and not self.half
+
+    @property
+    def is_cubic(self) -> bool:
+        return self.taps == 4
 
     @property
     def is_regular(self) -> bool:
@@ -152,10 +158,14 @@ class WeightedMap(Map):
     def for_steps(self, steps: int) -> Map | None:
         if self.is_regular:
             return SharedBandMap(self, steps) if self.gradient or steps % self._whole_factor == 0 else None
-        return SharedBandMap(self, steps) if self.taps == 2 and self._ends_with_its_inputs else None
+        return SharedBandMap(self, steps) if self._ends_with_its_inputs else None
 
     def row_by_row(self) -> Map | None:
         return RowsMap(self) if self._has_constant_weights and self.inputs < _EXACT_INPUTS else None
+
+    def by_tables(self) -> Map | None:
+        fits = self.is_cubic and self.inputs >= self.taps and not self.double
+        return (TableGradMap if self.gradient else TableMap)(self) if fits else None
 
     @property
     def _positions(self) -> np.ndarray:
@@ -176,13 +186,17 @@ class WeightedMap(Map):
 
     def weighed(self, most: int) -> Weights | None:
         short = (self.outputs if self.gradient else self.inputs) <= most
-        return self._weights if short and self._has_constant_weights else None
+        return self._weights if short and not self.double else None
 
     @cached_property
     def _weights(self) -> Weights:
-        first, later = self.linear_taps
+        if self.is_cubic:
+            first, weights = cubic_taps(self._positions, self.inputs)
+        else:
+            first, later = self.linear_taps
+            weights = [1 - later, later]
         index = np.arange(self.inputs)[:, None]
-        matrix = (first == index) * (1 - later) + (first + 1 == index) * later
+        matrix = np.sum([(first + tap == index) * weight for tap, weight in enumerate(weights)], 0)
         matrix = matrix if self.gradient else matrix.T
         terms = tuple(tuple(row.nonzero()[0].tolist()) for row in matrix)
         return Weights(terms, tuple(tuple(row[row != 0].tolist()) for row in matrix))
@@ -355,7 +369,7 @@ class WeightedGradMap(WeightedMap):
 
     def with_channels(self, alignment: Alignment) -> Map | None:
         singly = relayed_bands(self, alignment._replace(blocks=1))
-        return next(singly, None) if self.taps == 2 else None
+        return next(singly, None) if (self.taps - 1) * alignment.channels <= _MOST_RELAYS else None
 
     def _regular_band(self, width: int, alignment: Alignment) -> RegularBandMap | None:
         if factor := self._whole_factor:

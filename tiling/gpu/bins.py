@@ -1,4 +1,4 @@
-"""The tile for a linear gradient to a few *bins*, as in pyramid pooling. A thread has all the bins of a row.
+"""The tile for a weighted gradient to a few *bins*, as in pyramid pooling. A thread has all the bins of a row.
 
 It loads each element once and finds no weight along the row. Neighbouring rows go to different threads, and a program
 runs through all the rows of its planes. A row is a patch, or with many channels last a thread's steps. Unless the
@@ -21,6 +21,7 @@ from tiling.gpu.strain import IN_FLIGHT_BYTES, RESIDENT_THREADS, SECTOR_BYTES
 _BINS = range(2, 9)  # that are steps
 _FEW_RESULTS, _MOST_RESULTS = 32, 48  # of a patch; more than a few only where the usual stream would test its weights
 _NARROW_ROW = 15  # results in 16 bits, whose regular bands would lie in many cache lines
+_MOST_CUBIC_ROWS = 128  # of an operand. With more, a compile takes over 10 seconds
 _MOST_TERMS = 128  # of a row of steps; each takes a register
 _MOST_SUMS = 72  # of a thread, across the rows
 _FEW_TERMS = 16  # of a bin, which the usual stream has room for
@@ -37,7 +38,11 @@ _ROW_TERMS = 4  # every thread finds the weights of all rows, and needs so many 
 
 
 def _rows(job: Job) -> Axis | None:
-    return turns.row_by_row(job) if len(job.summed) == 2 and job.summed[0].map.loops else None
+    """With four taps, only if the weights across them are compiled in."""
+    if len(job.summed) != 2 or not (rows := job.summed[0]).map.loops:
+        return None
+    short = rows.length <= min(_MOST_RESULTS, rows.operand_length) and rows.operand_length <= _MOST_CUBIC_ROWS
+    return rows if job.cubic and short and job.size < 8 else turns.row_by_row(job)
 
 
 def _patch(job: Job) -> Patch | None:

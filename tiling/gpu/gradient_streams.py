@@ -70,10 +70,15 @@ def part_length(job: Job, row: Row, segments: Segments, trip_bytes: int) -> int:
 
 
 def as_one_tensor(row: Row, rows: int) -> bool:
-    """Whether a trip's rows lie side by side in one thread, which is quicker to compile. That takes a dimension."""
+    """Whether a trip's rows lie side by side in one thread, which is quicker to compile."""
+    return may_be_one_tensor(row, rows) and rows * row.inner[0].unrolled >= _SLOW_TO_COMPILE
+
+
+def may_be_one_tensor(row: Row, rows: int) -> bool:
+    """That takes a dimension of the tile."""
     walks = sum(share.steps > 1 for share in (*row.planes, *row.inner))
     free = has_pixels(row.fast, row.inner) and walks < 2 and (row.shared or row.steps_within == 1)
-    return bool(free) and rows * row.inner[0].unrolled >= _SLOW_TO_COMPILE and rows.bit_count() == 1
+    return bool(free) and rows.bit_count() == 1
 
 
 def _apart(threads: int) -> int:

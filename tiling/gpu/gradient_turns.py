@@ -14,12 +14,12 @@ from tiling.gpu.jobs import Job
 from tiling.gpu.maps import Segments
 from tiling.gpu.parts import numbered
 from tiling.gpu.shares import Stream, Tile
-from tiling.gpu.strain import IN_FLIGHT_BYTES, RESIDENT_THREADS
+from tiling.gpu.strain import IN_FLIGHT_BYTES, RESIDENT_THREADS, SM_REGISTERS
 from tiling.gpu.streamed_rows import MOST_ROWS, Row, with_half_the_planes
 
 _TRIP_BYTES = 192  # that a trip should load
 _LOAD_REGISTERS, _BAND_REGISTERS = 96, 144  # for those loads, and if they are relayed bands
-_SM_REGISTERS, _OTHER_REGISTERS = 512, 64  # for each thread of one program; of a thread, beside those for its loads
+_OTHER_REGISTERS = 64  # of a thread, beside those for its loads
 _LEAST_ROWS = 4  # of a trip, that are worth a compile more
 _FULL = 0.8  # of a part's programs
 _LEAST_GAIN = 1.1  # over the usual stream
@@ -84,13 +84,13 @@ def _rows(job: Job, row: Row, wanted: int) -> int:
 
 def _room(row: Row) -> int:
     """The rows that fit in registers."""
-    return (_BAND_REGISTERS if row.fast.map.load_registers else _LOAD_REGISTERS) // _held(row)
+    return (_BAND_REGISTERS if row.fast.map.relays else _LOAD_REGISTERS) // _held(row)
 
 
 def _held(row: Row) -> int:
     """Registers for the loads of a row, spare slots too. All stay there until their trip branches."""
     bands = row.steps * math.prod(share.unrolled for share in row.inner[:-1])
-    return bands * row.fast.map.load_registers or row.registers
+    return bands * row.fast.map.load_registers if row.fast.map.relays else row.registers
 
 
 def _trips(job: Job, stream: Stream) -> int:
@@ -103,6 +103,6 @@ def _trips(job: Job, stream: Stream) -> int:
 
 def _in_flight(job: Job, row: Row, stream: Stream) -> float:
     """About the bytes that the resident threads have under way. An SM holds two programs at the least."""
-    programs = max(_SM_REGISTERS // (_OTHER_REGISTERS + stream.rows * _held(row)), 2)
+    programs = max(SM_REGISTERS // (_OTHER_REGISTERS + stream.rows * _held(row)), 2)
     resident = RESIDENT_THREADS * programs / 2 / (row.threads(job) * stream.parts.axis.length)
     return job.moved_bytes / _trips(job, stream) * min(resident, 1)

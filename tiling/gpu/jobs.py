@@ -34,6 +34,10 @@ class Job:
         self.weighted = any(axis.map.weighted for axis in self.summed)
 
     @property
+    def cubic(self) -> bool:
+        return any(axis.map.is_cubic for axis in self.summed)
+
+    @property
     def block_vector(self) -> int:
         """The widest aligned vector of the operand that cannot leave its view but at the very end."""
         (block, between), widest = self.operand_blocks, self.vector_elements if self.operand_aligned else 1

@@ -142,6 +142,11 @@ class Map(ABC):
         return 0
 
     @property
+    def is_cubic(self) -> bool:
+        """Whether it is weighted, with four taps."""
+        return False
+
+    @property
     def is_regular(self) -> bool:
         """Whether it is weighted by a whole factor, so that the terms `for_steps` need no tests."""
         return False
@@ -158,12 +163,12 @@ class Map(ABC):
 
     @property
     def products(self) -> tuple[int, int]:
-        """If it `shares_terms`: how many its steps may add in all, and how many of those are tested."""
+        """If it is a band or `shares_terms`: how many it may add for a channel, and how many of those are tested."""
         return self.terms, 0
 
     @property
     def load_registers(self) -> int:
-        """If it `relays`: those of one band."""
+        """If it is a band that is loaded at once: those of one."""
         return 0
 
     @property
@@ -223,6 +228,10 @@ class Map(ABC):
 
     def row_by_row(self) -> "Map | None":
         """An equal map that is only streamed along, by programs that each have one part."""
+        return None
+
+    def by_tables(self) -> "Map | None":
+        """The same for four taps. It has `segments` of its own."""
         return None
 
     def segment_runs(self) -> SegmentRuns | None:

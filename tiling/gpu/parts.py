@@ -38,11 +38,16 @@ def side_by_side(job: Job, shares: list[Share], stream: Stream, apart: int) -> T
     return Tile("stream", shares, shares[0], job.threads * scale // apart, may_spill=False, stream=stream, scale=scale)
 
 
-def ordered(job: Job, shares: list[Share]) -> list[Share]:
+def by_axes(job: Job, shares: list[Share]) -> list[Share]:
     """For each axis, the last of `shares` that is along it."""
     latest = {share.axis.logical: share for share in shares}
+    return [latest[axis.logical] for axis in job.axes]
+
+
+def ordered(job: Job, shares: list[Share]) -> list[Share]:
+    """The same, `in_groups`."""
     lines = 1 if not bytes_beyond(job) else _LINES_OF_A_VOXEL if len(job.summed) > 2 else _LINES_OF_A_PIXEL
-    return in_groups([latest[axis.logical] for axis in job.axes], job, lines * LINE_BYTES)
+    return in_groups(by_axes(job, shares), job, lines * LINE_BYTES)
 
 
 def bytes_beyond(job: Job) -> int:
@@ -52,10 +57,16 @@ def bytes_beyond(job: Job) -> int:
 
 def in_groups(shares: list[Share], job: Job, group_bytes: int) -> list[Share]:
     """Many channels, cut into groups. Then pixels and parts that share terms are neighbours."""
-    fast, group = shares[0], group_bytes // job.size
-    axis, shared = fast.axis, any(share.map.density > 1 for share in shares)
-    if not shared or fast.map is not COPY or axis.length <= group or axis.length % group:
+    if not any(share.map.density > 1 for share in shares):
+        return shares
+    after = 1 + max(at for at, share in enumerate(shares) if share.axis.logical >= job.summed[0].logical)
+    return cut_into_groups(shares, group_bytes // job.size, after)
+
+
+def cut_into_groups(shares: list[Share], group: int, after: int) -> list[Share]:
+    """If the channels divide. Positions run through the groups after so many of the `shares`."""
+    fast, axis = shares[0], shares[0].axis
+    if fast.map is not COPY or axis.length <= group or axis.length % group:
         return shares
     groups = Axis(COPY, axis.length // group, axis.operand_stride * group, axis.result_stride * group, axis.logical)
-    after = 1 + max(at for at, share in enumerate(shares) if share.axis.logical >= job.summed[0].logical)
     return [replace(fast, axis=axis._replace(length=group)), *shares[1:after], Share(groups), *shares[after:]]

@@ -30,11 +30,9 @@ def load_registers(terms: int, fast: Share, size: int) -> int:
 def sharing(job: Job, inner: list[Share], fast: Share, segments: Segments, most: int) -> Share | None:
     """Neighbours along the outermost of `inner` that load their common terms once."""
     axis, size, terms = inner[0].axis, job.size, math.prod(share.map.terms for share in inner[1:])
-    stride = size * (axis.operand_stride if segments.gradient else axis.result_stride)
-    fills_sectors = stride % SECTOR_BYTES == 0 or stride >= LINE_BYTES
     drifts = not segments.gradient and not axis.map.is_regular
-    pays = segments.gradient or (fills_sectors and (not drifts or _has_lone_pixels(job, fast, inner)))
-    if inner[0] is fast or stride <= SECTOR_BYTES or not pays:
+    pays = not job.cubic and (not drifts or _has_lone_pixels(job, fast, inner))
+    if inner[0] is fast or not pays or not lie_far_enough_apart(job, axis, segments.gradient):
         return None
 
     def shared(steps: int, most_loads: int, most_rows: float = math.inf) -> Share | None:
@@ -54,6 +52,12 @@ def sharing(job: Job, inner: list[Share], fast: Share, segments: Segments, most:
     choices = [usual, *(replace(share, fitted=True) for share in longer if share)]
     products = axis.map.density / terms  # of a step, which cost about as much as so many terms
     return min(choices, key=lambda share: share.count(()) * (share.map.terms + share.steps * products + _TRIP_COST))
+
+
+def lie_far_enough_apart(job: Job, axis: Axis, gradient: bool) -> bool:
+    """Its indices, for steps from one to the next. Otherwise a warp's accesses would fill too little of each sector."""
+    stride = job.size * (axis.operand_stride if gradient else axis.result_stride)
+    return stride > SECTOR_BYTES and (gradient or stride % SECTOR_BYTES == 0 or stride >= LINE_BYTES)
 
 
 def _has_lone_pixels(job: Job, fast: Share, inner: list[Share]) -> bool:

@@ -1,4 +1,4 @@
-"""Chooses a patch for linear resizing of small planes or volumes. A thread takes a whole one, with constant weights.
+"""Chooses a patch for weighted resizing of small planes or volumes. A thread takes a whole one, with constant weights.
 
 A stream's warp would have the short rows of many, each in a cache line of its own, and a round trip for each segment.
 """
@@ -17,7 +17,8 @@ _MOST_ELEMENTS = 620  # loaded and stored. With more, a compile takes about 10 s
 _ROOM = 850  # bytes of registers. This and the rest are what ptxas was found to need
 _RAGGED = 1.25  # times the slots, if the operand's last elements fill no vector
 _STORED, _UNALIGNED = 256, 0.625  # results, beyond which more take no more; the latter for each byte of single stores
-_USUAL_ROW, _ROW_BYTES = 24, 8  # results, of which two rows are held unrounded
+_USUAL_ROW, _ROW_BYTES = 24, 8  # results, of which two rows are held unrounded; with four taps, two more
+_CUBIC_ROW = 16  # results in 16 bits. With more, ptxas may spill whatever the plane
 
 
 def worth(axes: list[Axis]) -> int:
@@ -42,4 +43,7 @@ def _register_bytes(job: Job, patch: Patch) -> float:
     ragged = job.operand_blocks[0] % job.block_vector > 0
     slots = patch.slots * job.size * (_RAGGED if ragged else 1)
     stores = min(patch.results, _STORED) * (1 + job.size * _UNALIGNED / (patch.results & -patch.results) ** 2)
-    return slots + stores + max(patch.sums[-1].STRIDE - _USUAL_ROW, 0) * _ROW_BYTES
+    row = patch.sums[-1].STRIDE
+    if job.cubic and job.size == 2 and row > _CUBIC_ROW:
+        return math.inf
+    return slots + stores + (max(row - _USUAL_ROW, 0) + row * job.cubic) * _ROW_BYTES

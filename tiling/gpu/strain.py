@@ -9,6 +9,7 @@ _L2_LIMIT, _WEIGHTED_L2_LIMIT, _L2_SEVERE = 1.5, 1.8, 2.1
 WEIGHTS_ALLOW = 1.5  # times the limits of issue and L1
 IN_FLIGHT_BYTES = 2**22 + 2**19  # that all threads together should have under way
 _NEEDED_BYTES = 20 * 2**10 * 132  # with fewer, an H100 waits
+SM_REGISTERS = 512  # for each thread of one program
 RESIDENT_THREADS = 2**15 + 2**10  # of a GPU, if each has all the registers that it may
 
 

@@ -11,6 +11,7 @@ from tiling.gpu import (
     bins,
     borders,
     channels,
+    cubic_streams,
     ends,
     folds,
     frames,
@@ -60,7 +61,8 @@ def choose(name: str | None, job: Job) -> Tile:
     if sliced := slices.pays(job):
         return slices.slices_tile(job, sliced)
     if streams.pays(job) and not _operand_axis(axes, _SIDE):
-        return streams.stream_tile(job)
+        cubic = cubic_streams.pays(job)
+        return cubic_streams.cubic_tile(job, cubic) if cubic else streams.stream_tile(job)
     if inner := windows.over_channels(job):
         return _of_inner_windows(job, *inner)
     found = lockstep.find(job)
@@ -182,6 +184,7 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "sliding": sliding.sliding_tile,
     "stream": streams.stream_tile,
     "stepping stream": streams.stepping_tile,
+    "cubic stream": cubic_streams.cubic_tile,
     "across": across.forward_tile,
     "segments": segments.segments_tile,
     "bins": bins.bins_tile,

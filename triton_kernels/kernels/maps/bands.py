@@ -84,7 +84,8 @@ def first_relayed(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: t
     """Finds the weights of each slot, and which slots lie in the segment whose first tap is the pixel of `index`."""
     ALIGNED_TO: tl.constexpr = map.words.LOAD_WIDTH - map.words.SKEW
     CHANNELS: tl.constexpr = map.words.APART
-    pixel = (index + CHANNELS) // CHANNELS - 1
+    BEFORE: tl.constexpr = map.whole.forward.TAPS - 1
+    pixel = (index + BEFORE * CHANNELS) // CHANNELS - BEFORE
     segment = pixel + (map.whole.forward.TAPS // 2 - 1)
     first, stop = first_of_a_band(map, segment), first_of_a_band(map, segment + 1)
     vector, weights, masks = (tl.minimum(first, map.last).to(tl.uint32) // ALIGNED_TO).to(index.dtype), (), ()

@@ -1,4 +1,4 @@
-"""Neighbouring results of linear resizing that share their terms, for the maps of `tiling.families.shared_maps`."""
+"""Neighbouring results of weighted resizing that share their terms, for the maps of `tiling.families.shared_maps`."""
 
 import triton.language as tl
 
