@@ -65,6 +65,21 @@ def test_parts_take_turns_at_every_stretch(op, shape, size, keywords):
     here_and_compiled(check_a_short_last_stretch, op, shape, size, keywords)
 
 
+def check_parts_of_one_segment(dtype, shape, size):
+    case = Case.of("resize", dtype=dtype, input_shape=shape, output_size=size, mode="bilinear")
+    operand = operand_of(case)
+    operand[0, 0, 1, 1] = float("inf")
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, "tuned")
+    assert (launches[0].tile.stream.length, launches[0].tile.stream.TOGETHER) == (1, 1)
+    assert_same(result, run(case, operand, "plain"))
+    return result
+
+
+def test_a_part_of_a_forward_by_a_large_factor_may_be_one_segment():
+    here_and_compiled(check_parts_of_one_segment, "float32", (1, 5, 4, 3), (67, 8))
+
+
 def check_several_segments(dtype, shape, size, keywords):
     with mock.patch.object(gradient_turns, "_FULL", 0):
         result, launch = check_turns("resize_grad", dtype, shape, size, keywords)
@@ -93,8 +108,23 @@ def test_only_a_small_batch_takes_turns_by_a_whole_factor(batch, in_turns):
 
 
 @pytest.mark.parametrize(
-    ("op", "shape", "size"), [("resize", (8, 256, 6, 6), 64), ("resize_grad", (2, 21, 33, 33), 513)]
+    ("op", "dtype", "shape", "size", "mode"),
+    [
+        ("resize", "float16", (8, 256, 6, 6), 64, "bilinear"),
+        ("resize_grad", "float16", (2, 21, 33, 33), 513, "bilinear"),
+        ("resize", "float32", (1, 4, 64, 64), 2048, "bilinear"),
+        ("resize", "float32", (4, 19, 32, 32), 256, "bilinear"),
+        ("resize", "float32", (4, 3, 64, 64), 1024, "bicubic"),
+    ],
 )
-def test_a_small_batch_has_a_program_for_nearly_every_sm(op, shape, size):
-    case = Case.of(op, dtype="float16", input_shape=shape, output_size=size, mode="bilinear")
+def test_a_small_batch_has_a_program_for_nearly_every_sm(op, dtype, shape, size, mode):
+    case = Case.of(op, dtype=dtype, input_shape=shape, output_size=size, mode=mode)
     assert planned(case).grid[0] >= 128
+
+
+@pytest.mark.parametrize(("planes", "steps"), [(64, 2), (1024, 4)])
+def test_a_thread_takes_fewer_planes_if_most_sms_would_be_idle(planes, steps):
+    launch = planned(
+        Case.of("resize", dtype="float32", input_shape=(1, planes, 7, 7), output_size=224, mode="bilinear")
+    )
+    assert launch.grid[0] > 100 and steps == launch.axes[-1].STEPS

@@ -7,13 +7,20 @@ from tiling.arithmetic import round_up
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
 from tiling.gpu.parameters import RELAY
-from tiling.gpu.strain import LINE_BYTES, RESIDENT_THREADS, SM_REGISTERS, WARP, lines_touched, weighted_strain
+from tiling.gpu.strain import (
+    LINE_BYTES,
+    RESIDENT_THREADS,
+    SM_REGISTERS,
+    SPREAD_THREADS,
+    WARP,
+    lines_touched,
+    weighted_strain,
+)
 from tiling.gpu.streamed_rows import Row
 
 _TAPS, HALO = 4, 3  # the latter is the inputs that neighbouring parts have in common
 GROUP_BYTES = 256  # of a pixel's many channels, that a forward's program takes
 _START_COST, _WEIGHT_COST, _LOOKUP_COST = 350, 25, 24  # instructions: of a thread, of a weight, and of an output's row
-_LEAST_THREADS = 3 * RESIDENT_THREADS // 4  # with fewer, SMs are idle, and take as long as if they were not
 _FULL_PROGRAMS = 8  # of a part, beside which a last one that is nearly empty hardly counts
 
 
@@ -69,7 +76,7 @@ class Costs(NamedTuple):
         sectors = (1 + density * self.halo * used * parts / axis.operand_length) / (1 + density)
         threads, programs = self.threads * parts, SM_REGISTERS // round_up(int(self.registers(rows)), 8)
         in_flight = job.moved_bytes / trips * min(RESIDENT_THREADS * programs / 2 / threads, 1)
-        each = max(threads, _LEAST_THREADS) / job.moved_bytes
+        each = max(threads, SPREAD_THREADS) / job.moved_bytes
         return weighted_strain(instructions * each, lines * each, sectors, in_flight)
 
 

@@ -8,12 +8,14 @@ from tiling.gpu.jobs import Job
 from tiling.gpu.maps import Segments
 from tiling.gpu.parts import FEWEST_THREADS, LEAST_SEGMENTS, count_parts, numbered
 from tiling.gpu.shares import Stream, Tile
-from tiling.gpu.strain import IN_FLIGHT_BYTES
-from tiling.gpu.streamed_rows import Row
+from tiling.gpu.strain import IN_FLIGHT_BYTES, SPREAD_THREADS
+from tiling.gpu.streamed_rows import Row, with_half_the_planes
 
 _MOST_ROWS = 4  # of a trip
 _STORED_ELEMENTS = 32  # of a row's steps, in one trip
 _LONG_SEGMENT = 8  # outputs, with which a thread counts for two
+_PART_OUTPUTS, _SINGLES_OUTPUTS = 16, 48  # at the least, with two taps; the latter for single 16-bit stores
+_LEAST_ROW = 16  # bytes, that pay for its weights
 _PAIRED_BYTES = 5 * 2**21  # that the threads move for each round trip, below which they load two rows in one
 _MANY_MASKS = 4
 _SPARE_THREADS = 3 * FEWEST_THREADS // 2  # that longer parts must leave
@@ -21,11 +23,27 @@ _LONGER = 0.15  # more, for parts twice as long: a GPU is partly idle during the
 
 
 def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
+    row = _with_enough_threads(job, row, segments)
     by_rows = job.summed[0].map.density < 1 and turns.paying_axis(job, row.threads(job))
     if not by_rows:
         return row.tile(job, _stream(job, row, segments))
     stream = _stream(job, row, turns.within_the_axis(segments))
     return row.tile(job, stream._replace(axis=by_rows, segments=segments, rows=1, in_turns=True))
+
+
+def _with_enough_threads(job: Job, row: Row, segments: Segments) -> Row:
+    """By a large factor, even the shortest parts may leave many SMs idle. Then a thread takes fewer planes."""
+    while segments.outputs >= _LONG_SEGMENT and row.walks_planes and row.results * job.size >= 2 * _LEAST_ROW:
+        if 2 * row.threads(job) * _stream(job, row, segments).parts.axis.length > SPREAD_THREADS:
+            break
+        row = with_half_the_planes(job, row)
+    return row
+
+
+def _shortest(job: Job, row: Row, segments: Segments) -> int:
+    """The length of a part that pays for its weights, and for the rows that its neighbour loads too."""
+    outputs = _SINGLES_OUTPUTS if row.fast.width * job.size == 2 else _PART_OUTPUTS
+    return ceil_div(outputs * (segments.taps - 1), max(segments.outputs, 1))
 
 
 def _stream(job: Job, row: Row, segments: Segments) -> Stream:
@@ -38,18 +56,23 @@ def _stream(job: Job, row: Row, segments: Segments) -> Stream:
     if row.registers <= row_steps.REGISTERS:
         moved = 1 / axis.map.density + math.prod(share.map.density for share in row.inner)
         stream = _in_pairs(stream, threads, _resident_threads(row), job.size * row.elements * moved)
-    return _shortened(job, stream)
+    return _shortened(job, row, stream)
 
 
-def _shortened(job: Job, stream: Stream) -> Stream:
-    """A GPU holds all the threads of a small tensor at once, and so waits for as many round trips as one part has."""
+def _shortened(job: Job, row: Row, stream: Stream) -> Stream:
+    """A GPU holds all the threads of a small tensor at once, and so waits for as many round trips as one part has.
+
+    By a large factor, there may not even be enough threads in all parts together.
+    """
     segments, trips = stream.segments, int(job.moved_bytes / IN_FLIGHT_BYTES)
-    least = segments.taps * (1 if segments.outputs >= _LONG_SEGMENT else 2)
-    longest = max((trips - 1) * stream.together, least)
+    least = segments.taps * (1 if segments.outputs * job.size >= 2 * _LONG_SEGMENT else 2)
+    spread = max(ceil_div(segments.length * row.threads(job), SPREAD_THREADS), _shortest(job, row, segments))
+    longest = min(max((trips - 1) * stream.together, least), spread)
     if longest >= stream.length:
         return stream
-    length = round_up(ceil_div(segments.length, ceil_div(segments.length, longest)), stream.together)
-    return stream._replace(parts=numbered(stream.axis, segments, length), length=length)
+    together = min(stream.together, longest)
+    length = round_up(ceil_div(segments.length, ceil_div(segments.length, longest)), together)
+    return stream._replace(parts=numbered(stream.axis, segments, length), length=length, together=together)
 
 
 def _part_length(segments: Segments, threads: int) -> int:

@@ -11,6 +11,7 @@ IN_FLIGHT_BYTES = 2**22 + 2**19  # that all threads together should have under w
 _NEEDED_BYTES = 20 * 2**10 * 132  # with fewer, an H100 waits
 SM_REGISTERS = 512  # for each thread of one program
 RESIDENT_THREADS = 2**15 + 2**10  # of a GPU, if each has all the registers that it may
+SPREAD_THREADS = 3 * RESIDENT_THREADS // 4  # with fewer, some SMs are idle. No count shows that
 
 
 def strain(instructions: float, lines: float, useful_bytes: float, l2_bytes: float = 0) -> float:
