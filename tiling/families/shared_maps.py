@@ -1,4 +1,4 @@
-"""Linear resizing upwards, where a thread has some neighbouring results and loads their common terms once.
+"""Weighted resizing, where a thread has some neighbouring results and loads their common terms once.
 
 Those terms are its *slots*. Which results add a slot is compiled in. If the results are whole periods of a simple
 ratio, that is exact. Otherwise they *drift*: their terms begin within a slot or two of a known place, and the weights
@@ -79,7 +79,7 @@ class SharedBandMap(BandMap):
             slots = (_drifting_uses if whole.gradient else _drifting_taps)(whole, self.results)
         else:
             slots = _of_periods(*self._period, self.results, whole.taps, whole.gradient)
-        return slots if whole.taps == 2 else slots._replace(OPENS=(0,) * len(slots.ADDS))  # a weight may be negative
+        return slots._replace(OPENS=(0,) * len(slots.ADDS)) if whole.is_cubic else slots  # a weight may be negative
 
     @property
     def terms(self) -> int:
@@ -96,8 +96,8 @@ class SharedBandMap(BandMap):
         sizes = whole.outputs if whole.gradient else whole.inputs, self._period, self.results, whole.gradient, clamps
         return SharedParameters(self._whole_parameters(usage), *sizes, *self._slots)
 
-    def in_vectors(self, width: int) -> Vectors | None:
-        return None if self.whole.gradient and self.whole.taps == 2 else Vectors(SharedVectorMap(self.whole, width), 1)
+    def in_vectors(self, width: int) -> Vectors:
+        return Vectors(SharedVectorMap(self.whole, width), 1)
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class FittedBandMap(SharedBandMap):
 
 @dataclass(frozen=True)
 class SharedVectorMap(SharedBandMap):
-    """A forward along memory. The results are the elements of a vector, and each slot is a single load."""
+    """Along memory, where no band fits. The results are the elements of a vector, and each slot is a single load."""
 
     functions = "shared.VECTOR"
     shares_terms, adds_itself = False, True
@@ -140,19 +140,22 @@ def _of_periods(results: int, slots: int, count: int, taps: int, gradient: bool)
 
 
 def _drifting_taps(whole: "WeightedMap", count: int) -> Slots:
-    """The first output lies from slot -1 up to, but not at, slot 0."""
+    """The first output lies from slot -1 up to, but not at, slot 0. With four taps, any weight may be zero."""
     spans = [whole.inputs_between(result) for result in range(count)]
     may = [range(math.floor(low) - whole.taps // 2, math.ceil(high) + whole.taps // 2) for low, high in spans]
-    must = [range(math.ceil(high) - 1, math.ceil(low)) for low, high in spans if whole.taps == 2]
+    must = [range(math.ceil(high) - 1, math.ceil(low)) for low, high in spans if not whole.is_cubic]
     return Slots.of(may, must, math.floor(spans[-1][0]))
 
 
 def _drifting_uses(whole: "WeightedMap", count: int) -> Slots:
-    """A segment's first output may lie on an input, and then has no weight for the next."""
+    """A segment's first output may lie on an input, and then has no weight for the next.
+
+    With four taps, any weight may be zero.
+    """
     reach = whole.taps // 2
     spans = (whole.outputs_of(segments) for segments in range(-reach, count + reach))
     starts = [(math.floor(low), math.ceil(high)) for low, high in spans]  # the earliest and the latest of each segment
     ends = list(zip(starts, starts[whole.taps :], strict=False))
     may = [range(first[0] + whole.starts_on_inputs, stop[1]) for first, stop in ends]
-    must = [range(first[1] + 1, stop[0]) for first, stop in ends if whole.taps == 2]
+    must = [range(first[1] + 1, stop[0]) for first, stop in ends if not whole.is_cubic]
     return Slots.of(may, must, starts[-1 - reach][0])

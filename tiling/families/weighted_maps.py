@@ -161,7 +161,7 @@ class WeightedMap(Map):
         return SharedBandMap(self, steps) if self._ends_with_its_inputs else None
 
     def row_by_row(self) -> Map | None:
-        return RowsMap(self) if self._has_constant_weights and self.inputs < _EXACT_INPUTS else None
+        return RowsMap(self) if self._is_single_linear and self.inputs < _EXACT_INPUTS else None
 
     def by_tables(self) -> Map | None:
         fits = self.is_cubic and self.inputs >= self.taps and not self.double
@@ -174,8 +174,8 @@ class WeightedMap(Map):
         return np.arange(self.half, self.outputs, dtype=real) * self.step - self.half
 
     @property
-    def _has_constant_weights(self) -> bool:
-        """Whether they may be compiled in: those of two taps, in single precision."""
+    def _is_single_linear(self) -> bool:
+        """Whether it has two taps, with weights in single precision."""
         return self.taps == 2 and not self.double
 
     @property
@@ -333,7 +333,7 @@ class WeightedGradMap(WeightedMap):
 
     def for_steps_of_this_length(self, steps: int) -> Map | None:
         shared = self.for_steps(steps)
-        short = self._has_constant_weights and self.outputs <= _FEW_OUTPUTS
+        short = self._is_single_linear and self.outputs <= _FEW_OUTPUTS
         return FittedBandMap(self, steps) if shared and short and not self.is_regular else shared
 
     @cached_property
@@ -343,10 +343,10 @@ class WeightedGradMap(WeightedMap):
         return positions.searchsorted(inputs - 1, "right"), self._firsts[1:-1], positions.searchsorted(inputs + 1)
 
     def for_all_steps(self, most: int) -> Map | None:
-        return BinsMap(self) if self._has_constant_weights and self.outputs <= most else None
+        return BinsMap(self) if self._is_single_linear and self.outputs <= most else None
 
     def row_by_row(self) -> Map | None:
-        short = self._has_constant_weights and self.step <= _ROW_BY_ROW_STEP and self._ends_with_its_inputs
+        short = self._is_single_linear and self.step <= _ROW_BY_ROW_STEP and self._ends_with_its_inputs
         return RowsGradMap(self) if short else None
 
     def segment_runs(self) -> SegmentRuns | None:

@@ -1,4 +1,4 @@
-"""Linear resizing of a small plane, with all its weights compiled in.
+"""Weighted resizing of a small plane, with all its weights compiled in.
 
 Each thread loads one row as a patch, and resizes it. The rows then change hands, and a thread resizes a column *across*
 them. A gradient's planes and slices are chosen in `bins.py` and `slices.py`, and a forward's here.
@@ -102,5 +102,5 @@ def pays(job: Job) -> bool:
 
 def forward_tile(job: Job) -> Tile:
     if not (found := _of_a_forward(job)):
-        raise DoesNotFit("it is no linear upsampling of small planes")
+        raise DoesNotFit("it is no weighted upsampling of small planes")
     return planes_tile("across", job, *found)

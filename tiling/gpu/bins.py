@@ -83,7 +83,7 @@ def _is_small(job: Job) -> bool:
 
 def bins_tile(job: Job) -> Tile:
     if not (rows := _rows(job)) or not (segments := job.summed[0].map.segments()):
-        raise DoesNotFit("it is no linear gradient of planes")
+        raise DoesNotFit("it is no weighted gradient of planes")
     row, parts = job.summed[1], numbered(rows, segments, segments.length)
     if patch := _patch(job):
         apart = _apart(job, patch.slots, patch.results, _LEAST_APART)

@@ -109,10 +109,10 @@ def of(job: Job, row: Row, gradient: bool) -> Costs:
 
     each = _GRADIENT if gradient else _FORWARD
     held = each.least + (each.weight + _RELAYED_WEIGHT * (map.relays > 0)) * weights
-    held += each.result * results + each.address * addresses
+    held += each.result * row.results + each.address * addresses
     each_row = (
         each.load + gradient * (_WIDENED_LOAD * narrow + _MASKED_LOAD * (not shares))
-    ) * row.registers + each.sum * results
+    ) * row.registers + each.sum * row.results
 
     threads = (
         math.prod(share.count(()) for share in (along, *row.planes, *[fast] * (fast.map is COPY)))
