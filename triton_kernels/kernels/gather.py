@@ -34,7 +34,8 @@ Each step away from that saves instructions or traffic, and none changes the ord
    axis and adds up each row once (`streams.py`). Its steps along a second axis may share their terms
    as well (`maps/shared.py`). Along memory, a gradient's sums may pass from thread to thread (`RELAYS`). Programs that
    load the same terms are neighbours (`from_columns`). If a program has one part of the stream (`in_turns`), its
-   threads branch together (`maps/rows.py`). Short windows stream too (`maps/windows.py`, `maps/sliding.py`).
+   threads branch together (`maps/rows.py`), and share the work of finding cubic weights (`maps/tables.py`).
+   Short windows stream too (`maps/windows.py`, `maps/sliding.py`).
    The weights of a small plane are constants (`maps/bins.py`, `maps/across.py`). In a small volume, sums pass from
    thread to thread across rows (`maps/segments.py`).
 7. With a platform, program ids 1 and 2 choose a box of a block from `table`, and positions count within it.
