@@ -1,5 +1,6 @@
 """The tiles of large bicubic resizes. Each must equal the plain one, and keep an infinity to the sums that weigh it."""
 
+import math
 import random
 from collections import Counter
 from itertools import cycle
@@ -119,3 +120,14 @@ def test_small_planes_have_the_usual_weights_and_order(seed):
 )
 def test_which_tile_is_chosen(op, dtype, shape, size, variant):
     assert variant == planned(Case.of(op, dtype=dtype, input_shape=shape, output_size=size, mode="bicubic")).variant
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "size"),
+    [("resize", (2**15, 32, 7, 1), (14, 2)), ("resize", (64, 8, 4, 90), 300), ("resize_grad", (32, 3, 256, 256), 512)],
+)
+def test_the_reported_tile_covers_the_result(op, shape, size):
+    case = Case.of(op, dtype="float16", input_shape=shape, output_size=size, mode="bicubic")
+    launch = planned(case)
+    streamed = launch.tile.stream.length * launch.tile.stream.outputs if launch.tile.STREAMS else 1
+    assert launch.grid[0] * math.prod(launch.tile_shape.values()) * streamed >= math.prod(case.problem.result_shape)

@@ -35,12 +35,14 @@ class TableMap(RowsMap):
     functions = "tables.FORWARD"
 
     def segments(self) -> Segments | None:
-        return Segments(self.whole.inputs + 1, 0, 0, 4, False) if self.whole.step <= _MOST_STEP else None
+        """Its parts count windows, and the one window of four inputs has five segments."""
+        whole = self.whole
+        return Segments(whole.inputs + 1, 0, whole.most_outputs(5), 4, False) if whole.step <= _MOST_STEP else None
 
 
 @dataclass(frozen=True)
 class TableGradMap(RowsMap):
     functions = "tables.GRADIENT"
 
-    def segments(self) -> Segments:
-        return Segments(self.whole.inputs, 0, 0, 4, True)
+    def segments(self) -> Segments | None:
+        return self.whole.segments()

@@ -111,7 +111,7 @@ def plan_launch(
         axes=parameters[0],
         tile=parameters[1],
         table=tuple(table),
-        tile_shape={"positions": tile.positions, "steps": steps, "vector": tile.fast.width},
+        tile_shape={"positions": tile.positions, "steps": steps, "vector": max(tile.fast.width, tile.fast.stored)},
         may_spill=tile.may_spill,
     )
 
