@@ -110,18 +110,18 @@ def of(job: Job, row: Row, gradient: bool) -> Costs:
     each = _GRADIENT if gradient else _FORWARD
     held = each.least + (each.weight + _RELAYED_WEIGHT * (map.relays > 0)) * weights
     held += each.result * row.results + each.address * addresses
-    each_row = (
-        each.load + gradient * (_WIDENED_LOAD * narrow + _MASKED_LOAD * (not shares))
-    ) * row.registers + each.sum * row.results
-
-    threads = (
-        math.prod(share.count(()) for share in (along, *row.planes, *[fast] * (fast.map is COPY)))
-        * RELAY
-        // (RELAY - map.relays)
-    )
-    threads = threads if threads >= _FULL_PROGRAMS * job.threads else round_up(threads, job.threads)
+    load = each.load + gradient * (_WIDENED_LOAD * narrow + _MASKED_LOAD * (not shares))
+    each_row = load * row.registers + each.sum * row.results
     accesses = _Access(loading, loaded_lines * loads), _Access(storing, stored_lines * stores)
-    return Costs(gradient, threads, results, weights, held, each_row, *accesses, halo)
+    return Costs(gradient, _threads(job, row), results, weights, held, each_row, *accesses, halo)
+
+
+def _threads(job: Job, row: Row) -> int:
+    """Of a part, with those that own nothing."""
+    along, channels = row.inner[0], row.fast.count(()) if row.fast.map is COPY else 1
+    positions = channels * math.prod(share.count(()) for share in (along, *row.planes))
+    threads = positions * RELAY // (RELAY - along.map.relays)
+    return threads if threads >= _FULL_PROGRAMS * job.threads else round_up(threads, job.threads)
 
 
 def _lines(job: Job, row: Row, gradient: bool) -> tuple[float, float, float]:
@@ -137,7 +137,5 @@ def _lines(job: Job, row: Row, gradient: bool) -> tuple[float, float, float]:
     pixels, inputs = max(WARP * own / taken, 1), max(job.threads * own / taken, 1) * along.steps
     inputs *= 1 if gradient else density
     piece = WARP * own / pixels - own
-    loaded, stored = (
-        lines_touched(pixels, piece, pixel * (along.steps if row.shared else 1) * apart) for apart in (density, 1)
-    )
-    return loaded, stored, 1 + HALO / inputs
+    apart = pixel * (along.steps if row.shared else 1)
+    return lines_touched(pixels, piece, apart * density), lines_touched(pixels, piece, apart), 1 + HALO / inputs
