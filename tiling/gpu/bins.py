@@ -21,7 +21,7 @@ from tiling.gpu.strain import IN_FLIGHT_BYTES, RESIDENT_THREADS, SECTOR_BYTES
 _BINS = range(2, 9)  # that are steps
 _FEW_RESULTS, _MOST_RESULTS = 32, 48  # of a patch; more than a few only where the usual stream would test its weights
 _NARROW_ROW = 15  # results in 16 bits, whose regular bands would lie in many cache lines
-_MOST_CUBIC_ROWS = 128  # of an operand. With more, a compile takes over 10 seconds
+_MOST_CUBIC_ROWS = 128  # of an operand. So many take about 6 seconds to compile
 _MOST_TERMS = 128  # of a row of steps; each takes a register
 _MOST_SUMS = 72  # of a thread, across the rows
 _FEW_TERMS = 16  # of a bin, which the usual stream has room for
