@@ -15,7 +15,7 @@ from tiling.gpu.jobs import Job
 from tiling.gpu.maps import Map
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import WARP
-from tiling.gpu.walking import walking_tile
+from tiling.gpu.walking import gathers_halves, walking_tile
 
 _UNROLLED, _TRIP = 6, 4  # terms of an end
 _FEW_FRAMES = 5  # then so many tiles add a frame's border that even pads of 1 are worth it
@@ -40,8 +40,16 @@ def pays(job: Job) -> bool:
         return False
     if stored == 2 or padded_pixels.applies(job):
         return axis.length >= (_SINGLES if axis.map.loops else _SINGLES_AT_A_PAD_OF_1) and axis.map.terms > 1
-    pairs = job.size == job.fast.width == 2 and axis.length >= _PAIRS
-    return axis.map.terms >= _LONG_PAD - pairs * max(len(job.summed) - 1, 1) and axis.length >= _OTHERS
+    return axis.map.terms >= _LONG_PAD - _spared_terms(job, axis) and axis.length >= _OTHERS
+
+
+def _spared_terms(job: Job, axis: Axis) -> int:
+    """By how much a pad may be shorter, where single 16-bit loads have few instructions to spare."""
+    if axis.length < _PAIRS:
+        return 0
+    if job.size == job.fast.width == 2:
+        return max(len(job.summed) - 1, 1)
+    return int(gathers_halves(job) and len(job.summed) > 2)
 
 
 def ends_tile(job: Job) -> Tile:

@@ -34,6 +34,8 @@ def walking_tile(job: Job, without_ends: Axis | None = None) -> Tile:
     fast = short_share(job.fast, _LONG_SINGLES * len(job.summed) if singles else _LONG_ROW)
     if fast.width > 2 and not fast.vectors and borders.crowds_the_cache(fast, others, size):
         fast = replace(fast, width=2)
+    elif fast.axis is without_ends and gathers_halves(job):
+        fast = Share(fast.axis, width=2, vectors=job.vector_loads(fast.axis, 2))
     most, registers = _most_steps(job, fast)
 
     # In a slab, so many groups of threads lie beside each other, and share out the steps.
@@ -74,6 +76,11 @@ def walking_tile(job: Job, without_ends: Axis | None = None) -> Tile:
     scale = _pixels_scale(job, fast) if mostly_stores else 1
     guarded = size == 2 and fast.load_width <= 1 and _has_many_absent_terms(job, shares)
     return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, guarded=guarded)
+
+
+def gathers_halves(job: Job) -> bool:
+    """Whether a vector is four 16-bit loads, each of which touches all the cache lines of its warp."""
+    return job.size == 2 and job.fast.width > 2 and not job.fast.vectors
 
 
 def _with_few_registers(job: Job, share: Share) -> Share:
