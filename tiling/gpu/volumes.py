@@ -36,6 +36,7 @@ _SMALL_FACTOR = 2.5  # up to which a gradient's shared steps need no more loads
 _TWO_ROWS, _TWO_ROWS_OF_VECTORS = 144, 120  # registers for their loads, at most; the latter of channels
 _SHORT_ROWS = range(40, LINE_BYTES)  # bytes of a forward. With fewer, steps would store too many part-filled sectors
 _SEGMENT_COST, _ROW_COST, _TERM_COST, _STORE_COST, _WEIGHT_COST = 80, 20, 4, 4, 10  # instructions
+_MANY_STORES = 40  # of a row, beyond which each takes about an instruction more
 
 
 class _Room(NamedTuple):
@@ -185,7 +186,7 @@ def _cost(job: Job, row: Row, stream: Stream) -> float:
     (products, tests), outputs = shared.map.products, _outputs(job, segments)
     term = _TERM_COST + width * within.map.terms * (2 + within.map.relays)
     loading = row.steps * (shared.map.terms * term + width * (products + tests / 2)) + tests + within.map.products[1]
-    storing = row.results * _STORE_COST
+    storing = row.results * (_STORE_COST + (row.results > _MANY_STORES * width))
     if segments.gradient:
         segment = max(outputs * (loading + 2 * row.results + _ROW_COST) + storing, outputs * _lines_cost(job, row))
     else:
