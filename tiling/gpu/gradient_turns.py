@@ -7,13 +7,14 @@ such a tensor at once, and waits for as many round trips as one part has.
 import math
 from collections.abc import Iterator
 
-from tiling.arithmetic import ceil_div, round_up
+from tiling.arithmetic import round_up
 from tiling.gpu import gradient_streams, turns
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import Segments
 from tiling.gpu.parts import numbered
 from tiling.gpu.shares import Stream, Tile
+from tiling.gpu.short_parts import trips
 from tiling.gpu.strain import IN_FLIGHT_BYTES, RESIDENT_THREADS, SM_REGISTERS
 from tiling.gpu.streamed_rows import MOST_ROWS, Row, with_half_the_planes
 
@@ -68,7 +69,7 @@ def _ways(job: Job, row: Row, usual: Stream, axis: Axis) -> Iterator[tuple[Row, 
 
 def _cost(job: Job, row: Row, stream: Stream) -> float:
     """In proportion to the instructions of all threads. It is raised if too few bytes are under way."""
-    each = _START_COST + _trips(job, stream) * stream.rows * (row.elements + _ROW_COST * (2 - stream.in_turns))
+    each = _START_COST + trips(job, stream) * stream.rows * (row.elements + _ROW_COST * (2 - stream.in_turns))
     shortage = max(IN_FLIGHT_BYTES / _in_flight(job, row, stream), 1)
     return stream.parts.axis.length * each / row.elements * shortage**2
 
@@ -93,16 +94,8 @@ def _held(row: Row) -> int:
     return bands * row.fast.map.load_registers if row.fast.map.relays else row.registers
 
 
-def _trips(job: Job, stream: Stream) -> int:
-    """Of a part."""
-    segments = stream.length + stream.segments.taps - 1
-    if stream.in_turns:
-        return math.ceil(min(segments * job.summed[0].map.density, stream.axis.operand_length) / stream.rows)
-    return segments * ceil_div(max(stream.segments.outputs, 1), stream.rows)
-
-
 def _in_flight(job: Job, row: Row, stream: Stream) -> float:
     """About the bytes that the resident threads have under way. An SM holds two programs at the least."""
     programs = max(SM_REGISTERS // (_OTHER_REGISTERS + stream.rows * _held(row)), 2)
     resident = RESIDENT_THREADS * programs / 2 / (row.threads(job) * stream.parts.axis.length)
-    return job.moved_bytes / _trips(job, stream) * min(resident, 1)
+    return job.moved_bytes / trips(job, stream) * min(resident, 1)

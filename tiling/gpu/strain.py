@@ -8,7 +8,8 @@ _ISSUE_LIMIT, L1_LIMIT, _AFFORDED = 4, 6, 9.7  # an H100 affords about as much o
 _L2_LIMIT, _WEIGHTED_L2_LIMIT, _L2_SEVERE = 1.5, 1.8, 2.1
 WEIGHTS_ALLOW = 1.5  # times the limits of issue and L1
 IN_FLIGHT_BYTES = 2**22 + 2**19  # that all threads together should have under way
-_NEEDED_BYTES = 20 * 2**10 * 132  # with fewer, an H100 waits
+SMS = 132  # of an H100
+NEEDED_BYTES = 20 * 2**10 * SMS  # with fewer, it waits
 SM_REGISTERS = 512  # for each thread of one program
 RESIDENT_THREADS = 2**15 + 2**10  # of a GPU, if each has all the registers that it may
 SPREAD_THREADS = 3 * RESIDENT_THREADS // 4  # with fewer, some SMs are idle. No count shows that
@@ -26,7 +27,7 @@ def weighted_strain(issue: float, lines: float, sectors: float, in_flight: float
     """From the counts of a sum with weights, and the bytes that all threads have under way. About 1.5 at the limits."""
     issuing, cache = issue / (_ISSUE_LIMIT * WEIGHTS_ALLOW), lines / (L1_LIMIT * WEIGHTS_ALLOW)
     each = issuing, cache, sectors / _WEIGHTED_L2_LIMIT, IN_FLIGHT_BYTES / in_flight
-    slowed = max(issue / _AFFORDED, lines / _AFFORDED, sectors / _WEIGHTED_L2_LIMIT, _NEEDED_BYTES / in_flight, 1)
+    slowed = max(issue / _AFFORDED, lines / _AFFORDED, sectors / _WEIGHTED_L2_LIMIT, NEEDED_BYTES / in_flight, 1)
     return max(each) + sum(each) / 8 + 2 * (slowed - 1)
 
 

@@ -20,6 +20,7 @@ from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
 from tiling.gpu.parts import FEWEST_THREADS, most_threads, ordered
 from tiling.gpu.shares import DoesNotFit, Tile
+from tiling.gpu.short_parts import shortened
 
 _ONCE_ELEMENTS = 64  # of the larger tensor, that pay for all weights with no stream
 _VOLUME_ELEMENTS = 16  # of a step of a gradient. More leave no room for shared steps, and make parts thin
@@ -49,12 +50,12 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     innermost = inner[-1].map if inner else COPY
     looped = innermost.in_pieces or (innermost.loops and innermost.terms > streamed_rows.MOST_TERMS)
     if segments and looped:
-        return gradient_streams.looping_tile(job, fast, segments)
+        return shortened(job, gradient_streams.looping_tile(job, fast, segments))
     if segments:
         room = most_threads(job) * (2 - segments.gradient) // (FEWEST_THREADS * fast.width)
         row = streamed_rows.of(job, fast, inner, segments, most_steps or (2 if volume and room == 1 else room))
         tile = (gradient_turns if segments.gradient else forward_streams).unrolled_tile(job, row, segments)
-        return turns.in_turns(columns.in_columns(job, tile))
+        return turns.in_turns(columns.in_columns(job, shortened(job, tile)))
 
     inner, elements = streamed_rows.in_trips(inner), fast.width * math.prod(max(axis.map.density, 1) for axis in summed)
     wanted = gradient_streams.SHARING_BYTES // size if looped else _ONCE_ELEMENTS / elements
