@@ -114,11 +114,15 @@ def divided(n: tl.tensor, divisor: tl.tuple) -> tl.tuple:
 
 @device_function
 def relayed(values: tl.tensor, BACK: tl.constexpr = 1) -> tl.tensor:
-    """For each position, the value of the one so far before it in its relay. That compiles to one shuffle."""
-    AT: tl.constexpr = 3 - POSITIONS if MIRRORED else POSITIONS
-    relays = tl.reshape(values, values.shape[:AT] + (values.shape[AT] // RELAY, RELAY) + values.shape[AT + 1 :])
-    before = tl.expand_dims((spread(RELAY, POSITIONS, False) - BACK) & (RELAY - 1), AT)
-    return tl.reshape(tl.gather(relays, tl.broadcast_to(before, relays.shape), AT + 1), values.shape)
+    """For each position, the value of the one so far before it in its relay. That compiles to one shuffle.
+
+    All relays lie along one dimension. Along two, a gather's warps would be in another order than those of the loads.
+    """
+    turned = as_mirrored(values)
+    INNER: tl.constexpr = turned.shape[3] * turned.shape[4]
+    relays = tl.reshape(turned, (turned.numel // (RELAY * INNER), RELAY, INNER))
+    before = (tl.arange(0, RELAY)[None, :, None] - BACK) & (RELAY - 1)
+    return as_mirrored(tl.reshape(tl.gather(relays, tl.broadcast_to(before, relays.shape), 1), turned.shape))
 
 
 @device_function
