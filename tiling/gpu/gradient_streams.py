@@ -18,6 +18,7 @@ _LOOPING_THREADS, _MOST_APART = 2**15, 8  # with fewer threads, up to so many sh
 _LOOP_REGISTERS = 96  # for the loads of one trip along those rows
 _BAND_REGISTERS = 192  # for the loads of a trip, and a relayed band's weights and masks
 _SCARCE_REGISTERS = 176  # for the loads of a trip, if a GPU holds all the threads at once however many they take
+_CHANNEL_LOADS = 120  # of a trip, if they are single 16-bit channels that are relayed. With more it spills
 _MOST_BANDS = 24  # that are relayed in a trip; the time to compile grows with the square of their number
 _MOST_SINGLE_BANDS = 36  # if they are a few single loads
 _SLOW_TO_COMPILE, _SPILLING = 120, 117  # terms of a trip; the latter beside the weights of many steps
@@ -49,10 +50,12 @@ def most_rows(job: Job, row: Row, wanted: int) -> int:
     if row.shared and rows * row.shared.map.terms >= (_SPILLING if row.many_steps else _SLOW_TO_COMPILE):
         rows = previous_power_of_2(min(rows, _BAND_REGISTERS // row.shared.map.terms))
     if fast.map.relays:
-        held = inner[-1].steps * fast.map.terms * (fast.map.relays + 2) * ceil_div(job.size, 4)
+        held = inner[-1].steps * (fast.map.products[0] + fast.map.terms) * ceil_div(job.size, 4)
         bands = math.prod(share.unrolled for share in inner[:-1])
         most_bands = _MOST_SINGLE_BANDS if row.many_steps else _MOST_BANDS
         rows = max(min(rows, (_BAND_REGISTERS - held) // row.registers, most_bands // bands), 1)
+        if job.size == 2 and fast.map.relays > fast.map.products[0] // fast.map.terms - 1:
+            rows = max(min(rows, _CHANNEL_LOADS // row.registers), 1)
     return rows
 
 

@@ -15,6 +15,8 @@ _LOADED_ROWS = 1.5  # that a warp's loads touch for each that it stores
 FEW_CHANNELS = 3  # with 5, the vectorizer of Triton 3.6's LLVM aborts
 _RELAYED_CHANNELS, _MOST_RELAYED = 5, 11  # so many positions of each relay own nothing
 _CHANNELS_BY_FACTOR = 2.5  # in 16 bits, a larger factor pays for more
+_NARROW_PIXEL = 8  # channels
+_FAR, _FAR_FOR_A_VECTOR, _FAR_FOR_A_BAND = 3.1, 4.3, 5  # factors. The later ones give up wider loads
 
 
 def of_a_row(job: Job, inner: list[Axis], widest: int, channels: int) -> tuple[Share, list[Share]]:
@@ -31,10 +33,21 @@ def with_merged_pixels(job: Job) -> Job:
         return job
     channels, row, *others = job.axes
     most = min(max(_CHANNELS_BY_FACTOR * row.map.density * (job.size == 2), _RELAYED_CHANNELS), _MOST_RELAYED)
-    if channels.length > most or job.fast.width * job.size >= LEAST_VECTOR_BYTES or _whole_pixels(job, [row]):
+    narrow = channels.length <= most and job.fast.width * job.size < LEAST_VECTOR_BYTES
+    if not (_lie_far_apart(job) or (narrow and not _whole_pixels(job, [row]))):
         return job
     map = row.map.with_channels(_alignment(job, others, 1)._replace(channels=channels.length))
     return replace(job, axes=[Axis(map, row.length * channels.length, 1, 1, row.logical), *others]) if map else job
+
+
+def _lie_far_apart(job: Job) -> bool:
+    """Whether a warp's pixels touch so many cache lines that loading each once is worth the narrowest loads."""
+    channels, row = job.axes[:2]
+    if job.cubic or channels.length > _NARROW_PIXEL:
+        return False
+    if _whole_pixels(job, [row]):
+        return job.size > 2 and row.map.density > _FAR_FOR_A_BAND
+    return row.map.density > (_FAR_FOR_A_VECTOR if job.size == 2 and channels.length > _NARROW_PIXEL // 2 else _FAR)
 
 
 def _of_channels(job: Job, widest: int) -> Share:

@@ -42,7 +42,7 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
         raise DoesNotFit("its sums have no weights")
     segments = None if summed[0] is axes[0] else summed[0].map.segments()
     if segments and (tile := volumes.find(job, segments)):
-        return turns.in_turns(columns.in_columns(job, tile))
+        return _in_order(job, tile)
     along_rows = summed[1:] if segments else summed
     volume = segments and segments.gradient and len(along_rows) > 1 and along_rows[0].map.is_regular
     widest = int(_VOLUME_ELEMENTS / math.prod(a.map.density for a in along_rows)) if volume else job.vector_elements
@@ -55,7 +55,7 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
         room = most_threads(job) * (2 - segments.gradient) // (FEWEST_THREADS * fast.width)
         row = streamed_rows.of(job, fast, inner, segments, most_steps or (2 if volume and room == 1 else room))
         tile = (gradient_turns if segments.gradient else forward_streams).unrolled_tile(job, row, segments)
-        return turns.in_turns(columns.in_columns(job, shortened(job, tile)))
+        return _in_order(job, tile)
 
     inner, elements = streamed_rows.in_trips(inner), fast.width * math.prod(max(axis.map.density, 1) for axis in summed)
     wanted = gradient_streams.SHARING_BYTES // size if looped else _ONCE_ELEMENTS / elements
@@ -63,6 +63,10 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     room = streamed_rows.room_for(min(wanted, streamed_rows.MOST_PLANES), registers)
     shares = ordered(job, [fast, *inner, *streamed_rows.planes(job, room)])
     return Tile("weights", shares, shares[0], job.threads, may_spill=False)
+
+
+def _in_order(job: Job, tile: Tile) -> Tile:
+    return turns.in_turns(shortened(job, columns.in_columns(job, tile)))
 
 
 def _most_channels(job: Job) -> int:
