@@ -53,9 +53,9 @@ def most_rows(job: Job, row: Row, wanted: int) -> int:
         held = inner[-1].steps * (fast.map.products[0] + fast.map.terms) * ceil_div(job.size, 4)
         bands = math.prod(share.unrolled for share in inner[:-1])
         most_bands = _MOST_SINGLE_BANDS if row.many_steps else _MOST_BANDS
-        rows = max(min(rows, (_BAND_REGISTERS - held) // row.registers, most_bands // bands), 1)
-        if job.size == 2 and fast.map.relays > fast.map.products[0] // fast.map.terms - 1:
-            rows = max(min(rows, _CHANNEL_LOADS // row.registers), 1)
+        channels = job.size == 2 and fast.map.relays > 1 and not job.cubic
+        loads = min(_BAND_REGISTERS - held, _CHANNEL_LOADS if channels else _BAND_REGISTERS)
+        rows = max(min(rows, loads // row.registers, most_bands // bands), 1)
     return rows
 
 

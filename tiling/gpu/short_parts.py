@@ -13,18 +13,20 @@ from tiling.gpu.parts import numbered
 from tiling.gpu.shares import Stream, Tile
 from tiling.gpu.strain import NEEDED_BYTES, RESIDENT_THREADS, SMS
 
+_FEWEST_BYTES = 2**19  # that are moved. With fewer, a call is mostly its launch
 _LEAST_GAIN = 1.1  # of one length over a longer one
 
 
 def shortened(job: Job, tile: Tile) -> Tile:
+    """While a GPU holds all its threads at once. A cost is the bytes that all SMs could move in that time."""
     stream = tile.stream
-    if not stream or not stream.segments.gradient or _waits(job, tile, stream) <= job.moved_bytes:
+    if not (stream and stream.segments.gradient and _FEWEST_BYTES <= job.moved_bytes < _waits(job, tile, stream)):
         return tile
-    each = max(tile.positions_of(box)[1] for box in job.boxes) * len(job.boxes) / stream.parts.axis.length
+    each = tile.positions_of(job.boxes[0])[1] // stream.parts.axis.length
     best, least = stream, math.inf
     for length in range(stream.length, 0, -1):
         way = stream._replace(parts=numbered(stream.axis, stream.segments, length), length=length)
-        programs = tile.programs(int(each * way.parts.axis.length))
+        programs = tile.programs(each * way.parts.axis.length)
         if programs * job.threads * tile.scale > RESIDENT_THREADS:
             break
         loaded = job.moved_bytes * way.parts.axis.length * (length + way.segments.taps - 1) / way.segments.length
