@@ -37,6 +37,18 @@ def test_ends_of_random_rows(seed):
     assert check(case, "ends")[1].tile.LEAVES_ENDS
 
 
+def check_pairs_between_the_ends(pad, load_width):
+    case = Case.of("pad_grad", dtype="float16", input_shape=(1, 3, 3, 2, 104), pad=pad, mode="replicate")
+    result, launch = check(case, "large")
+    assert (launch.variant, launch.axes[0].WIDTH, launch.axes[0].LOAD_WIDTH) == ("ends", 2, load_width)
+    return result
+
+
+@pytest.mark.parametrize(("pad", "load_width"), [((4, 2, 0, 2, 2, 0), 2), ((3, 3, 1, 1, 0, 2), 0)])
+def test_a_thread_takes_a_pair_of_an_unaligned_16_bit_row(pad, load_width):
+    here_and_compiled(check_pairs_between_the_ends, pad, load_width)
+
+
 def check_steps(case, steps):
     result, launch = check(case, "large")
     assert [axis.STEPS for axis in launch.axes] == steps

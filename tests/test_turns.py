@@ -8,7 +8,7 @@ from tests.memory_watch import watched
 from tests.support import assert_same, here_and_compiled, operand_of, recorded_launches, run
 from tests.test_compiles import planned
 from tilebridge.cases.case import Case
-from tiling.gpu import gradient_turns, turns
+from tiling.gpu import gradient_turns, short_parts, turns
 
 SLOW = pytest.mark.slow
 
@@ -80,6 +80,30 @@ def test_a_part_of_a_forward_by_a_large_factor_may_be_one_segment():
     here_and_compiled(check_parts_of_one_segment, "float32", (1, 5, 4, 3), (67, 8))
 
 
+def check_short_parts(dtype, shape, size, mode, style, positions):
+    case = Case.of("resize_grad", dtype=dtype, input_shape=shape, output_size=size, mode=mode)
+    operand = operand_of(case)
+    operand[0, 0, ..., size[-2] // 2, 1] = float("inf")
+    with mock.patch.object(short_parts, "_FEWEST_BYTES", 0), watched(), recorded_launches() as launches:
+        result = run(case, operand, style)
+    assert (launches[0].tile.stream.length, launches[0].tile.POSITIONS) == (1, positions)
+    assert_same(result, run(case, operand, "plain"))
+    return result
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "size", "mode", "style", "positions"),
+    [
+        ("float32", (1, 2, 5, 9), (80, 144), "bilinear", "tuned", 64),
+        ("bfloat16", (1, 3, 9, 5), (30, 17), "bicubic", "tuned", 128),
+        ("float32", (1, 1, 5, 4, 35), (14, 9, 70), "trilinear", "large", 128),
+    ],
+    ids=["two relays side by side", "four taps", "a volume"],
+)
+def test_a_part_of_a_gradient_with_few_results_may_be_one_segment(dtype, shape, size, mode, style, positions):
+    here_and_compiled(check_short_parts, dtype, shape, size, mode, style, positions)
+
+
 def check_several_segments(dtype, shape, size, keywords):
     with mock.patch.object(gradient_turns, "_FULL", 0):
         result, launch = check_turns("resize_grad", dtype, shape, size, keywords)
@@ -120,6 +144,12 @@ def test_only_a_small_batch_takes_turns_by_a_whole_factor(batch, in_turns):
 def test_a_small_batch_has_a_program_for_nearly_every_sm(op, dtype, shape, size, mode):
     case = Case.of(op, dtype=dtype, input_shape=shape, output_size=size, mode=mode)
     assert planned(case).grid[0] >= 128
+
+
+@pytest.mark.parametrize(("masks", "length"), [(12, 1), (32, 3), (512, 5)])
+def test_the_parts_of_a_gradient_are_short_only_if_sms_would_be_idle(masks, length):
+    case = Case.of("resize_grad", dtype="float32", input_shape=(masks, 1, 15, 15), output_size=512, mode="bilinear")
+    assert length == planned(case).tile.stream.length
 
 
 @pytest.mark.parametrize(("planes", "steps"), [(64, 2), (1024, 4)])

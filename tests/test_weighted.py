@@ -297,6 +297,10 @@ def test_large_volumes_share_their_rows_by_any_factor(op, dtype, shape, size, ke
         ("float32", (1, 5, 3, 9), (4, 13), False),
         ("bfloat16", (1, 9, 2, 7), (5, 28), False),
         ("float16", (1, 2, 2, 3, 19), (3, 6, 38), False),
+        ("float32", (1, 4, 2, 11), (3, 44), False),
+        ("float16", (1, 8, 2, 7), (3, 37), True),
+        ("float32", (1, 3, 2, 12), (3, 96), False),
+        ("bfloat16", (1, 4, 2, 2, 10), (3, 5, 40), False),
     ],
 )
 def test_few_channels_are_relayed_each_to_its_own(dtype, shape, size, aligned):

@@ -7,6 +7,7 @@ import pytest
 from benchmarks import sampling, traffic, workloads
 from tests.emulating import emulated
 from tests.support import without_a_gpu
+from tests.test_compiles import planned
 from tilebridge.cases.case import Case
 from tiling.layouts import dense_strides
 
@@ -177,6 +178,9 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("odd logits", "weighted", shape=(1, 13, 96, 96, 96), **POOLED | LOGITS),
         workloads.dense("31 clips", "large", shape=(31, 1, 9, 255, 255), pad=CAUSAL, **REPLICATED),
         workloads.dense("more frames", "large", "pad", "bfloat16", (1, 64, 17, 256, 256), **MORE_FRAMES),
+        workloads.dense("wider rows", "large", shape=(1, 128, 17, 256, 256), pad=(4, 2, 0, 2, 4, 4), **REPLICATED),
+        workloads.dense("latents", "weighted", shape=(64, 4, 77, 77), **POOLED | PAIRS | {"output_size": 384}),
+        workloads.dense("11 scans", "weighted", shape=(11, 3, 64, 64, 64), **POOLED | LOGITS | {"output_size": 128}),
         workloads.dense("no more rows", "large", shape=(1, 128, 17, 128, 256), **REPLICATED | NO_MORE_ROWS),
         workloads.dense("small ones", "weighted", shape=(16, 512, 28, 28), **POOLED | SMALL),
         workloads.dense("and back", "weighted", shape=(16, 512, 28, 28), **POOLED | SMALL | {"op": "resize"}),
@@ -235,6 +239,14 @@ def test_the_gradient_of_a_concatenation_of_channels(dtype, shape, size, before,
     sliced = dataclasses.replace(dense, strides=strides, offset=before)
     assert emulated(sampling.measure, sliced)["faults"] == []
     checked_counts(sliced)
+
+
+def test_relays_side_by_side_load_the_rows_of_a_segment_in_one_round_trip():
+    how = POOLED | CORNERS | {"output_size": 513, "dtype": "float32"}
+    masks = workloads.dense("masks", "weighted", shape=(4, 5, 33, 33), **how)
+    launch = planned(masks.case)
+    assert (launch.tile.POSITIONS, launch.tile.RELAYS) == (64, 5)
+    assert emulated(traffic.measure, masks)["trips"] <= launch.tile.stream.length + 1
 
 
 def test_a_transposed_matrix_of_frames():

@@ -76,7 +76,8 @@ def interleaved(inner: list[Share], axes: list[Axis], fast: Share, size: int, mo
     """For want of planes to walk. Neighbouring shares interleave, so that the lanes of a warp stay neighbours."""
     for steps in (1 << bits for bits in range(most.bit_length() - 1, 0, -1)):
         for share in inner:
-            weights = steps * share.width * (share.map.products[0] if share.map.relays else share.map.terms) * ceil_div(size, 4)
+            each = share.map.products[0] if share.map.relays else share.map.terms
+            weights = steps * share.width * each * ceil_div(size, 4)
             if share.trip or share.steps > 1 or weights > _WEIGHTS or share.axis not in axes:
                 continue
             if share.map.relays:
