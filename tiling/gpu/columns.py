@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tiling.arithmetic import ceil_div
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
-from tiling.gpu.parts import FEWEST_THREADS, bytes_beyond, in_groups, numbered
+from tiling.gpu.parts import FEWEST_THREADS, bytes_beyond, in_groups, in_parts_of
 from tiling.gpu.shares import Columns, Share, Stream, Tile
 from tiling.gpu.strain import DRAM_BYTES, LINE_BYTES
 
@@ -83,8 +83,7 @@ def _of_a_volume(job: Job, tile: Tile, stream: Stream) -> Tile:
         shares = in_groups(shares, job, DRAM_BYTES)
         block = _best_block(job, shares[0], parts, usual)
     if block.parts != usual:
-        length = ceil_div(job.summed[0].length, block.parts)
-        stream = stream._replace(parts=numbered(stream.axis, stream.segments, length), length=length)
+        stream = in_parts_of(stream, ceil_div(job.summed[0].length, block.parts))
     shares = [*shares[:3], stream.parts, *shares[4:]]
     columns = Columns(1, ceil_div(shares[1].count(()), block.columns), 4) if block.columns > 1 else None
     return replace(tile, shares=shares, fast=shares[0], stream=stream, columns=columns)

@@ -6,7 +6,7 @@ from tiling.arithmetic import ceil_div, round_up
 from tiling.gpu import row_steps, turns
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import Segments
-from tiling.gpu.parts import FEWEST_THREADS, LEAST_SEGMENTS, count_parts, numbered
+from tiling.gpu.parts import FEWEST_THREADS, LEAST_SEGMENTS, count_parts, in_parts_of, numbered
 from tiling.gpu.shares import Stream, Tile
 from tiling.gpu.strain import IN_FLIGHT_BYTES, SPREAD_THREADS
 from tiling.gpu.streamed_rows import Row, with_half_the_planes
@@ -72,7 +72,7 @@ def _shortened(job: Job, row: Row, stream: Stream) -> Stream:
         return stream
     together = min(stream.together, longest)
     length = round_up(ceil_div(segments.length, ceil_div(segments.length, longest)), together)
-    return stream._replace(parts=numbered(stream.axis, segments, length), length=length, together=together)
+    return in_parts_of(stream, length)._replace(together=together)
 
 
 def _part_length(segments: Segments, threads: int) -> int:
@@ -97,4 +97,4 @@ def _in_pairs(stream: Stream, threads: int, resident: int, segment_bytes: float)
     lengths = range(round_up(max(longest, stream.length), 2), max(stream.length - 2, 0), -2)
     taps, usual = stream.segments.taps, stream.length
     length = min(lengths, key=lambda n: ceil_div(count, n) * (n + taps) * (1 + _LONGER * max(n / usual - 1, 0)))
-    return stream._replace(parts=numbered(stream.axis, stream.segments, length), length=length, together=2)
+    return in_parts_of(stream, length)._replace(together=2)

@@ -25,6 +25,10 @@ def numbered(axis: Axis, segments: Segments, length: int) -> Share:
     return Share(Axis(COPY, ceil_div(segments.length, length), 0, 0, axis.logical))
 
 
+def in_parts_of(stream: Stream, length: int) -> Stream:
+    return stream._replace(parts=numbered(stream.axis, stream.segments, length), length=length)
+
+
 def count_parts(segments: Segments, threads: int) -> int:
     """Into how many to cut the streamed axis, where the other axes have work for so many `threads`."""
     most = segments.length // (LEAST_SEGMENTS * segments.taps * (1 + segments.gradient))

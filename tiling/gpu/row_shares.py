@@ -32,22 +32,23 @@ def with_merged_pixels(job: Job) -> Job:
     if len(job.summed) < 2 or job.axes[1] is not job.summed[-1] or not has_whole_pixels(job):
         return job
     channels, row, *others = job.axes
-    most = min(max(_CHANNELS_BY_FACTOR * row.map.density * (job.size == 2), _RELAYED_CHANNELS), _MOST_RELAYED)
-    narrow = channels.length <= most and job.fast.width * job.size < LEAST_VECTOR_BYTES
-    if not (_lie_far_apart(job) or (narrow and not _whole_pixels(job, [row]))):
+    if not _is_worth_relaying(job):
         return job
     map = row.map.with_channels(_alignment(job, others, 1)._replace(channels=channels.length))
     return replace(job, axes=[Axis(map, row.length * channels.length, 1, 1, row.logical), *others]) if map else job
 
 
-def _lie_far_apart(job: Job) -> bool:
-    """Whether a warp's pixels touch so many cache lines that loading each once is worth the narrowest loads."""
+def _is_worth_relaying(job: Job) -> bool:
+    """If its loads are narrow as it is, or a warp's pixels lie so far apart that to load each once pays for that."""
     channels, row = job.axes[:2]
-    if job.cubic or channels.length > _NARROW_PIXEL:
-        return False
+    factor = row.map.density
     if _whole_pixels(job, [row]):
-        return job.size > 2 and row.map.density > _FAR_FOR_A_BAND
-    return row.map.density > (_FAR_FOR_A_VECTOR if job.size == 2 and channels.length > _NARROW_PIXEL // 2 else _FAR)
+        return not job.cubic and job.size > 2 and factor > _FAR_FOR_A_BAND
+    most = min(max(_CHANNELS_BY_FACTOR * factor * (job.size == 2), _RELAYED_CHANNELS), _MOST_RELAYED)
+    if channels.length <= most and job.fast.width * job.size < LEAST_VECTOR_BYTES:
+        return True
+    far = _FAR_FOR_A_VECTOR if job.size == 2 and channels.length > _NARROW_PIXEL // 2 else _FAR
+    return not job.cubic and channels.length <= _NARROW_PIXEL and factor > far
 
 
 def _of_channels(job: Job, widest: int) -> Share:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, round_up
 from tiling.gpu.jobs import Job
-from tiling.gpu.parts import numbered
+from tiling.gpu.parts import in_parts_of
 from tiling.gpu.shares import Stream, Tile
 from tiling.gpu.strain import NEEDED_BYTES, RESIDENT_THREADS, SMS
 
@@ -25,7 +25,7 @@ def shortened(job: Job, tile: Tile) -> Tile:
     each = tile.positions_of(job.boxes[0])[1] // stream.parts.axis.length
     best, least = stream, math.inf
     for length in range(stream.length, 0, -1):
-        way = stream._replace(parts=numbered(stream.axis, stream.segments, length), length=length)
+        way = in_parts_of(stream, length)
         programs = tile.programs(each * way.parts.axis.length)
         if programs * job.threads * tile.scale > RESIDENT_THREADS:
             break

@@ -16,6 +16,7 @@ from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.parts import numbered
 from tiling.gpu.patch_maps import Patch
 from tiling.gpu.shares import DoesNotFit, Stream, Tile
+from tiling.gpu.strain import SMS
 
 _MOST_BYTES = 768  # of a row
 _FEW_BINS, _MOST_BINS, _NARROW_BYTES = 32, 64, 288  # on an axis; more than a few leave registers only for such a row
@@ -27,7 +28,7 @@ _MOST_PROGRAMS = 1024  # that are worth cutting parts for
 _DRIFTING_COST = 6.2  # for each byte, by this tile's forecast: the usual stream's, if it must test most weights
 _LEAST_FACTOR, _LEAST_DRIFTING_FACTOR = 3, 1.4
 _FULL = 0.8  # of a patch's width; otherwise its exchange costs more than those tests
-_PROCESSORS, _RESIDENT_REGISTERS, _BUSY_BYTES = 132, 2**16, 36 * 2**10  # of a GPU, and of each
+_RESIDENT_REGISTERS, _BUSY_BYTES = 2**16, 36 * 2**10  # of each SM
 _START_COST, _GROUP_COST, _SLICE_COST, _STORE_COST = 270, 60, 25, 30  # instructions
 
 
@@ -111,7 +112,7 @@ def _cost(job: Job, way: Slices) -> float:
 
     row_bytes = patch.slots * job.size
     registers = min(70 + 0.45 * row_bytes + rows.length, 255)
-    resident = min(count * parts / _PROCESSORS, _RESIDENT_REGISTERS // (registers * way.threads))
+    resident = min(count * parts / SMS, _RESIDENT_REGISTERS // (registers * way.threads))
     longest = groups * round_trips
     busy = resident * depth.operand_length * rows.operand_length * row_bytes / parts / longest
     return count * parts * way.threads * each * max(_BUSY_BYTES / busy, 1) / min(resident, 1)
