@@ -65,6 +65,10 @@ class NearestMap(Map):
     def density(self) -> float:
         return self.inputs / self.outputs
 
+    @property
+    def stretches(self) -> bool:
+        return self.inputs < self.outputs
+
     def source(self, output: int) -> int:
         return min(int(f32(f32(f32(output) + self.half) * self.step)), self.inputs - 1)
 
@@ -136,6 +140,10 @@ class NearestGradMap(NearestMap):
     @property
     def density(self) -> float:
         return self.outputs / self.inputs
+
+    @property
+    def stretches(self) -> bool:
+        return False
 
     @property
     def last_terms(self) -> float:

@@ -191,6 +191,11 @@ class Map(ABC):
         """The part of its elements that lie in a pad, and load what their neighbour does."""
         return 0
 
+    @property
+    def stretches(self) -> bool:
+        """Whether all along it, neighbouring elements often copy the same term."""
+        return False
+
     def unbroken(self, length: int) -> int:
         """About how many of `length` neighbours have terms that are neighbours too."""
         return length

@@ -10,7 +10,14 @@ from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
 from tiling.gpu.shares import Share, Tile
 from tiling.gpu.strain import WARP
-from tiling.gpu.walks import aligning_walk, cheapest_walk, fitted_aligning_walk, interleaved, padded_walk
+from tiling.gpu.walks import (
+    aligning_walk,
+    cheapest_walk,
+    fitted_aligning_walk,
+    interleaved,
+    padded_walk,
+    repeating_walk,
+)
 
 THREAD_BYTES = 64  # of the result
 LOAD_REGISTERS, _SINGLE_REGISTERS = 64, 144  # the latter for single 16-bit loads by a dear map
@@ -24,6 +31,7 @@ _VERY_SPARSE = 1 / 32  # then the bytes that pay for a position are only those t
 _ODD_CHANNELS = 3  # cache lines, from which they may be walked pixel by pixel
 _PIXELS = 3.5  # in a program with such stores
 _FEW_SHARES = 6
+_RELOADING = 1.35  # bytes through L2, for each that must move
 UNROLLED_LOADS = 256  # the time to compile grows faster than their number
 
 
@@ -42,7 +50,8 @@ def walking_tile(job: Job, without_ends: Axis | None = None) -> Tile:
     beside = threads // borders.slab_positions(fast, others, size, threads)
     narrow = bool(others) and fast.width * size <= _NARROW_BYTES
     mostly_stores = narrow and _mostly_stores(job)
-    walk = _walk_for_stores(job, fast, most) if mostly_stores else None
+    walk = repeating_walk(others, job.boxes, most) if _reloads(job, fast) else None
+    walk = walk or (_walk_for_stores(job, fast, most) if mostly_stores else None)
     walk = walk or (fitted_aligning_walk(others, most) if narrow and without_ends else None)
     walk = walk or (None if without_ends else padded_pixels.pixel_walk(job))
     walk = walk or (padded_walk(others, job.boxes, most, singles) if job.large else None)
@@ -96,6 +105,15 @@ def _row_bytes(job: Job, singles: bool) -> int:
     """A pad's odd channels count for less. With steps from pixel to pixel, a warp would store parts of two."""
     channels = singles and job.axes[0].map is COPY and all(axis.map.terms == 1 for axis in job.summed)
     return job.axes[0].length * job.size // (_ODD_CHANNELS if channels and _density(job) > _SPARSE else 1)
+
+
+def _reloads(job: Job, fast: Share) -> bool:
+    """Whether a program has so few pixels of a row that L2 would serve most of their terms again to others."""
+    if not (fast.map is COPY and any(axis.map.stretches for axis in job.summed)):
+        return False
+    pixels, density = job.threads * fast.width / fast.axis.length, job.axes[1].map.density
+    loads = min(density + (1 - density) / pixels, 1)
+    return 1 + loads > _RELOADING * (1 + _density(job))
 
 
 def _walk_for_stores(job: Job, fast: Share, most: int) -> list[Share] | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from tiling.arithmetic import ceil_div, next_power_of_2, round_up
+from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2, round_up
 from tiling.gpu.axes import Axis, by_outer_periods, in_periods
 from tiling.gpu.borders import end_steps
 from tiling.gpu.maps import COPY
@@ -34,6 +34,7 @@ _APART = 16  # shares that interleave; so many 16-bit planes also end on a secto
 _MOST_SPARE = 1.07  # their steps, over those that are stored
 _SHORT, _PADDED_STEPS, _FAR = 32, 8, 128  # an axis's length, the steps along it, and elements from index to index
 _REPEATED, _REPEATED_SINGLES = 0.62, 0.25  # of such an axis. Single 16-bit accesses leave L2 less to spare
+_REPEATING_STEPS, _REPEATING_PLANES = 4, 4  # at most; and at the least, if they must pay for narrow accesses
 _FRAMES = 5  # shares of a replicated axis. Clips have 4k + 1 frames, so the last of fewer is nearly empty
 
 
@@ -113,6 +114,23 @@ def padded_walk(axes: list[Axis], boxes: list[Box], most: int, singles: bool) ->
     if singles and 2 * steps * max(share.steps for share in walk) < most:  # too few bytes to pay for a position
         return None
     return [Share(padded, steps) if share.axis is padded else share for share in walk]
+
+
+def repeating_walk(axes: list[Axis], boxes: list[Box], most: int) -> list[Share] | None:
+    """Along an upsampled axis, whose neighbouring steps load the same terms. Planes take the other steps."""
+    uncut = (axis for axis in reversed(axes) if axis.map.stretches and axis.cut is None)
+    shares = (Share(axis, min(most, _REPEATING_STEPS, previous_power_of_2(axis.length))) for axis in uncut)
+    if not (best := min(shares, key=_loads, default=None)):
+        return None
+    walk = planes_walk(axes, boxes, most // best.steps)
+    if most > 2 * _REPEATING_STEPS and max(share.steps for share in walk) < _REPEATING_PLANES:
+        return None
+    return [best if share.axis is best.axis else share for share in walk]
+
+
+def _loads(share: Share) -> float:
+    """Of different terms, for each step that is stored."""
+    return share.repeats * (1 + (share.steps - 1) * share.map.density) / share.steps
 
 
 def _unbeaten(axes: list[Axis], most: int, row_bytes: int) -> Axis | None:
