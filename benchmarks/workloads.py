@@ -16,6 +16,7 @@ from tiling.families.resizing import Resizing
 from tiling.families.unfold import Unfold
 from tiling.layouts import dense_strides
 from triton_kernels.operators.base import layout_of
+from triton_kernels.operators.padding import PAD, PAD_GRAD
 
 CHANNELS_LAST = "channels_last"
 _DTYPES = "float32", "float16", "bfloat16"
@@ -29,6 +30,7 @@ class Workload:
     case: Case
     strides: tuple[int, ...]
     offset: int = 0
+    to_planes: bool = False  # whether a pad's result is contiguous, though its operand has channels last
 
     @property
     def bytes(self) -> int:
@@ -46,12 +48,19 @@ class Workload:
         return storage.as_strided(shape, self.strides, self.offset)
 
     def run(self, operand: torch.Tensor, platform: str | None = None) -> torch.Tensor:
+        if self.to_planes and isinstance(problem := self.case.problem, Pad):
+            return (PAD_GRAD if problem.backward else PAD)(operand, problem.pad, problem.mode, True)
         return self.case.call(triton_kernels, operand, **({"platform": platform} if platform else {}))
 
 
 def dense(name: str, group: str, op: str, dtype: str, shape: tuple[int, ...], **keywords: Any) -> Workload:
     case = Case.of(op, dtype=dtype, input_shape=shape, **keywords)
     return Workload(name, group, case, dense_strides(case.problem.operand_shape, case.problem.layout))
+
+
+def to_planes(workload: Workload) -> Workload:
+    """From channels last, as the switch pads on a GPU: PyTorch's result is contiguous there."""
+    return replace(workload, strides=dense_strides(workload.case.problem.operand_shape, CHANNELS_LAST), to_planes=True)
 
 
 def models() -> Iterator[Workload]:
@@ -78,6 +87,11 @@ _REPLICATED: list[tuple[str, str, tuple[int, ...], tuple[int, ...], str | None]]
     ("causal_video", "bfloat16", (1, 128, 17, 256, 256), (1, 1, 1, 1, 2, 0), None),
     ("causal_video_cl", "bfloat16", (1, 128, 17, 256, 256), (1, 1, 1, 1, 2, 0), CHANNELS_LAST),
     ("audio_codec", "float32", (16, 512, 6000), (2, 0), None),
+]
+_TO_PLANES = [
+    ("causal_video_to_planes", "bfloat16", (1, 128, 17, 256, 256), (1, 1, 1, 1, 2, 0), "replicate"),
+    ("reflect2d_to_planes", "float16", (16, 256, 64, 64), (1, 1, 1, 1), "reflect"),
+    ("reflect_rgb_to_planes", "float32", (32, 3, 512, 512), (3, 3, 3, 3), "reflect"),
 ]
 
 
@@ -111,6 +125,10 @@ def family() -> Iterator[Workload]:
             yield dense(f"{mode}{axes}_grad", "family", "pad_grad", dtype, shape, **keywords)
     for name, dtype, shape, pad, layout in _REPLICATED:
         yield from _both_ways(name, "family", "pad", dtype, shape, pad=pad, mode="replicate", layout=layout)
+    for name, dtype, shape, amounts, mode in _TO_PLANES:
+        yield from map(to_planes, _both_ways(name, "family", "pad", dtype, shape, pad=amounts, mode=mode))
+    wide = {"output_size": (64, 64), "layout": CHANNELS_LAST}
+    yield dense("nearest2d_wide_cl", "family", "upsample_nearest", "bfloat16", (16, 1280, 32, 32), **wide)
 
 
 def _both_ways(name: str, group: str, op: str, dtype: str, shape: tuple[int, ...], **keywords: Any) -> list[Workload]:

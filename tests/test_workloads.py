@@ -156,6 +156,7 @@ REPLICATED = {"op": "pad_grad", "dtype": "bfloat16", "mode": "replicate"}
 WIDELY_PADDED = {"pad": (2, 2, 2, 2, 2, 0), "layout": "channels_last"}
 MORE_FRAMES = {"pad": (0, 3, 0, 3, 4, 4), "mode": "replicate"}
 NO_MORE_ROWS = WIDELY_PADDED | {"pad": (2, 2, 0, 0, 2, 4), "dtype": "float32"}
+ONLY_ROWS = {"pad": (1, 1, 0, 0), "mode": "reflect"}
 LESS_THAN_DOUBLE = {"output_size": (127, 127, 79)}
 ODD_IMAGES = {"output_size": 127, "mode": "bilinear"}
 UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
@@ -217,6 +218,8 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("odd planes", "large", shape=(31, 64, 129, 129), pad=(3,) * 4, **REPLICATED),
         workloads.dense("frames alone", "large", shape=(1, 1, 9, 2048, 2048), pad=(0, 0, 0, 0, 2, 0), **REPLICATED),
         workloads.dense("one frame", "large", "pad", "bfloat16", (1, 128, 1, 256, 256), pad=CAUSAL, mode="replicate"),
+        workloads.dense("short rows", "large", "pad_grad", "bfloat16", (6, 768, 256, 16), **ONLY_ROWS),
+        workloads.dense("series", "large", shape=(32, 16, 8192), **POOLED | {"output_size": 16384, "mode": "linear"}),
         workloads.dense("odd rows", "large", "pad_grad", "bfloat16", (2310, 12, 887), pad=(1, 1), mode="reflect"),
     ]
 )
@@ -258,6 +261,12 @@ def test_a_transposed_matrix_of_frames():
 
 @each(workloads.group("family")[21::5] + workloads.group("neighbour")[3::56])
 def test_some_of_the_family_and_the_neighbours(workload):
+    checked_counts(workload)
+
+
+@each([w for w in workloads.group("family") if w.name.endswith(("planes_grad", "wide_cl"))])
+def test_to_planes_and_many_channels_last(workload):
+    assert emulated(sampling.measure, workload)["faults"] == []
     checked_counts(workload)
 
 

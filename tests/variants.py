@@ -102,6 +102,7 @@ VARIANTS = [
     _unfold("one row", "elements", "float32", (1, 701), 5, 8),
     _unfold("transposed vectors", "transposed", "bfloat16", (2, 80, 72), 16, 8),
     _up_grad("transposed elements", "transposed", "float32", (2, 45, 3, 37), (5, 50))._replace(dense=1),
+    _up_grad("channels to planes", "planar", "float16", (2, 24, 5, 9), (7, 13))._replace(dense=1),
     _unfold("channels in parts", "transposed channels", "float32", (3, 70, 77), 23, 21, platform=TWO_CORES),
     _unfold("spare channels", "transposed channels", "bfloat16", (2, 205, 9), 57, 24),
     _unfold("pairs of channels", "transposed channels", "float16", (2, 23, 22), 21, 1),

@@ -8,7 +8,7 @@ import math
 from dataclasses import replace
 
 from tiling.gpu.jobs import Job
-from tiling.gpu.shares import Frames, Tile
+from tiling.gpu.shares import Frames, Share, Tile
 
 _MUCH_PADDED = 1 / 16  # of the frames
 _LONG_ROW = 2**11  # bytes
@@ -20,11 +20,22 @@ def dealt(job: Job, tile: Tile) -> Tile:
         return tile
     axis = job.summed[0]
     at = max(at for at, share in enumerate(tile.shares) if share.axis.logical == axis.logical)
-    *inside, count = (share.count(job.boxes[0]) for share in tile.shares[: at + 1])
     added = sum(stop - start for start, stop in axis.map.border or ()) * (axis.map.terms - 1) / axis.length
-    if count == 1 or max(axis.map.repeats, added) < _MUCH_PADDED or math.prod(inside) < _LEAST_PROGRAMS * tile.advance:
+    if max(axis.map.repeats, added) < _MUCH_PADDED:
         return tile
-    hands = count + bool(added)  # a gradient's frames share nothing. With one more, their padded rows are spread too
+    return _along(job, tile, at, bool(added))  # a gradient's frames share nothing; one more spreads their padded rows
+
+
+def by_channels(job: Job, tile: Tile, channels: Share) -> Tile:
+    """Their shares stand for frames, so that neighbouring programs load the rest of each pixel."""
+    return tile if len(job.boxes) > 1 else _along(job, tile, tile.shares.index(channels), 0)
+
+
+def _along(job: Job, tile: Tile, at: int, more: int) -> Tile:
+    *inside, count = (share.count(job.boxes[0]) for share in tile.shares[: at + 1])
+    if count == 1 or math.prod(inside) < _LEAST_PROGRAMS * tile.advance:
+        return tile
+    hands = count + more
     return replace(tile, frames=Frames(hands, count * math.prod(inside) // (hands * tile.advance)))
 
 

@@ -71,6 +71,13 @@ class Job:
         aligned = self.operand_aligned and math.gcd(*strides) % vectors.load_width == 0
         return vectors if aligned or vectors.load_width == 1 else None
 
+    def widest_loads(self, axis: Axis) -> Share:
+        """Of a dense axis that is copied."""
+        width = self.widest(axis, self.vector_elements)
+        while width > 1 and not self.vector_loads(axis, width):
+            width //= 2
+        return Share(axis, width=width, vectors=self.vector_loads(axis, width) if width > 1 else None)
+
     @cached_property
     def fast(self) -> Share:
         """The widest vector that can be both loaded and stored whole; failing that, one that can be stored whole."""

@@ -25,6 +25,7 @@ _RELAYED_ELEMENTS = 20  # in 16 bits by an uneven factor, where a band has slots
 _LONG_SEGMENT = 4  # rows of a gradient, which pay for much of their weights without planes
 _SCARCE_THREADS = 3 * 2**11  # of `most_threads`. Were planes to leave fewer, some SMs would have no program
 _THIN_ROW = 1.7  # by a smaller factor, such a band may take twice the most planes
+_FEW_STEPS = 3  # masks that are as dear as a quarter of the steps less
 _SHARING_THREADS = FEWEST_THREADS // 6  # for the shared steps of narrow loads, which keep their bytes in flight
 
 
@@ -154,5 +155,6 @@ def _dividing(share: Share) -> Share:
     length = share.axis.length
     if share.steps < MOST_PLANES or share.axis.cut is not None:
         return share
-    choices = range(min(share.steps, length), 3 * min(share.steps, length) // 4, -1)
-    return replace(share, steps=min(choices, key=lambda steps: max(-length % steps, 1)))
+    most = min(share.steps, length)
+    choices = range(most, 5 * most // 8, -1)
+    return replace(share, steps=min(choices, key=lambda n: max(-length % n, 1) + _FEW_STEPS * (4 * n <= 3 * most)))

@@ -21,7 +21,7 @@ from tiling.gpu.walks import (
 
 THREAD_BYTES = 64  # of the result
 LOAD_REGISTERS, _SINGLE_REGISTERS = 64, 144  # the latter for single 16-bit loads by a dear map
-_DEAR_MAP = 20  # instructions; narrow 16-bit loads need twice the steps to pay for such a map
+DEAR_MAP = 20  # instructions; narrow 16-bit loads need twice the steps to pay for such a map
 LOOP_TERMS = 4  # in each trip of a long sum in the plain tile, or along memory in a border
 _LONG_COPY = 8  # tiles along the fastest axis, of which the last repeats some steps
 _LONG_ROW = 512  # beyond it, most tiles skip a loop over the border
@@ -31,7 +31,7 @@ _VERY_SPARSE = 1 / 32  # then the bytes that pay for a position are only those t
 _ODD_CHANNELS = 3  # cache lines, from which they may be walked pixel by pixel
 _PIXELS = 3.5  # in a program with such stores
 _FEW_SHARES = 6
-_RELOADING = 1.35  # bytes through L2, for each that must move
+_RELOADING = 1.3  # bytes through L2, for each that must move
 UNROLLED_LOADS = 256  # the time to compile grows faster than their number
 
 
@@ -109,7 +109,7 @@ def _row_bytes(job: Job, singles: bool) -> int:
 
 def _reloads(job: Job, fast: Share) -> bool:
     """Whether a program has so few pixels of a row that L2 would serve most of their terms again to others."""
-    if not (fast.map is COPY and any(axis.map.stretches for axis in job.summed)):
+    if not (fast.axis.map is COPY and any(axis.map.stretches for axis in job.summed)):
         return False
     pixels, density = job.threads * fast.width / fast.axis.length, job.axes[1].map.density
     loads = min(density + (1 - density) / pixels, 1)
@@ -165,7 +165,7 @@ def _most_steps(job: Job, fast: Share) -> tuple[int, int]:
     unrolled = 2 if in_one_slot else 4 if fast.trip else fast.unrolled
     interior_terms = unrolled * math.prod(map.terms for map in maps if not map.border)
     registers = interior_terms * (fast.load_width * min(size, 4) // 2 or fast.width)
-    dear = size <= 2 and fast.load_width < 8 and any(map.cost >= _DEAR_MAP for map in (fast.map, *maps))
+    dear = size <= 2 and fast.load_width < 8 and any(map.cost >= DEAR_MAP for map in (fast.map, *maps))
     words = ceil_div(fast.load_width * min(size, 4), 4) or fast.width
     rows = unrolled_terms(others, _has_narrow_loads(job))
     loads = rows * (words + fast.unrolled - 1 if in_one_slot else words * fast.unrolled)

@@ -95,10 +95,10 @@ def cheapest_walk(
     return walk
 
 
-def planes_walk(axes: list[Axis], boxes: list[Box], most: int) -> list[Share]:
-    """Steps along one plain axis alone, of any number up to `most`."""
-    plain = [axis for axis in axes if axis.map is COPY]
-    walk = cheapest_walk(plain, boxes, next_power_of_2(most), 1, LINE_BYTES, periods=False)
+def planes_walk(axes: list[Axis], boxes: list[Box], most: int, or_rows: bool = False) -> list[Share]:
+    """Steps along one axis alone, of any number up to `most`. It is a plain one, unless `or_rows` allows any."""
+    allowed = [axis for axis in axes if or_rows or axis.map is COPY]
+    walk = cheapest_walk(allowed, boxes, next_power_of_2(most), 1, LINE_BYTES, periods=False)
     longest = max(walk, key=lambda share: share.steps, default=None)
     return [Share(axis, min(longest.steps, most) if longest and axis is longest.axis else 1) for axis in axes]
 
@@ -163,14 +163,14 @@ def fitted_aligning_walk(axes: list[Axis], most: int) -> list[Share] | None:
 
 
 def interleaved(fast: Share, walk: list[Share]) -> list[Share]:
-    """Where a warp has several small planes, shares interleave, so that those planes are neighbours."""
+    """Where a warp has several small planes or short rows, shares interleave, so that those are neighbours."""
     lanes = fast.axis.length // fast.width
     for at, share in enumerate(walk):
         axis = share.axis
         if share.steps > 1:
             group = share.steps * _APART
             full = axis.length >= max(group, round_up(axis.length, group) / _MOST_SPARE)
-            fits = lanes <= _FEW_LANES and axis.is_planes and axis.cut is None and share.apart == 1 and full
+            fits = lanes <= _FEW_LANES and axis.map is COPY and axis.cut is None and share.apart == 1 and full
             return [*walk[:at], replace(share, apart=_APART), *walk[at + 1 :]] if fits else walk
         lanes *= axis.length
     return walk

@@ -53,6 +53,7 @@ from triton_kernels.kernels.terms import add_terms
 from triton_kernels.kernels.tile import (
     FAST_VECTOR,
     POSITIONS,
+    SLOW_VECTOR,
     address,
     advance,
     by_frames,
@@ -156,7 +157,8 @@ def sources(
             offset, present, found = locate(operand, axes[a], at, tile.TRANSPOSED)
         if axes[a].SPACING:
             offset = locate(operand, axes[a], first, tile.TRANSPOSED)[0]
-            distance = elements(axes[a].operand_stride, index) * axes[a].WIDTH * axes[a].SPACING
+            distance = elements(axes[a].operand_stride, index) * axes[a].SPACING
+            distance *= 1 if axes[a].LOAD_WIDTH else axes[a].WIDTH
             walk = walk + step_offsets(axes[a], distance, tile.TRANSPOSED)
         if axes[a].STEPS < axes[a].STEP_SLOTS and not axes[a].SHARES_TERMS:
             used &= step_numbers(axes[a], tile.TRANSPOSED) < axes[a].STEPS  # constant: the compiler drops spare steps
@@ -194,7 +196,7 @@ def locate(operand: tl.tensor, axis: tl.tuple, index: tl.tensor, TRANSPOSING: tl
         offset, present, found = axis.FUNCTIONS.first_term(axis.map, index, stride, step_numbers(axis, TRANSPOSING))
     elif axis.LOAD_WIDTH:
         offset, present, found = axis.FUNCTIONS.first_term(axis.map, index, stride)
-        offset += spread(axis.LOAD_WIDTH, FAST_VECTOR, False)
+        offset += spread(axis.LOAD_WIDTH, FAST_VECTOR if axis.FAST else SLOW_VECTOR, TRANSPOSING)
     else:
         offset, present, found = axis.FUNCTIONS.first_term(axis.map, vector_elements(axis, index, TRANSPOSING), stride)
     return offset, present, found
