@@ -12,13 +12,12 @@ from tiling.gpu import frames, transposed
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.shares import DoesNotFit, Share, Tile
-from tiling.gpu.strain import DRAM_BYTES, LINE_BYTES, WARP, sector_bytes
+from tiling.gpu.strain import LINE_BYTES, WARP, sector_bytes
 from tiling.gpu.walking import THREAD_BYTES
 from tiling.gpu.walks import planes_walk
 
 _MOST_CHANNELS, _LOAD_REGISTERS = 48, 96  # of a thread
 _POSITION_BYTES = 16  # that are as dear to move as a position is to find
-_SPLIT = 1.1  # a factor on the cost, where two programs load each piece of DRAM
 _EASY_LINES, _MOST_LINES = 6.7, 9.7  # counts of L1; the latter where a rectangle would load single elements
 
 
@@ -65,10 +64,9 @@ def planar_tile(job: Job) -> Tile:
 
 
 def _cost(job: Job, vector: Share, steps: int) -> float:
-    """For each channel. Shares should divide a pixel, and split few of its sectors or of DRAM's pieces."""
+    """For each channel. Shares should divide a pixel, and split few of its sectors."""
     length, taken = vector.axis.length, steps * vector.width
-    split = taken < length and taken * job.size % DRAM_BYTES
-    loaded = _SPLIT * sector_bytes(taken, job.size, math.gcd(taken, length)) if split else job.size
+    loaded = job.size if taken == length else sector_bytes(taken, job.size, math.gcd(taken, length))
     return round_up(length, taken) / length * (loaded + _POSITION_BYTES / taken)
 
 

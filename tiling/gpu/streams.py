@@ -40,7 +40,7 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     axes, summed, size = job.axes, job.summed, job.size
     if not summed or not all(axis.map.weighted for axis in summed):
         raise DoesNotFit("its sums have no weights")
-    segments = None if summed[0] is axes[0] else summed[0].map.segments()
+    segments = None if summed[0] is axes[0] or _shares_no_terms(job) else summed[0].map.segments()
     if segments and (tile := volumes.find(job, segments)):
         return _in_order(job, tile)
     along_rows = summed[1:] if segments else summed
@@ -63,6 +63,13 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     room = streamed_rows.room_for(min(wanted, streamed_rows.MOST_PLANES), registers)
     shares = ordered(job, [fast, *inner, *streamed_rows.planes(job, room)])
     return Tile("weights", shares, shares[0], job.threads, may_spill=False)
+
+
+def _shares_no_terms(job: Job) -> bool:
+    """A gradient of many 16-bit planes that were halved or more. Each row of a stream would be a round trip."""
+    planes = job.elements // math.prod(axis.length for axis in job.summed)
+    lone = len(job.summed) == 2 and all(axis.map.terms == 1 for axis in job.summed)
+    return lone and job.size == 2 and job.axes[0] is job.summed[-1] and planes >= streamed_rows.MOST_PLANES
 
 
 def _in_order(job: Job, tile: Tile) -> Tile:

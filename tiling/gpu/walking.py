@@ -81,7 +81,8 @@ def walking_tile(job: Job, without_ends: Axis | None = None) -> Tile:
     frames = any(axis.logical + 2 == job.summed[-1].logical for axis in job.summed)  # whether or not rows are padded
     clip = frames and fast.map is COPY and fast.width > 1
     looping_clip = clip and any(share.trip and share.axis is job.summed[-1] for share in shares)
-    may_spill = registers * steps <= LOAD_REGISTERS and not (narrow_borders or slab or cube or looping_clip)
+    crowded = narrow_borders or slab or cube or looping_clip or _mostly_zeros(job)
+    may_spill = registers * steps <= LOAD_REGISTERS and not crowded
     scale = _pixels_scale(job, fast) if mostly_stores else 1
     guarded = size == 2 and fast.load_width <= 1 and _has_many_absent_terms(job, shares)
     return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, guarded=guarded)
@@ -149,6 +150,11 @@ def _mostly_stores(job: Job) -> bool:
     return _density(job) < _SPARSE and not any(axis.map.loops for axis in job.summed)
 
 
+def _mostly_zeros(job: Job) -> bool:
+    """The gradient of downsampling, which has few bytes to pay for its search."""
+    return job.large and _density(job) < 1 / 2 and any(axis.map.consecutive for axis in job.summed)
+
+
 def _pixels_scale(job: Job, fast: Share) -> int:
     """More threads for many channels, so that a program has several pixels that copy the same one."""
     repeated = fast.map is COPY and job.axes[1].map.density < 1
@@ -160,7 +166,7 @@ def _most_steps(job: Job, fast: Share) -> tuple[int, int]:
     """That a thread has room for, and the registers that the loads of each one take."""
     size, others, single = job.size, job.axes[1:], job.large and fast.width * job.size == 2
     elements, maps = THREAD_BYTES // max(size, 2), [axis.map for axis in others]
-    elements *= 2 if single and _density(job) < _VERY_SPARSE else 1
+    elements *= 2 if _mostly_zeros(job) or (single and _density(job) < _VERY_SPARSE) else 1
     in_one_slot = fast.map.border and fast.map.loops and fast.width > 1  # of a vector, as a border's later terms are
     unrolled = 2 if in_one_slot else 4 if fast.trip else fast.unrolled
     interior_terms = unrolled * math.prod(map.terms for map in maps if not map.border)
