@@ -9,6 +9,7 @@ import pytest
 from tests.memory_watch import watched
 from tests.support import FLOATS, assert_right, assert_same, here_and_compiled, operand_of, recorded_launches, run
 from tests.test_compiles import constants, planned
+from tests.test_large import untouched
 from tests.variants import TWO_CORES
 from tilebridge.cases.case import Case
 from tiling.gpu import frames
@@ -105,6 +106,22 @@ def check_blocks(case):
     result, launch = check(case, "planar", platform=TWO_CORES)
     assert launch.grid[1] == 2
     return result
+
+
+def check_far_channels():
+    case = padded("pad_grad", "float16", (3, 24, 5, 7))
+    dense, storage = operand_of(case), untouched((2**31 + 2**20,))
+    operand = storage.as_strided(dense.shape, (2**30 + 64, 1, 9 * 24, 24)).copy_(dense)
+    out = storage.as_strided((3, 24, 5, 7), (35, 2**31 // 23 + 1, 7, 1), 2**12)
+    with recorded_launches() as launches:
+        run(case, operand, "tuned", out=out)
+    assert (launches[0].variant, launches[0].tile.INDEX_BITS) == ("planar", 64)
+    assert_right(case, dense, out)
+    return out.contiguous()
+
+
+def test_offsets_that_pass_2_to_the_31():
+    here_and_compiled(check_far_channels)
 
 
 @pytest.mark.parametrize("op", ["pad", "pad_grad"])

@@ -2,6 +2,7 @@
 
 L2 then still has what a pad repeats, however large a frame is. In a gradient, the programs that add a pad are spread
 evenly among the others. A tile that leaves its ends needs long rows for it, since DRAM then moves those twice.
+The planar tile deals its programs out to groups of channels in the same way.
 """
 
 import math
@@ -27,7 +28,7 @@ def dealt(job: Job, tile: Tile) -> Tile:
 
 
 def by_channels(job: Job, tile: Tile, channels: Share) -> Tile:
-    """Their shares stand for frames, so that neighbouring programs load the rest of each pixel."""
+    """So that neighbouring programs load the rest of each pixel."""
     return tile if len(job.boxes) > 1 else _along(job, tile, tile.shares.index(channels), 0)
 
 

@@ -1,7 +1,7 @@
 """The tile from channels last to contiguous planes, as when PyTorch pads on a GPU or resizes a transposed sequence.
 
 A thread loads vectors of one pixel's channels, and stores each channel to its own plane. A warp's lanes are
-neighbouring pixels, whatever the length of a row, and nothing passes through shared memory.
+neighbouring pixels, whatever the length of a row, and no element passes through shared memory.
 """
 
 import math
@@ -13,7 +13,7 @@ from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES, WARP, sector_bytes
-from tiling.gpu.walking import THREAD_BYTES
+from tiling.gpu.walking import LOOP_TERMS, THREAD_BYTES, UNROLLED_LOADS
 from tiling.gpu.walks import planes_walk
 
 _MOST_CHANNELS, _LOAD_REGISTERS = 48, 96  # of a thread
@@ -30,18 +30,18 @@ def pays(job: Job) -> bool:
     """Unless a rectangle is well filled, or a warp would touch too many cache lines and a rectangle can be had."""
     if not (channels := _channels(job)):
         return False
+    vector = job.widest_loads(channels)
     if not transposed.fits(job):
-        return True
+        return vector.width > 1 or not job.weighted or len(job.summed) == 1  # or a stream would load fewer terms
     rectangle = transposed.transposed_tile(job)
     most = _EASY_LINES if any(share.vectors for share in rectangle.shares) else _MOST_LINES
-    return _lines(job, job.widest_loads(channels)) <= most and not transposed.is_easy(job, rectangle)
+    return _lines(job, vector) <= most and not transposed.is_easy(job, rectangle)
 
 
 def _lines(job: Job, vector: Share) -> float:
     """A forecast of the count of L1. Each store of a warp touches up to two lines."""
     fast, terms = job.axes[0], math.prod(axis.map.terms for axis in job.summed if not axis.map.border)
-    density = fast.map.density if fast.map.terms > 1 else min(fast.map.density, 1)
-    touched = WARP * min(density * min(fast.operand_stride * job.size / LINE_BYTES, max(density, 1)), 1)
+    touched = WARP * min(fast.map.density * min(fast.operand_stride * job.size / LINE_BYTES, 1), 1)
     moved = terms * touched / vector.width + 1 + WARP * job.size / LINE_BYTES
     return moved * LINE_BYTES / WARP * job.elements / job.moved_bytes
 
@@ -51,16 +51,19 @@ def planar_tile(job: Job) -> Tile:
         raise DoesNotFit("its operand does not have channels last, or its result has too")
     vector = job.widest_loads(channels)
     fast, *others = (transposed.looped(job, Share(axis)) for axis in job.others(channels))
+    if fast.map.border and fast.map.loops and fast.map.terms > LOOP_TERMS:
+        fast = replace(fast, trip=LOOP_TERMS)
     loads = fast.unrolled * math.prod(share.unrolled for share in others if not share.map.border)
     registers = loads * ceil_div(vector.width * job.size, 4)
-    most = max(min(_MOST_CHANNELS // vector.width, _LOAD_REGISTERS // registers), 1)
+    unrolled = math.prod(share.unrolled for share in (fast, *others))
+    most = max(min(_MOST_CHANNELS // vector.width, _LOAD_REGISTERS // registers, UNROLLED_LOADS // unrolled), 1)
     count = channels.length // vector.width
     taken = replace(vector, steps=min(range(1, min(most, count) + 1), key=lambda steps: _cost(job, vector, steps)))
 
-    long = fast.trip and not fast.map.border  # it has bytes enough, and few threads
-    shares = [fast, *(others if long else _walking(job, others, taken, most))]
+    shares = [fast, *(others if fast.always_loops else _walking(job, others, taken, most))]
     shares.insert(job.axes.index(channels), taken)
-    return frames.by_channels(job, Tile("planar", shares, fast, job.threads, may_spill=False), taken)
+    tile = Tile("planar", shares, fast, job.threads, may_spill=False)
+    return frames.by_channels(job, tile, taken) if taken.steps < count else frames.dealt(job, tile)
 
 
 def _cost(job: Job, vector: Share, steps: int) -> float:

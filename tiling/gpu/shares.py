@@ -41,6 +41,11 @@ class Share:
         return 1 if self.side_by_side else self.trip or self.map.terms
 
     @property
+    def always_loops(self) -> bool:
+        """And not only in a border."""
+        return self.trip > 0 and not self.map.border
+
+    @property
     def repeats(self) -> float:
         """How often an average step is taken: the last share starts early."""
         return round_up(self.axis.length, self.steps) / self.axis.length

@@ -18,7 +18,7 @@ from tiling.gpu.strain import LINE_BYTES
 SIDE = 32  # of the smallest rectangle, unless it has vectors of channels
 _FEW_LINES, _FEW_TERMS = 4, 3  # that a warp may touch with each load, untransposed; with such terms, a few more
 _LEAST_RUN = 8  # neighbours in the operand that make a transposition pay, and the fewest elements a thread gets in one
-_TRIP = 16  # terms
+_TRIP = 16  # terms of a long sum
 _LONG_SIDE = 32  # times the other side
 _SPARE, _SPARE_IF_WIDE = 1.2, 1.3  # elements of the rectangles, over those that are stored; the latter beyond 16 bits
 
@@ -37,6 +37,7 @@ def is_a_sequence(job: Job) -> bool:
 
 
 def looped(job: Job, share: Share) -> Share:
+    """With a trip, if its sum or its border is long."""
     map = share.map
     if is_a_sequence(job) and map.loops and not map.border and map.terms > min(map.most_unrolled, _TRIP):
         return replace(share, trip=trip_of(map.terms, _TRIP, exact=bool(map.spacing)))
@@ -55,11 +56,15 @@ def fits(job: Job) -> bool:
 
 
 def is_easy(job: Job, tile: Tile) -> bool:
-    """Whether it is forecast to be within the limits. Every element pays for its map, and for all terms of a border."""
+    """Whether it is forecast to be near the limits.
+
+    Every element pays for its map and for a border's terms. Loops over the ends of rows cost any other tile as much.
+    """
     stored, loaded = tile.fast, next(share for share in tile.shares[:2] if share is not tile.fast)
     spare = math.prod(_spare(share.axis, share.steps * share.width) for share in (stored, loaded))
     full = spare <= (_SPARE if job.size <= 2 else _SPARE_IF_WIDE) and tile.positions <= 2
-    terms = math.prod(axis.map.terms * (3 if axis.map.cost >= walking.DEAR_MAP else 1) for axis in job.summed)
+    maps = [share.map for share in tile.shares if share.always_loops or not (stored.trip and share.trip)]
+    terms = math.prod(map.terms * (3 if map.cost >= walking.DEAR_MAP else 1) for map in maps)
     return loaded.vectors is not None and full and terms <= job.size
 
 
@@ -119,5 +124,5 @@ def transposed_tile(job: Job) -> Tile:
     # Programs that run at the same time should be neighbours on both sides, so a very long side goes second.
     pair = [stored, loaded] if dense.length > _LONG_SIDE * fast.length else [loaded, stored]
     positions = job.threads * each // (across * loaded.steps * loaded.width)
-    may_spill = each * terms // loaded.width <= walking.LOAD_REGISTERS and not (stored.trip and is_a_sequence(job))
+    may_spill = each * terms // loaded.width <= walking.LOAD_REGISTERS and not stored.always_loops
     return Tile("transposed", [*pair, *rest], stored, positions, may_spill=may_spill)

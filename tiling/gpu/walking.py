@@ -6,7 +6,7 @@ from dataclasses import replace
 from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2
 from tiling.gpu import borders, long_sums, padded_pixels
 from tiling.gpu.axes import Axis
-from tiling.gpu.jobs import Job
+from tiling.gpu.jobs import GATHERED_WIDTH, Job
 from tiling.gpu.maps import COPY
 from tiling.gpu.shares import Share, Tile
 from tiling.gpu.strain import WARP
@@ -152,7 +152,8 @@ def _mostly_stores(job: Job) -> bool:
 
 def _mostly_zeros(job: Job) -> bool:
     """The gradient of downsampling, which has few bytes to pay for its search."""
-    return job.large and _density(job) < 1 / 2 and any(axis.map.consecutive for axis in job.summed)
+    lone = all(axis.map.consecutive and axis.map.terms == 1 for axis in job.summed)
+    return lone and job.fast.width == GATHERED_WIDTH and job.axes[0].map is not COPY
 
 
 def _pixels_scale(job: Job, fast: Share) -> int:

@@ -24,6 +24,7 @@ Each step away from that saves instructions or traffic, and none changes the ord
 2. Where the map keeps vectors whole, it is asked about vectors, and they are loaded in one access (`locate`).
 3. Where the operand is dense along another axis than the result, the tile is loaded along one and stored along the
    other (`transpose`). The two may be the rows and the columns of one axis, which is *folded*.
+   Or else a thread loads vectors of a pixel's channels, and stores each channel to its own plane.
 4. Where only a border has more than one term, a tile that does not touch it skips the rest (`touched_borders`).
    Nearly every tile has the ends of rows, so those may be left to a second tile in a few programs (`store_ends`).
    A clip's programs are dealt out to its frames, so that the padded ones are not all in a row (`by_frames`).
