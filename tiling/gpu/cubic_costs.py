@@ -62,7 +62,7 @@ class Costs(NamedTuple):
 
     def strain(self, job: Job, rows: int, length: int, parts: int) -> float:
         """With so many `rows` in a trip, and `parts` of that `length`."""
-        axis, density = job.summed[0], math.prod(axis.map.density for axis in job.summed)
+        axis, density = job.summed[0], job.density
         if self.gradient:
             used = min((length + HALO * (parts - 1) / parts) * axis.map.density + 0.5, axis.operand_length)
             outputs, stored, trips = used, float(length), math.ceil(used / rows)

@@ -25,6 +25,8 @@ class Job:
     result_aligned: bool
     operand_blocks: tuple[int, int]  # see `View.blocks`
     large: bool  # whether it is worth a compile that is fitted to its shape
+    scatters: bool = False  # whether the fastest of `axes` is only the operand's; see `scattering.py`
+    lanes_share_rows: bool = False  # whether they must then have neighbouring pixels, to store whole sectors together
 
     def __post_init__(self) -> None:
         self.elements = math.prod([axis.length for axis in self.axes])
@@ -44,9 +46,14 @@ class Job:
         return math.gcd(widest, block, between) if between else min(widest, previous_power_of_2(block))
 
     @property
+    def density(self) -> float:
+        """The operand's elements for each of the result's."""
+        return math.prod(axis.map.density for axis in self.summed)
+
+    @property
     def moved_bytes(self) -> float:
         """About those of both tensors."""
-        return self.elements * self.size * (1 + math.prod(axis.map.density for axis in self.summed))
+        return self.elements * self.size * (1 + self.density)
 
     def others(self, axis: Axis) -> list[Axis]:
         return [other for other in self.axes if other.logical != axis.logical]
@@ -58,6 +65,8 @@ class Job:
     @property
     def store_width(self) -> int:
         fast, *others = self.axes
+        if self.scatters:
+            return self.widest(fast, self.vector_elements)
         most = math.gcd(self.vector_elements, *[other.result_stride for other in others])
         return self.widest(fast, most) if fast.result_stride == 1 and self.result_aligned else 1
 

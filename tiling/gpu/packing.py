@@ -144,6 +144,7 @@ def _tile_parameters(
         GUARDED=sums and tile.guarded,
         MASKED=tile.variant == "patches" and (len(tile.shares) == 2 or bool(roles.skippable)),
         TRANSPOSED=tile.transposed,
+        SCATTERS=tile.scatters,
         REPEAT=max(width // load_width, 1),
         GROUP=max(load_width // width, 1),
         RUNS=tile.run is not None,
@@ -212,13 +213,14 @@ def _steps_from_pixel_to_pixel(tile: Tile, share: Share) -> bool:
 
 
 def _result_stride(tile: Tile, share: Share) -> Stride:
-    if (share is tile.fast and share.width > 1) or share.fitted or _steps_from_pixel_to_pixel(tile, share):
+    dense = share is tile.fast and share.width > 1 and not tile.scatters
+    if dense or share.fitted or _steps_from_pixel_to_pixel(tile, share):
         return Stride(_ONE, share.axis.result_stride)
     return Stride.of(share.axis.result_stride, _store_unit(tile))
 
 
 def _store_unit(tile: Tile) -> int:
-    return math.gcd(tile.fast.width, tile.fast.stored)
+    return 1 if tile.scatters else math.gcd(tile.fast.width, tile.fast.stored)
 
 
 def _channels(tile: Tile) -> int:

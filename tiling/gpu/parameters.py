@@ -200,6 +200,7 @@ class TileParameters(NamedTuple):
     GUARDED: bool  # whether an absent term is not added, which spares the instruction that would make it zero
     MASKED: bool  # whether positions past the end load nothing; then the compiler knows how far apart they all lie
     TRANSPOSED: bool
+    SCATTERS: bool  # see `Tile.scatters`
     REPEAT: int  # in registers, each loaded element is repeated this often,
     GROUP: int  # or each group of this many neighbours is added
     RUNS: bool

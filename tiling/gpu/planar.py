@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2, round_up
 from tiling.gpu import frames, transposed
-from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.strain import LINE_BYTES, WARP, sector_bytes
@@ -21,21 +20,15 @@ _POSITION_BYTES = 16  # that are as dear to move as a position is to find
 _EASY_LINES, _MOST_LINES = 6.7, 9.7  # counts of L1; the latter where a rectangle would load single elements
 
 
-def _channels(job: Job) -> Axis | None:
-    dense = transposed.dense_axis(job, 2, 2)
-    return dense if dense and dense.is_planes else None
-
-
 def pays(job: Job) -> bool:
     """Unless a rectangle is well filled, or a warp would touch too many cache lines and a rectangle can be had."""
-    if not (channels := _channels(job)):
+    if not (channels := transposed.channels_of(job)) or (job.weighted and len(job.summed) > 1):
         return False
-    vector = job.widest_loads(channels)
     if not transposed.fits(job):
-        return vector.width > 1 or not job.weighted or len(job.summed) == 1  # or a stream would load fewer terms
+        return True
     rectangle = transposed.transposed_tile(job)
     most = _EASY_LINES if any(share.vectors for share in rectangle.shares) else _MOST_LINES
-    return _lines(job, vector) <= most and not transposed.is_easy(job, rectangle)
+    return _lines(job, job.widest_loads(channels)) <= most and not transposed.is_easy(job, rectangle)
 
 
 def _lines(job: Job, vector: Share) -> float:
@@ -47,7 +40,7 @@ def _lines(job: Job, vector: Share) -> float:
 
 
 def planar_tile(job: Job) -> Tile:
-    if not (channels := _channels(job)):
+    if not (channels := transposed.channels_of(job)):
         raise DoesNotFit("its operand does not have channels last, or its result has too")
     vector = job.widest_loads(channels)
     fast, *others = (transposed.looped(job, Share(axis)) for axis in job.others(channels))

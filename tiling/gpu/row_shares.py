@@ -63,8 +63,7 @@ def _of_a_slice(job: Job) -> Share:
     """Of wider pixels, which allow only narrow loads. If those are most of the traffic, its stores are as narrow."""
     axis, widths = job.axes[0], (job.fast.width >> halvings for halvings in range(job.fast.width.bit_length()))
     loads = (Share(axis, width=width, vectors=job.vector_loads(axis, width)) for width in widths)
-    mostly_loads = math.prod(axis.map.density for axis in job.summed) > 1
-    return next((share for share in loads if share.vectors and mostly_loads), job.fast)
+    return next((share for share in loads if share.vectors and job.density > 1), job.fast)
 
 
 def _of_results(job: Job, inner: list[Axis], widest: int) -> Share:

@@ -56,6 +56,8 @@ def sharing(job: Job, inner: list[Share], fast: Share, segments: Segments, most:
 
 def lie_far_enough_apart(job: Job, axis: Axis, gradient: bool) -> bool:
     """Its indices, for steps from one to the next. Otherwise a warp's accesses would fill too little of each sector."""
+    if job.lanes_share_rows and axis.result_stride == 1:
+        return False
     stride = job.size * (axis.operand_stride if gradient else axis.result_stride)
     return stride > SECTOR_BYTES and (gradient or stride % SECTOR_BYTES == 0 or stride >= LINE_BYTES)
 

@@ -134,6 +134,11 @@ class Tile:
         return self.variant.startswith("transposed")
 
     @property
+    def scatters(self) -> bool:
+        """Whether the elements of a vector are stored to different planes."""
+        return self.fast.width > 1 and self.fast.axis.is_planes and self.fast.axis.result_stride > 1
+
+    @property
     def relays(self) -> int:
         return self.lead or self._row_relays
 

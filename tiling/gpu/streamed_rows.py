@@ -141,7 +141,9 @@ def room_for(wanted: float, registers: int) -> int:
 
 def planes(job: Job, most: int) -> list[Share]:
     copied = [axis for axis in job.axes[1:] if axis.map is COPY]
-    return [_dividing(share) for share in cheapest_walk(copied, job.boxes, most, 1, LINE_BYTES, periods=False)]
+    walked = [axis for axis in copied if axis.is_planes or not job.lanes_share_rows]
+    walk = cheapest_walk(walked, job.boxes, most, 1, LINE_BYTES, periods=False)
+    return [*map(_dividing, walk), *(Share(axis) for axis in copied if axis not in walked)]
 
 
 def planes_beside_steps(job: Job, most: int) -> list[Share]:

@@ -17,6 +17,7 @@ from tiling.gpu import (
     long_sums,
     patches,
     planar,
+    scattering,
     segments,
     slices,
     sliding,
@@ -55,14 +56,15 @@ def choose(name: str | None, job: Job) -> Tile:
         return bins.bins_tile(job)
     if sliced := slices.pays(job):
         return slices.slices_tile(job, sliced)
+    if scattering.pays(job):
+        return _scattering_tile(job)
     sequence = transposed.is_a_sequence(job)
     if planar.pays(job) and (sequence or not _is_long(axes)):
         return planar.planar_tile(job)
     if sequence and transposed.fits(job):
         return transposed.transposed_tile(job)
     if streams.pays(job) and not transposed.dense_axis(job):
-        cubic = cubic_streams.pays(job)
-        return cubic_streams.cubic_tile(job, cubic) if cubic else streams.stream_tile(job)
+        return _best_stream(job)
     if inner := windows.over_channels(job):
         return _of_inner_windows(job, *inner)
     found = lockstep.find(job)
@@ -75,6 +77,18 @@ def choose(name: str | None, job: Job) -> Tile:
     if transposed.fits(job):
         return transposed.transposed_tile(job)
     return frames.dealt(job, ends.ends_tile(job) if ends.pays(job) else walking.walking_tile(job))
+
+
+def _best_stream(job: Job) -> Tile:
+    cubic = cubic_streams.pays(job)
+    return cubic_streams.cubic_tile(job, cubic) if cubic else streams.stream_tile(job)
+
+
+def _scattering_tile(job: Job) -> Tile:
+    job = scattering.scattered(job)
+    if streams.pays(job):
+        return _best_stream(job)
+    return long_sums.looping_tile(job) if _is_long(job.axes) else walking.walking_tile(job)
 
 
 def _of_inner_windows(job: Job, axis: Axis, shape: Windows) -> Tile:
@@ -137,6 +151,7 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "windows": windows.windows_tile,
     "walking": walking.walking_tile,
     "ends": ends.ends_tile,
+    "scattering": _scattering_tile,
     "planar": planar.planar_tile,
     "transposed": transposed.transposed_tile,
     "transposed fold": folds.folded_tile,

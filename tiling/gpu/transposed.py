@@ -30,10 +30,15 @@ def dense_axis(job: Job, least_length: int = SIDE, least_run: int = _LEAST_RUN) 
     return next((a for a in dense if a.length >= least_length and a.map.unbroken(a.length) >= least_run), None)
 
 
-def is_a_sequence(job: Job) -> bool:
-    """With channels last in the operand alone. Only there may these tiles loop through a long sum."""
+def channels_of(job: Job) -> Axis | None:
+    """If they are last in the operand alone."""
     dense = dense_axis(job, 2, 2)
-    return len(job.summed) == 1 and job.summed[0] is job.axes[0] and dense is not None and dense.is_planes
+    return dense if dense and dense.is_planes else None
+
+
+def is_a_sequence(job: Job) -> bool:
+    """With such channels. Only there may these tiles loop through a long sum."""
+    return len(job.summed) == 1 and job.summed[0] is job.axes[0] and channels_of(job) is not None
 
 
 def looped(job: Job, share: Share) -> Share:

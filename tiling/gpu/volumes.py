@@ -131,7 +131,8 @@ def _vectors(job: Job, segments: Segments) -> Iterator[tuple[Share, Share, int]]
         yield share, share, share.map.terms * (1 if shared else width)
         return
     rows = (row_shares.of_a_row(job, job.summed[1:], widest, widest) for widest in _WIDTHS)
-    wide = _sharing(job.summed[2], voxels.STEPS, True) if voxels.applies(job, segments) else []
+    steps_along = voxels.applies(job, segments) and not job.lanes_share_rows
+    wide = _sharing(job.summed[2], voxels.STEPS, True) if steps_along else []
     for share, inner in {share.width: (share, inner) for share, inner in rows}.values():
         if not inner[-1].map.in_pieces and inner[-1].map.terms <= streamed_rows.MOST_TERMS:
             yield from ((share, within, within.map.terms * share.width) for within in (inner[-1], *wide))

@@ -105,7 +105,7 @@ def _with_few_registers(job: Job, share: Share) -> Share:
 def _row_bytes(job: Job, singles: bool) -> int:
     """A pad's odd channels count for less. With steps from pixel to pixel, a warp would store parts of two."""
     channels = singles and job.axes[0].map is COPY and all(axis.map.terms == 1 for axis in job.summed)
-    return job.axes[0].length * job.size // (_ODD_CHANNELS if channels and _density(job) > _SPARSE else 1)
+    return job.axes[0].length * job.size // (_ODD_CHANNELS if channels and job.density > _SPARSE else 1)
 
 
 def _reloads(job: Job, fast: Share) -> bool:
@@ -114,7 +114,7 @@ def _reloads(job: Job, fast: Share) -> bool:
         return False
     pixels, density = job.threads * fast.width / fast.axis.length, job.axes[1].map.density
     loads = min(density + (1 - density) / pixels, 1)
-    return 1 + loads > _RELOADING * (1 + _density(job))
+    return 1 + loads > _RELOADING * (1 + job.density)
 
 
 def _walk_for_stores(job: Job, fast: Share, most: int) -> list[Share] | None:
@@ -142,12 +142,8 @@ def _has_many_absent_terms(job: Job, shares: list[Share]) -> bool:
     return bordered == 3 or (job.large and any(share.map.consecutive and not share.map.spacing for share in shares))
 
 
-def _density(job: Job) -> float:
-    return math.prod(axis.map.density for axis in job.summed)
-
-
 def _mostly_stores(job: Job) -> bool:
-    return _density(job) < _SPARSE and not any(axis.map.loops for axis in job.summed)
+    return job.density < _SPARSE and not any(axis.map.loops for axis in job.summed)
 
 
 def _mostly_zeros(job: Job) -> bool:
@@ -167,7 +163,7 @@ def _most_steps(job: Job, fast: Share) -> tuple[int, int]:
     """That a thread has room for, and the registers that the loads of each one take."""
     size, others, single = job.size, job.axes[1:], job.large and fast.width * job.size == 2
     elements, maps = THREAD_BYTES // max(size, 2), [axis.map for axis in others]
-    elements *= 2 if _mostly_zeros(job) or (single and _density(job) < _VERY_SPARSE) else 1
+    elements *= 2 if _mostly_zeros(job) or (single and job.density < _VERY_SPARSE) else 1
     in_one_slot = fast.map.border and fast.map.loops and fast.width > 1  # of a vector, as a border's later terms are
     unrolled = 2 if in_one_slot else 4 if fast.trip else fast.unrolled
     interior_terms = unrolled * math.prod(map.terms for map in maps if not map.border)

@@ -24,7 +24,7 @@ Each step away from that saves instructions or traffic, and none changes the ord
 2. Where the map keeps vectors whole, it is asked about vectors, and they are loaded in one access (`locate`).
 3. Where the operand is dense along another axis than the result, the tile is loaded along one and stored along the
    other (`transpose`). The two may be the rows and the columns of one axis, which is *folded*.
-   Or else a thread loads vectors of a pixel's channels, and stores each channel to its own plane.
+   Or else a thread loads vectors of a pixel's channels, and stores each channel to its own plane (`store`).
 4. Where only a border has more than one term, a tile that does not touch it skips the rest (`touched_borders`).
    Nearly every tile has the ends of rows, so those may be left to a second tile in a few programs (`store_ends`).
    A clip's programs are dealt out to its frames, so that the padded ones are not all in a row (`by_frames`).
@@ -68,6 +68,7 @@ from triton_kernels.kernels.tile import (
     step_numbers,
     step_offsets,
     steps,
+    store,
     transpose,
     vector_elements,
 )
@@ -118,7 +119,7 @@ def store_tile(
     else:
         values = gather(operand, source, axes, tile, starts)
         pointer, owned = targets(result, inside, axes, tile, starts, stops)
-        tl.store(pointer, values, owned)
+        store(pointer, values, owned, tile)
 
 
 @device_function

@@ -18,7 +18,7 @@ from triton_kernels.kernels.language import (
     zeros,
 )
 from triton_kernels.kernels.terms import add_terms, taken_apart
-from triton_kernels.kernels.tile import SLOW_STEPS, advance, spread
+from triton_kernels.kernels.tile import SLOW_STEPS, advance, spread, store
 
 
 @device_function
@@ -183,4 +183,4 @@ def store_row(
 ) -> None:
     pointer = target[0] + advance(index * elements(tile.stream.result_stride, index), target[2:])
     mask = (target[1] & present) != 0  # Triton 3.9's interpreter broadcasts a scalar's test as integers
-    tl.store(pointer, narrow(total, pointer.dtype.element_ty), mask, cache_modifier=MODIFIER)
+    store(pointer, narrow(total, pointer.dtype.element_ty), mask, tile, MODIFIER)

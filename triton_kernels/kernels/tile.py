@@ -9,7 +9,15 @@ A tile has five dimensions, most of them of size 1. Their order decides where a 
 import triton.language as tl
 
 from tiling.gpu import parameters
-from triton_kernels.kernels.language import INTERPRETED, MIRRORED, device_function, divide, everywhere, within
+from triton_kernels.kernels.language import (
+    INTERPRETED,
+    MIRRORED,
+    NO_MODIFIER,
+    device_function,
+    divide,
+    everywhere,
+    within,
+)
 
 POSITIONS = tl.constexpr(parameters.POSITIONS)
 SLOW_STEPS = tl.constexpr(parameters.SLOW_STEPS)
@@ -49,6 +57,21 @@ def as_mirrored(values: tl.tensor) -> tl.tensor:
 def transpose(values: tl.tensor) -> tl.tensor:
     """From the order of the loads to that of the stores."""
     return tl.permute(values, (4, 3, 0, 1, 2)) if MIRRORED else tl.permute(values, (2, 3, 0, 4, 1))
+
+
+@device_function
+def store(
+    pointer: tl.tensor, values: tl.tensor, mask: tl.tensor, tile: tl.tuple, MODIFIER: tl.constexpr = NO_MODIFIER
+) -> None:
+    """The lanes of single stores would run along the last dimension. A vector that SCATTERS stays in its thread."""
+    if tile.SCATTERS and MIRRORED:
+        pointer, values, mask = vector_first(pointer), vector_first(values), vector_first(mask)
+    tl.store(pointer, values, mask, cache_modifier=MODIFIER)
+
+
+@device_function
+def vector_first(values: tl.tensor) -> tl.tensor:
+    return tl.permute(values, (4, 0, 1, 2, 3))
 
 
 @device_function
