@@ -96,7 +96,14 @@ TUNED = "flux_vae_1024", "camels_2d", "patchtst_traffic", "aspp_pool_grad", "mov
 TUNED += "window32_1/bfloat16", "x5_rgb_grad/bfloat16", "atrous_decoder_grad", "position_embeddings_grad"
 
 
-@each([w for w in (*LARGE, *workloads.cliffs(), *workloads.weighted(), *workloads.sweep()) if w.name in TUNED])
+ONE_IMAGE = {"op": "resize_grad", "output_size": 3072, "mode": "bilinear", "layout": "channels_last"}
+LISTED = *LARGE, *workloads.cliffs(), *workloads.weighted(), *workloads.sweep()
+
+
+@each(
+    [w for w in LISTED if w.name in TUNED]
+    + [workloads.dense("interleaved steps", "weighted", dtype="float32", shape=(1, 3, 1024, 1024), **ONE_IMAGE)]
+)
 def test_lanes_run_along_memory_in_each_tuned_variant(workload):
     """Short enough to repeat on every version of Triton, which differ in where they lay lanes."""
     assert emulated(traffic.measure, workload)["faults"] == []

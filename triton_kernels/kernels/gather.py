@@ -48,7 +48,16 @@ is assigned, so `axes[a]` is passed on and never named.
 import triton
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, divide, elements, everywhere, narrow, union, within
+from triton_kernels.kernels.language import (
+    as_if_loaded,
+    device_function,
+    divide,
+    elements,
+    everywhere,
+    narrow,
+    union,
+    within,
+)
 from triton_kernels.kernels.runs import may_reach_the_end
 from triton_kernels.kernels.terms import add_terms
 from triton_kernels.kernels.tile import (
@@ -152,6 +161,8 @@ def sources(
     for a in tl.static_range(tile.AXES):
         first, index, _ = steps(axes[a], starts[a], stops[a], tile.TRANSPOSED)
         at = first if axes[a].SHARES_TERMS else index
+        if tile.STREAMS and axes[a].WEIGHTED and axes[a].STEPS > 1 and not axes[a].SHARES_TERMS:
+            at = as_if_loaded(at, operand)
         if axes[a].COLUMNS:
             column, stride = indices(axes, axes[a].COLUMNS, starts, stops, True), elements(axes[a].operand_stride, at)
             offset, present, found = axes[a].FUNCTIONS.first_term(axes[a].map, at, stride, column)

@@ -70,6 +70,17 @@ def widen(values: tl.tensor) -> tl.tensor:
 
 
 @device_function
+def as_if_loaded(index: tl.tensor, pointer: tl.tensor) -> tl.tensor:
+    """With its lanes as a load has them. The mask is never true.
+
+    Triton 3.6 would not compute all that follows from it anew, but pass each address and weight through shared memory.
+    """
+    if LANES_NEED_A_LOAD and not INTERPRETED:
+        index = tl.load(tl.broadcast_to(pointer.to(tl.pointer_type(index.dtype)), index.shape), index < -(2**30), index)
+    return index
+
+
+@device_function
 def widen_vectors(values: tl.tensor) -> tl.tensor:
     """`widen`, for what was loaded as vectors. LLVM would spend two instructions on the upper bfloat16 of each word."""
     if not INTERPRETED and is_cuda() and values.dtype == tl.bfloat16 and values.shape[4] > 1:
