@@ -63,6 +63,12 @@ def to_planes(workload: Workload) -> Workload:
     return replace(workload, strides=dense_strides(workload.case.problem.operand_shape, CHANNELS_LAST), to_planes=True)
 
 
+def _of_tokens(workload: Workload) -> Workload:
+    """The tokens of one image, transposed and reshaped. PyTorch takes those strides for contiguous."""
+    _, channels, _, width = workload.case.problem.operand_shape
+    return replace(workload, strides=(channels, 1, width * channels, channels))
+
+
 def models() -> Iterator[Workload]:
     return _listed("workloads.jsonl", "large")
 
@@ -127,6 +133,9 @@ def family() -> Iterator[Workload]:
         yield from _both_ways(name, "family", "pad", dtype, shape, pad=pad, mode="replicate", layout=layout)
     for name, dtype, shape, amounts, mode in _TO_PLANES:
         yield from map(to_planes, _both_ways(name, "family", "pad", dtype, shape, pad=amounts, mode=mode))
+    keywords = {"output_size": (256, 256), "mode": "bilinear"}
+    tokens = _both_ways("tokens_to_planes", "family", "resize", "bfloat16", (1, 256, 128, 128), **keywords)
+    yield from map(_of_tokens, tokens)
     wide = {"output_size": (64, 64), "layout": CHANNELS_LAST}
     yield dense("nearest2d_wide_cl", "family", "upsample_nearest", "bfloat16", (16, 1280, 32, 32), **wide)
 

@@ -223,6 +223,7 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("two frames", "large", shape=(3, 256, 2, 120, 208), pad=CAUSAL, **REPLICATED),
         workloads.dense("odd causal", "large", shape=(1, 256, 9, 128, 129), pad=CAUSAL, **REPLICATED),
         workloads.dense("odd planes", "large", shape=(31, 64, 129, 129), pad=(3,) * 4, **REPLICATED),
+        workloads.dense("few planes", "large", shape=(1, 96, 33, 63, 63), pad=(7, 7, 7, 7, 2, 0), **REPLICATED),
         workloads.dense("frames alone", "large", shape=(1, 1, 9, 2048, 2048), pad=(0, 0, 0, 0, 2, 0), **REPLICATED),
         workloads.dense("one frame", "large", "pad", "bfloat16", (1, 128, 1, 256, 256), pad=CAUSAL, mode="replicate"),
         workloads.dense("halved", "large", shape=(8, 64, 256, 256), **UNEVEN | {"output_size": 128}),

@@ -126,6 +126,7 @@ VARIANTS = [
     _variant("border steps", "elements", "pad_grad", "float32", (1, 1, 17, 33), pad=(1, 1, 1, 1), mode="reflect"),
     _variant("slab", "gathered vectors", "pad_grad", "bfloat16", (1, 257, 8, 8, 8), pad=(1,) * 6, mode="reflect"),
     _variant("patches with borders", "patches", "pad_grad", "bfloat16", (3, 4, 3), pad=(2, 1, -1, 3), mode="reflect"),
+    _variant("of few planes", "patches", "pad_grad", "float16", (23, 5, 9, 7), pad=(3, 2) * 3, mode="replicate"),
     _variant(
         "patches of many planes", "patches", "pad_grad", "float32", (131, 19, 7), pad=(3, 4) * 2, mode="replicate"
     ),
@@ -167,6 +168,7 @@ VARIANTS = [
     _weighted("slices", "slices", "resize_grad", "float16", (1, 2, 3, 3, 5), (10, 21, 19), align_corners=True),
     _weighted("segments", "segments", "resize_grad", "bfloat16", (1, 3, 3, 4, 9), (6, 9, 19)),
     _weighted("seldom slots", "stream", "resize_grad", "float16", (1, 3, 2, 12), (3, 25)),
+    _weighted("scattered vectors", "stream", "resize_grad", "bfloat16", (1, 64, 9, 10), (14, 15))._replace(dense=1),
     _weighted("weighted patches", "patches", "resize_grad", "bfloat16", (2, 3, 2, 3), (5, 7)),
     _weighted("stored in pieces", "patches", "resize", "float16", (1, 5, 4, 3), (9, 11)),
     _weighted("steps along a row", "stepping stream", "resize", "float32", (1, 1, 2, 50), (3, 125)),

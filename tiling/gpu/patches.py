@@ -28,6 +28,8 @@ _CROWDED_ROW = 12  # results; single 16-bit loads of such rows touch too many ca
 _EXCHANGED_TERMS = 26  # such runs pass through shared memory row by row, each after a round trip of its own
 _LEAST_ROW = 56  # bytes, where a loop takes the rows of a plane: shorter ones of a warp lie in too many cache lines
 _LEAST_STRIPE = 64  # bytes that pay for finding a position
+_FEWEST_PLANES, _BORDER_ROWS = 4, 6  # side by side in a tile. With so few as the latter, borders double its cost
+_TALL = 4  # tiles of rows, most of which then touch no border
 _REGISTER_BYTES = 976  # that a thread has for slots and sums
 
 
@@ -145,13 +147,22 @@ def patch_tile(job: Job, patch: Patch | None = None) -> Tile:
     if apart > 1:
         shares = [replace(s, trip=apart, side_by_side=True) if s.axis is axis else s for s in shares]
         return Tile("patches", [fast, *shares], fast, job.threads // apart, may_spill=False)
-    planes = next((share for share in shares if share.axis.is_planes and share.axis.cut is None), None)
-    if planes and planes.axis.length >= job.threads and any(share.trip and share.map.border for share in shares):
-        # A tile has the same row of many planes, so that all its threads add a border or none does.
-        shares[shares.index(planes)] = replace(planes, steps=job.threads)
-        return Tile("patches", [fast, *shares], fast, 1, may_spill=False)
+    if planes := _planes_side_by_side(job, shares):
+        shares = [planes if share.axis is planes.axis else share for share in shares]
+        return Tile("patches", [fast, *shares], fast, job.threads // planes.steps, may_spill=False)
     scale = stripes.scale_for(job, job.elements // results) if job.weighted else 1
     return Tile("patches", [fast, *shares], fast, int(job.threads * scale), may_spill=False, scale=scale)
+
+
+def _planes_side_by_side(job: Job, shares: list[Share]) -> Share | None:
+    """A tile has the same few rows of many planes, so that most of its threads add a border or none does."""
+    planes = next((share for share in shares if share.axis.is_planes and share.axis.cut is None), None)
+    padded = [share.axis.length for share in shares if share.trip and share.map.border]
+    if not planes or not padded or (planes.axis.length < job.threads and min(padded) > _TALL * job.threads):
+        return None
+    counts = (job.threads >> halvings for halvings in range(job.threads.bit_length()))
+    ways = (replace(planes, steps=steps) for steps in counts if _FEWEST_PLANES <= steps <= planes.axis.length)
+    return min(ways, key=lambda share: share.repeats * (1 + _BORDER_ROWS / share.steps), default=None)
 
 
 def _apart(job: Job, patch: Patch) -> int:
