@@ -57,7 +57,7 @@ def fits(job: Job) -> bool:
     """For sums whose loads would be scattered otherwise."""
     dense = dense_axis(job, SIDE // 2)
     wide = dense is not None and (dense.length >= SIDE or _channel_vectors(job, dense) is not None)
-    return wide and _scatters(job) and _unrolled(job) * _LEAST_RUN <= walking.UNROLLED_LOADS
+    return wide and _loads_many_lines(job) and _unrolled(job) * _LEAST_RUN <= walking.UNROLLED_LOADS
 
 
 def is_easy(job: Job, tile: Tile) -> bool:
@@ -89,7 +89,7 @@ def _loads_few_lines(job: Job) -> bool:
     return fast.map is COPY and fast.operand_stride > 1 and fast.length < borders.FEW_CHANNELS and terms <= most
 
 
-def _scatters(job: Job) -> bool:
+def _loads_many_lines(job: Job) -> bool:
     """Whether a warp's loads would touch many cache lines, with its lanes along the fastest axis."""
     fast = job.axes[0]
     span = fast.length * fast.operand_stride * job.size
