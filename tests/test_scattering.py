@@ -1,4 +1,4 @@
-"""Streams and long sums whose operand has channels last, and whose result is contiguous."""
+"""Streams and long sums whose result is contiguous, and whose operand has channels last or is transposed."""
 
 import os
 import random
@@ -98,6 +98,30 @@ def test_the_tokens_of_one_image_are_resized_so():
         ours = triton_kernels.resize(image, (48, 48), mode="bilinear")
     assert launches[0].tile.STREAMS and not launches[0].axes[0].WEIGHTED  # its first axis is of channels
     torch.testing.assert_close(ours, F.interpolate(image, (48, 48), mode="bilinear"), check_stride=True)
+
+
+def check_columns(case):
+    dense = operand_of(case)
+    with watched(), recorded_launches() as launches:
+        result = run(case, dense.mT.contiguous().mT, "large")
+    assert (launches[0].axes[0].FAST, launches[0].axes[0].stop) == (True, case.problem.input_shape[-2])
+    assert_right(case, dense, result)
+    assert_same(result, run(case, dense, "plain"))
+    return result
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        summed("float16", (2, 3, 9, 5), (54, 30)),
+        summed("float32", (1, 2, 7, 4), (70, 45)),
+        resized("resize_grad", "bfloat16", (2, 3, 9, 6), (36, 24)),
+        resized("resize_grad", "float32", (1, 2, 3, 7, 4), (5, 21, 13)),
+    ],
+    ids=["nearest", "a loop", "bilinear", "a volume"],
+)
+def test_lanes_run_down_the_columns_of_a_transposed_gradient(case):
+    here_and_compiled(check_columns, case)
 
 
 def check_far_planes():

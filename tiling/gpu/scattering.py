@@ -2,6 +2,7 @@
 
 They are planned as if the result had channels last too, and *scatter* each vector to the planes of its channels. The
 fewer channels a warp's lanes have, the more pixels of each plane they store, and the more cache lines they load.
+A long sum from an operand that is dense along its height scatters its stores too, one element at a time.
 """
 
 import math
@@ -28,6 +29,15 @@ def pays(job: Job) -> bool:
         return job.density >= _MOSTLY_LOADS and len(job.boxes) == 1 and not transposed.fits(job)
     streams = job.summed[0].map.segments() is not None
     return (job.density > 1 or channels.length > FEW_CHANNELS) and (streams or not transposed.fits(job))
+
+
+def down_the_columns(job: Job) -> Job:
+    """If it is mostly loads, from an operand that is dense along an outer sum. Its lanes then run along that."""
+    dense = next((axis for axis in job.summed[:-1] if axis.operand_stride == 1 < job.axes[0].operand_stride), None)
+    if not dense or job.density < _MOSTLY_LOADS or len(job.boxes) > 1 or transposed.fits(job):
+        return job
+    short = job.cubic and dense.length < transposed.SIDE  # a stream then finds far fewer weights
+    return job if short else replace(job, axes=[dense, *job.others(dense)])
 
 
 def scattered(job: Job) -> Job:

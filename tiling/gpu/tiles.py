@@ -41,6 +41,7 @@ def choose(name: str | None, job: Job) -> Tile:
     """The tile `name` of TILES, or with None the one that should be fastest."""
     if name:
         return TILES[name](job)
+    job = scattering.down_the_columns(job)
     axes = job.axes
     if patch := small_planes.pays(job) if job.weighted else patches.pays(job):
         return patches.patch_tile(job, patch)
