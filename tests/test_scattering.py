@@ -21,18 +21,9 @@ from tests.support import (
 )
 from tests.test_compiles import constants, planned
 from tests.test_large import untouched
-from tests.test_planar import with_channels_last
+from tests.test_planar import check, with_channels_last
 from tilebridge.cases.case import Case
 from tiling.layouts import dense_strides
-
-
-def check(case, style, others=(0, 0)):
-    dense = operand_of(case)
-    with watched(), recorded_launches() as launches:
-        result = run(case, with_channels_last(dense, *others), style)
-    assert_right(case, dense, result)
-    assert_same(result, run(case, dense, "plain"))
-    return result, launches[0]
 
 
 def resized(op, dtype, shape, size, mode=None, **keywords):
