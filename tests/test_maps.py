@@ -93,6 +93,7 @@ def test_the_samples_reach_every_kind_of_map():
     shared += [found for axis in axes if (found := axis.map.for_all_steps(2 * LENGTH))]
     shared += [found for axis in axes if (found := axis.map.row_by_row() or axis.map.by_tables())]
     shared += [found for axis in axes if (found := axis.map.for_steps_of_this_length(4))]
+    shared += [found for axis in axes if (found := axis.map.in_a_pane())]
     between = [found for axis in axes if (found := axis.map.between_the_ends())]
     of_tiles = [PatchMap, StripeMap] * any(axis.map.listed(LENGTH) for axis in axes)
     of_tiles += [AcrossMap] * any(axis.map.weighed(LENGTH) for axis in axes)

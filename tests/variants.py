@@ -13,7 +13,7 @@ from tilebridge.cases.case import Case
 
 TWO_CORES = tiling.Platform(2, 2, 196352, 0)
 UNUSUAL = "plain", "stepping stream", "patches", "bands", "sliding", "transposed channels"
-UNUSUAL += "bins", "slices", "across", "segments", "cubic stream"
+UNUSUAL += "bins", "slices", "across", "segments", "cubic stream", "panes"
 
 
 class Variant(NamedTuple):
@@ -188,6 +188,7 @@ VARIANTS = [
     _weighted("relays of four taps", "stream", "resize_grad", "float32", (1, 2, 3, 37), (5, 64), mode="bicubic"),
     _weighted("table of taps", "cubic stream", "resize", "float32", (1, 3, 9, 14), (37, 24), mode="bicubic"),
     _weighted("table of a ring", "cubic stream", "resize_grad", "float16", (1, 3, 9, 4), (35, 8), mode="bicubic"),
+    _weighted("panes", "panes", "resize_grad", "bfloat16", (1, 16, 3, 5), (21, 29), mode="bicubic", layout=LAST),
     _weighted("steps of relays", "stepping stream", "resize_grad", "float16", (1, 1, 2, 75), (3, 127)),
 ]
 

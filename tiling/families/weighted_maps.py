@@ -17,6 +17,7 @@ from tiling.families.band_maps import RegularBandMap, band_of_a_ratio, long_band
 from tiling.families.bin_maps import BinsMap
 from tiling.families.cubic import cubic_taps
 from tiling.families.nearest_maps import search_window
+from tiling.families.pane_maps import PaneMap
 from tiling.families.relayed_maps import relayed_bands
 from tiling.families.row_maps import RowsGradMap, RowsMap, TableGradMap, TableMap
 from tiling.families.shared_maps import FittedBandMap, SharedBandMap
@@ -346,8 +347,14 @@ class WeightedGradMap(WeightedMap):
         return BinsMap(self) if self._is_single_linear and self.outputs <= most else None
 
     def row_by_row(self) -> Map | None:
-        short = self._is_single_linear and self.step <= _ROW_BY_ROW_STEP and self._ends_with_its_inputs
-        return RowsGradMap(self) if short else None
+        return RowsGradMap(self) if self._is_single_linear and self._skips_no_segment else None
+
+    def in_a_pane(self) -> Map | None:
+        return PaneMap(self) if not self.double and self._skips_no_segment else None
+
+    @property
+    def _skips_no_segment(self) -> bool:
+        return self.step <= _ROW_BY_ROW_STEP and self._ends_with_its_inputs
 
     def segment_runs(self) -> SegmentRuns | None:
         if self.outputs > _FEW_OUTPUTS or not self.row_by_row():

@@ -18,7 +18,7 @@ from tiling.gpu.parts import by_axes, cut_into_groups, numbered
 from tiling.gpu.shares import DoesNotFit, Share, Stream, Tile
 from tiling.gpu.streamed_rows import Row
 
-_MOST_FACTOR = 5.5  # of a gradient. Beyond it, the usual stream has more bytes under way
+MOST_FACTOR = 5.5  # of a gradient. Beyond it, the usual stream has more bytes under way
 _ROWS, _FORWARD_ROWS = (8, 6, 4, 3, 2), (4, 2, 1)  # of a trip
 _ROOMS = 236, 168  # registers: with more ptxas may spill, and with more an SM holds only two programs
 _UNUSUAL = 1.06  # on the strain of a short trip. Each choice is a compile, and sizes should not flip between many
@@ -45,7 +45,7 @@ class Way(NamedTuple):
 
 
 def pays(job: Job) -> Way | None:
-    short = max(axis.map.density for axis in job.summed) <= _MOST_FACTOR
+    short = max(axis.map.density for axis in job.summed) <= MOST_FACTOR
     return _best_way(job) if job.large and short else None
 
 

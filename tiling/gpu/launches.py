@@ -87,7 +87,7 @@ def plan_launch(
     job = Job(axes, boxes, WARPS * target.warp_size, *memory, large)
     tile = tiles.choose(target.tile or ("plain" if sum(counts) < target.tuned_from else None), job)
     most = max(tile.positions_of(box)[1] for box in boxes)
-    if target.few_programs and tile.variant != "slices":  # which has one position
+    if target.few_programs and tile.variant not in ("slices", "panes"):  # whose threads share their positions
         tile = _enlarged(tile, most)
     programs = tile.programs(most)
     if programs > _MAX_PROGRAMS:

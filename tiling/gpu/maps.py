@@ -239,6 +239,10 @@ class Map(ABC):
         """The same for four taps. It has `segments` of its own."""
         return None
 
+    def in_a_pane(self) -> "Map | None":
+        """An equal map for either side of a rectangle of results that a whole program shares."""
+        return None
+
     def segment_runs(self) -> SegmentRuns | None:
         """If it is a linear gradient along a short axis."""
         return None

@@ -152,6 +152,7 @@ def _tile_parameters(
         LEAVES_ENDS=bool(ends),
         IN_COLUMNS=tile.columns is not None,
         IN_TURNS=tile.turns is not None,
+        IN_PANES=tile.variant == "panes",
         BY_FRAMES=tile.frames is not None,
         RELAYS=tile.relays,
         LEAD=tile.lead,
@@ -183,7 +184,9 @@ def _frames(frames: Frames, programs: int, bits: int) -> parameters.Frames:
 
 def _stream_parameters(tile: Tile, stream: Stream, usage: Usage) -> parameters.StreamParameters:
     axis, (count, usual, outputs, taps, gradient) = stream.axis, stream.segments
-    strides = Stride.of(axis.operand_stride, usage.unit), Stride.of(axis.result_stride, _store_unit(tile))
+    dense = tile.variant == "panes" and axis.operand_stride == 1  # if it knows that, Triton lays lanes along it
+    loaded = Stride(_ONE, 1) if dense else Stride.of(axis.operand_stride, usage.unit)
+    strides = loaded, Stride.of(axis.result_stride, _store_unit(tile))
     sizes = axis.length if gradient else count - 1, outputs, stream.length
     uneven = min(usual, stream.rows) < outputs or (gradient and stream.rows == 2 and axis.map.density < _OFTEN_LONE)
     uneven, regular = (flag and not stream.in_turns for flag in (uneven, stream.regular))  # in turns, neither is read

@@ -208,6 +208,7 @@ class TileParameters(NamedTuple):
     LEAVES_ENDS: bool
     IN_COLUMNS: bool
     IN_TURNS: bool
+    IN_PANES: bool  # whether its positions differ only along the first axis
     BY_FRAMES: bool
     RELAYS: int  # those of the fastest axis, or LEAD
     LEAD: int  # positions before the first, that only fill up its relay

@@ -15,6 +15,7 @@ from tiling.gpu import (
     frames,
     lockstep,
     long_sums,
+    panes,
     patches,
     planar,
     scattering,
@@ -57,6 +58,8 @@ def choose(name: str | None, job: Job) -> Tile:
         return bins.bins_tile(job)
     if sliced := slices.pays(job):
         return slices.slices_tile(job, sliced)
+    if pane := panes.pays(job):
+        return panes.panes_tile(job, pane)
     if scattering.pays(job):
         return _scattering_tile(job)
     sequence = transposed.is_a_sequence(job)
@@ -144,6 +147,7 @@ TILES: dict[str, Callable[[Job], Tile]] = {
     "stream": streams.stream_tile,
     "stepping stream": streams.stepping_tile,
     "cubic stream": cubic_streams.cubic_tile,
+    "panes": panes.panes_tile,
     "across": across.forward_tile,
     "segments": segments.segments_tile,
     "bins": bins.bins_tile,

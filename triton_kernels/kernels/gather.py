@@ -38,7 +38,8 @@ Each step away from that saves instructions or traffic, and none changes the ord
    threads branch together (`maps/rows.py`), and share the work of finding cubic weights (`maps/tables.py`).
    Short windows stream too (`maps/windows.py`, `maps/sliding.py`).
    The weights of a small plane are constants (`maps/bins.py`, `maps/across.py`). In a small volume, sums pass from
-   thread to thread across rows (`maps/segments.py`).
+   thread to thread across rows (`maps/segments.py`). By a large factor, threads stream along different rows first,
+   and then down the columns of their sums (`maps/panes.py`).
 7. With a platform, program ids 1 and 2 choose a box of a block from `table`, and positions count within it.
 
 `axes` and `tile` are the tuples of `tiling.gpu.parameters`. Triton turns constants into run-time values when a tuple
@@ -116,6 +117,8 @@ def store_tile(
         position = tl.minimum(position, count - 1)
     position = from_columns(begin + position, tile.columns) if tile.IN_COLUMNS else begin + position
     starts, stops = shares(position, box, axes, tile.AXES)
+    if tile.IN_PANES:  # as scalars, the other starts let all threads loop together
+        starts = starts[:1] + shares(tl.broadcast_to(begin, (1,)), box, axes, tile.AXES)[0][1:]
     source = sources(operand, inside if tile.MASKED else everywhere(), axes, tile, starts, stops)
     if tile.STREAMS:
         target = targets(result, inside, axes, tile, starts, stops)

@@ -54,7 +54,7 @@ def add_terms(
         total = axes[A].FUNCTIONS.total(axes[A].map, firsts[A][1], advance(pointer, walk), mask, BORDER_MODIFIER)
     elif axes[A].ADDS_ITSELF:
         total = axes[A].FUNCTIONS.total(axes[A].map, firsts[A][1], advance(pointer, walk), mask)
-    elif axes[A].SHARES_TERMS and axes[A].SIDE_BY_SIDE:
+    elif axes[A].SHARES_TERMS and (axes[A].SIDE_BY_SIDE or tile.IN_PANES):
         total = axes[A].FUNCTIONS.total(source, axes, tile, D)
     elif axes[A].SHARES_TERMS:
         total = tl.cast(0, tl.float64 if pointer.dtype.element_ty == tl.float64 else tl.float32)

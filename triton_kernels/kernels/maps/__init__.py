@@ -20,7 +20,7 @@ class MapFunctions(NamedTuple):
     # If the map `adds_itself`, in place of `term`: (map, that tuple, pointer, mask) -> the sums.
     # Then `first_term` also gets the operand's address. In another axis's border, a cache modifier comes fifth.
     # With more results than a vector holds, the sums are a tuple of vectors.
-    # If it `shares_terms` and they lie side by side: (source, axes, tile, depth) of `add_terms` -> the sums.
+    # If it `shares_terms` side by side, or in a pane: (source, axes, tile, depth) of `add_terms` -> the sums.
     total: Any = None
     # If it has `segments`, as in `kernels/streams.py`: ((operand, result), source, target, part, axes, tile)
     stream: Any = None

@@ -47,9 +47,14 @@ def covering(map: tl.tuple, table: tl.tuple, first: tl.tensor, COUNT: tl.constex
 
 
 @device_function
-def looked_up(table: tl.tuple, column: tl.tensor, output: tl.tensor) -> tl.tensor:
+def entry_of(column: tl.tensor, number: tl.tensor) -> tl.tensor:
     """It compiles to one shuffle."""
-    return tl.reshape(tl.gather(column, tl.broadcast_to((output - table[0]).to(tl.int32), (1,)), 0), ())
+    return tl.reshape(tl.gather(column, tl.broadcast_to(number, (1,)), 0), ())
+
+
+@device_function
+def looked_up(table: tl.tuple, column: tl.tensor, output: tl.tensor) -> tl.tensor:
+    return entry_of(column, (output - table[0]).to(tl.int32))
 
 
 @device_function

@@ -1,0 +1,115 @@
+"""The tile for a weighted gradient whose threads would each load the terms of all taps, or load them far apart.
+
+A program owns a *pane*: a rectangle of results in a few planes. Its threads take different rows of the operand, and
+stream along them. So only the terms around a pane are loaded twice, and all threads have the same weights.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+
+from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.gpu import pane_costs
+from tiling.gpu.axes import Axis
+from tiling.gpu.cubic_streams import MOST_FACTOR
+from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
+from tiling.gpu.maps import COPY, Segments
+from tiling.gpu.pane_costs import Lanes, Pane
+from tiling.gpu.parts import cut_into_groups, numbered
+from tiling.gpu.shares import DoesNotFit, Frames, Share, Stream, Tile, Turns
+from tiling.gpu.strain import DRAM_BYTES, WARP
+
+_KEPT_WEIGHTS = 80  # of a segment. With more, a stream finds them anew for each row
+_LEAST_LINEAR_FACTOR = 13  # below it, a stream's steps share most of their terms
+_RELAYED_CHANNELS = 3  # that fill no vector; a stream loads those along memory
+_MOST_TERMS, _LOAD_REGISTERS = 32, 80  # of a trip; a table has no more entries
+_MOST_ELEMENTS, _MOST_ALONG_MEMORY, _MOST_SUMS = 8, 2, 64  # of a thread: for each term, and for all its steps
+_THREADS, _ROWS, _STEPS = (32, 64, 128, 256), (16, 32, 64, 128), (4, 8, 16)
+_LENGTHS = 2, 3, 4, 6, 8, 12, 16, 24, 32
+
+
+def pays(job: Job) -> Pane | None:
+    if not job.large or not (sides := _sides(job)):
+        return None
+    (down, along), fast = sides, _fast(job)
+    segments, vector_bytes = _segments(along), fast.width * job.size
+    loops = segments.outputs * segments.taps > _KEPT_WEIGHTS
+    if fast.axis.operand_stride != 1:
+        better = down.operand_stride == 1 or (along.operand_stride == 1 and loops)
+    elif job.cubic:
+        relayed = fast.axis.length <= _RELAYED_CHANNELS and vector_bytes < LEAST_VECTOR_BYTES
+        better = loops or (along.map.density > MOST_FACTOR and not relayed)
+    else:
+        better = loops or (segments.outputs >= _LEAST_LINEAR_FACTOR and fast.width == job.vector_elements)
+    return _best(job) if better else None
+
+
+def _best(job: Job) -> Pane | None:
+    if not (sides := _sides(job)):
+        return None
+    down, along = sides
+    segments, lengths = _segments(along), {_even(down.length, most) for most in _LENGTHS}
+    ways = (Pane(each, *size) for each in _lanes(job, segments) for size in product(_steps(along, each), lengths))
+    return min(ways, key=partial(pane_costs.strain, job, segments), default=None)
+
+
+def panes_tile(job: Job, pane: Pane | None = None) -> Tile:
+    if not (pane := pane or _best(job)):
+        raise DoesNotFit("it is no gradient of an image that was enlarged with weights")
+    (down, along), (fast, positions, rows, threads, trip) = _sides(job), pane.lanes
+    segments = _segments(down)
+    whole, parts = numbered(down, segments, down.length), ceil_div(down.length, pane.length)
+    row = Share(along, pane.steps, trip=trip, fitted=along.operand_stride == 1)
+    shares, frames = [fast, row, whole, *map(Share, _planes(job)[1:])], None
+    if fast.axis.operand_stride == 1:
+        shares = cut_into_groups(shares, max(DRAM_BYTES // job.size, positions * fast.width), 3)
+    else:
+        frames = Frames(parts * row.count(()), ceil_div(fast.count(()), positions))
+    stream = Stream(down, whole, segments, pane.length, rows, side_by_side=True, in_turns=True)
+    turns, scale = Turns(parts, shares[0].count(())), threads / job.threads
+    return Tile("panes", shares, shares[0], positions, None, False, stream, scale, turns=turns, frames=frames)
+
+
+def _sides(job: Job) -> list[Axis]:
+    """Down and along, or none."""
+    sides = [axis._replace(map=map) for axis in job.summed if (map := axis.map.in_a_pane())]
+    return sides if len(sides) == len(job.summed) == 2 and len(job.boxes) == 1 else []
+
+
+def _segments(side: Axis) -> Segments:
+    segments = side.map.segments()
+    assert segments
+    return segments
+
+
+def _planes(job: Job) -> list[Axis]:
+    """Any along which the operand is dense comes first."""
+    planes = sorted((axis for axis in job.axes if axis.map is COPY), key=lambda axis: axis.operand_stride != 1)
+    return planes or [Axis(COPY, 1, 0, 0, 0)]
+
+
+def _fast(job: Job) -> Share:
+    axis = _planes(job)[0]
+    if axis.result_stride == 1 and job.store_width < job.widest_loads(axis).width:
+        return Share(axis, width=job.store_width, vectors=job.vector_loads(axis, job.store_width))
+    return job.widest_loads(axis)
+
+
+def _lanes(job: Job, segments: Segments) -> Iterator[Lanes]:
+    (down, along), fast = job.summed, _fast(job)
+    most_held = (_MOST_ALONG_MEMORY if along.operand_stride == 1 else _MOST_ELEMENTS) // fast.width
+    for threads, rows, bits in product(_THREADS, _ROWS, range(max(most_held, 1).bit_length())):
+        positions = (threads << bits) // rows
+        fits = 1 <= positions <= min(next_power_of_2(fast.count(())), WARP) and rows <= down.operand_length
+        if fits and (fast.axis.operand_stride == 1 or threads <= max(rows, WARP)):
+            room = _LOAD_REGISTERS // (ceil_div(fast.width * job.size, 4) << bits)
+            trips = ceil_div(segments.outputs, min(room, _MOST_TERMS))
+            yield Lanes(fast, positions, rows, threads, ceil_div(segments.outputs, trips))
+
+
+def _steps(along: Axis, lanes: Lanes) -> set[int]:
+    return {_even(along.length, most) for most in _STEPS if most * lanes.elements <= _MOST_SUMS}
+
+
+def _even(length: int, most: int) -> int:
+    return ceil_div(length, ceil_div(length, most))
