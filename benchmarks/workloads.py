@@ -69,6 +69,11 @@ def _of_tokens(workload: Workload) -> Workload:
     return replace(workload, strides=(channels, 1, width * channels, channels))
 
 
+def _transposed(workload: Workload) -> Workload:
+    """Dense along its height, as the gradient of `transpose(-1, -2)` hands it back."""
+    return replace(workload, strides=(*workload.strides[:2], 1, workload.case.problem.operand_shape[2]))
+
+
 def models() -> Iterator[Workload]:
     return _listed("workloads.jsonl", "large")
 
@@ -136,6 +141,11 @@ def family() -> Iterator[Workload]:
     keywords = {"output_size": (256, 256), "mode": "bilinear"}
     tokens = _both_ways("tokens_to_planes", "family", "resize", "bfloat16", (1, 256, 128, 128), **keywords)
     yield from map(_of_tokens, tokens)
+    for mode, shape in ("bilinear", (8, 64, 16, 16)), ("bicubic", (8, 256, 16, 16)):
+        keywords = {"output_size": (256, 256), "mode": mode, "layout": CHANNELS_LAST}
+        yield dense(f"{mode}_x16_cl_grad", "family", "resize_grad", "float32", shape, **keywords)
+    keywords = {"output_size": (512, 512), "mode": "bilinear"}
+    yield _transposed(dense("transposed_grad", "family", "resize_grad", "float32", (8, 32, 64, 64), **keywords))
     wide = {"output_size": (64, 64), "layout": CHANNELS_LAST}
     yield dense("nearest2d_wide_cl", "family", "upsample_nearest", "bfloat16", (16, 1280, 32, 32), **wide)
 

@@ -85,6 +85,14 @@ def test_a_result_whose_pixels_are_not_aligned():
         assert_right(case, operand, run(case, operand, "panes", out=out))
 
 
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+def test_a_volume_whose_rows_keep_their_length(layout):
+    case = gradient("float32", (1, 3, 3, 2, 8), (19, 7, 8), "trilinear", layout=layout)
+    operand = operand_of(case).contiguous()
+    with watched():
+        assert_right(case, operand, run(case, operand, "panes"))
+
+
 @pytest.mark.parametrize(
     "case",
     [
@@ -125,7 +133,8 @@ def planned_in(case, order):
         ((4, 144, 64, 64), 4, "bicubic", PIXELS, False),
         ((64, 3, 32, 32), 8, "bicubic", PIXELS, False),
         ((64, 3, 16, 16), 32, "bicubic", PIXELS, True),
-        ((4, 128, 32, 32), 16, "bilinear", PIXELS, True),
+        ((1, 128, 32, 32), 16, "bilinear", PIXELS, True),
+        ((4, 128, 32, 32), 16, "bilinear", PIXELS, False),
         ((4, 21, 32, 32), 16, "bilinear", PIXELS, False),
         ((4, 64, 128, 128), 2, "bilinear", COLUMNS, True),
         ((4, 19, 32, 32), 16, "bicubic", PLANES, False),
@@ -138,7 +147,7 @@ def test_when_panes_are_chosen(shape, factor, mode, order, chosen):
     assert (planned_in(case, order).variant == "panes") == chosen
 
 
-@pytest.mark.parametrize(("factor", "mode", "order"), [(16, "bilinear", PIXELS), (2, "bicubic", COLUMNS)])
+@pytest.mark.parametrize(("factor", "mode", "order"), [(14, "bicubic", PIXELS), (2, "bicubic", COLUMNS)])
 def test_fifty_sizes_in_panes_cause_at_most_twelve_compiles(factor, mode, order):
     draw, layout = random.Random(1).randint, LAST if order == PIXELS else {}
     sides = [(draw(20, 64), draw(20, 64)) for _ in range(50)]

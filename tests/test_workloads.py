@@ -94,10 +94,11 @@ def test_lanes_run_along_the_channels_of_a_block(workload):
 
 TUNED = "flux_vae_1024", "camels_2d", "patchtst_traffic", "aspp_pool_grad", "moving_avg_25", "volume_15"
 TUNED += "window32_1/bfloat16", "x5_rgb_grad/bfloat16", "atrous_decoder_grad", "position_embeddings_grad"
+TUNED += "bicubic_x16_cl_grad", "transposed_grad"
 
 
 ONE_IMAGE = {"op": "resize_grad", "output_size": 3072, "mode": "bilinear", "layout": "channels_last"}
-LISTED = *LARGE, *workloads.cliffs(), *workloads.weighted(), *workloads.sweep()
+LISTED = *LARGE, *workloads.cliffs(), *workloads.family(), *workloads.weighted(), *workloads.sweep()
 
 
 @each(
@@ -275,7 +276,7 @@ def test_some_of_the_family_and_the_neighbours(workload):
     checked_counts(workload)
 
 
-@each([w for w in workloads.group("family") if w.name.endswith(("planes_grad", "wide_cl"))])
+@each([w for w in workloads.group("family") if w.name.endswith(("planes_grad", "wide_cl", "x16_cl_grad"))])
 def test_to_planes_and_many_channels_last(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
     checked_counts(workload)

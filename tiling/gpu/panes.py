@@ -5,6 +5,7 @@ stream along them. So only the terms around a pane are loaded twice, and all thr
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -20,7 +21,7 @@ from tiling.gpu.shares import DoesNotFit, Frames, Share, Stream, Tile, Turns
 from tiling.gpu.strain import DRAM_BYTES, WARP
 
 _KEPT_WEIGHTS = 80  # of a segment. With more, a stream finds them anew for each row
-_LEAST_LINEAR_FACTOR = 13  # below it, a stream's steps share most of their terms
+_LEAST_LINEAR_FACTOR, _FEW_RESULTS = 13, 5 * 2**15  # short of the one or past the other, a stream loads little twice
 _RELAYED_CHANNELS = 3  # that fill no vector; a stream loads those along memory
 _MOST_TERMS, _LOAD_REGISTERS = 32, 80  # of a trip; a table has no more entries
 _MOST_ELEMENTS, _MOST_ALONG_MEMORY, _MOST_SUMS = 8, 2, 64  # of a thread: for each term, and for all its steps
@@ -40,7 +41,8 @@ def pays(job: Job) -> Pane | None:
         relayed = fast.axis.length <= _RELAYED_CHANNELS and vector_bytes < LEAST_VECTOR_BYTES
         better = loops or (along.map.density > MOST_FACTOR and not relayed)
     else:
-        better = loops or (segments.outputs >= _LEAST_LINEAR_FACTOR and fast.width == job.vector_elements)
+        few = segments.outputs >= _LEAST_LINEAR_FACTOR and job.elements < _FEW_RESULTS
+        better = loops or (few and fast.width == job.vector_elements)
     return _best(job) if better else None
 
 
@@ -61,13 +63,13 @@ def panes_tile(job: Job, pane: Pane | None = None) -> Tile:
     whole, parts = numbered(down, segments, down.length), ceil_div(down.length, pane.length)
     row = Share(along, pane.steps, trip=trip, fitted=along.operand_stride == 1)
     shares, frames = [fast, row, whole, *map(Share, _planes(job)[1:])], None
-    if fast.axis.operand_stride == 1:
+    if fast.axis.operand_stride == 1:  # either way, the panes of a plane are neighbours: they share their rims
         shares = cut_into_groups(shares, max(DRAM_BYTES // job.size, positions * fast.width), 3)
     else:
         frames = Frames(parts * row.count(()), ceil_div(fast.count(()), positions))
     stream = Stream(down, whole, segments, pane.length, rows, side_by_side=True, in_turns=True)
-    turns, scale = Turns(parts, shares[0].count(())), threads / job.threads
-    return Tile("panes", shares, shares[0], positions, None, False, stream, scale, turns=turns, frames=frames)
+    tile = Tile("panes", shares, shares[0], positions, may_spill=False, stream=stream, scale=threads / job.threads)
+    return replace(tile, turns=Turns(parts, shares[0].count(())), frames=frames)
 
 
 def _sides(job: Job) -> list[Axis]:
@@ -89,13 +91,14 @@ def _planes(job: Job) -> list[Axis]:
 
 
 def _fast(job: Job) -> Share:
-    axis = _planes(job)[0]
-    if axis.result_stride == 1 and job.store_width < job.widest_loads(axis).width:
-        return Share(axis, width=job.store_width, vectors=job.vector_loads(axis, job.store_width))
-    return job.widest_loads(axis)
+    """Its vectors are loaded whole. They are stored so too, or else scattered to planes."""
+    share = job.widest_loads(axis := _planes(job)[0])
+    most = job.store_width if axis.result_stride == 1 else share.width if axis.is_planes else 1
+    return share if share.width <= most else Share(axis, width=most, vectors=job.vector_loads(axis, most))
 
 
 def _lanes(job: Job, segments: Segments) -> Iterator[Lanes]:
+    """Unless planes are dense, lanes have different rows, and a thread may hold several planes."""
     (down, along), fast = job.summed, _fast(job)
     most_held = (_MOST_ALONG_MEMORY if along.operand_stride == 1 else _MOST_ELEMENTS) // fast.width
     for threads, rows, bits in product(_THREADS, _ROWS, range(max(most_held, 1).bit_length())):
