@@ -123,6 +123,20 @@ def test_which_tile_is_chosen(op, dtype, shape, size, variant):
 
 
 @pytest.mark.parametrize(
+    ("mode", "factor", "variant"),
+    [
+        ("bicubic", 2, "transposed"),
+        ("bicubic", 4, "cubic stream"),
+        ("bilinear", 4, "transposed"),
+        ("bilinear", 8, "stream"),
+    ],
+)
+def test_a_transposed_image_is_streamed_by_a_large_factor(mode, factor, variant):
+    case = Case.of("resize", dtype="float32", input_shape=(8, 64, 64, 64), output_size=64 * factor, mode=mode)
+    assert variant == planned(case, (64**3, 64**2, 1, 64)).variant
+
+
+@pytest.mark.parametrize(
     ("op", "shape", "size"),
     [("resize", (2**15, 32, 7, 1), (14, 2)), ("resize", (64, 8, 4, 90), 300), ("resize_grad", (32, 3, 256, 256), 512)],
 )

@@ -25,6 +25,7 @@ from tiling.gpu.short_parts import shortened
 _ONCE_ELEMENTS = 64  # of the larger tensor, that pay for all weights with no stream
 _VOLUME_ELEMENTS = 16  # of a step of a gradient. More leave no room for shared steps, and make parts thin
 _FEW_RESULTS = 2**14
+_LINEAR_FACTOR, _CUBIC_FACTOR = 6, 2.9  # of upsampling that is mostly stores
 
 
 def pays(job: Job) -> bool:
@@ -32,6 +33,11 @@ def pays(job: Job) -> bool:
     channels = job.axes[0].map is COPY and job.axes[0].operand_stride == 1
     few = channels and job.elements < _FEW_RESULTS and all(axis.length <= 2 for axis in job.summed)
     return job.weighted and not few
+
+
+def is_mostly_stores(job: Job) -> bool:
+    """Of an image. Then loads that lie far apart cost less than it does to find the weights of each result anew."""
+    return len(job.summed) == 2 and job.density * (_CUBIC_FACTOR if job.cubic else _LINEAR_FACTOR) ** 2 <= 1
 
 
 def stream_tile(job: Job, most_steps: int = 0) -> Tile:

@@ -67,7 +67,7 @@ def choose(name: str | None, job: Job) -> Tile:
         return planar.planar_tile(job)
     if sequence and transposed.fits(job):
         return transposed.transposed_tile(job)
-    if streams.pays(job) and not transposed.dense_axis(job):
+    if streams.pays(job) and (not transposed.dense_axis(job) or streams.is_mostly_stores(job)):
         return _best_stream(job)
     if inner := windows.over_channels(job):
         return _of_inner_windows(job, *inner)
