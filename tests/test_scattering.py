@@ -106,7 +106,7 @@ def check_columns(case):
     [
         summed("float16", (2, 3, 9, 5), (54, 30)),
         summed("float32", (1, 2, 7, 4), (70, 45)),
-        resized("resize_grad", "bfloat16", (2, 3, 9, 6), (36, 24)),
+        resized("resize_grad", "bfloat16", (2, 3, 3, 6), (15, 24)),  # with too few rows for a pane
         resized("resize_grad", "float32", (1, 2, 3, 7, 4), (5, 21, 13)),
     ],
     ids=["nearest", "a loop", "bilinear", "a volume"],
