@@ -7,6 +7,11 @@ def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
+def even_part(length: int, most: int) -> int:
+    """The longest of the fewest, nearly equal parts that have at most `most` each."""
+    return ceil_div(length, ceil_div(length, most))
+
+
 def round_up(x: int, multiple: int) -> int:
     return ceil_div(x, multiple) * multiple
 

@@ -6,7 +6,7 @@ search and one mask serve them all. Their distances are compiled in, and the ste
 
 from typing import NamedTuple
 
-from tiling.arithmetic import ceil_div, next_power_of_2, round_up
+from tiling.arithmetic import ceil_div, even_part, next_power_of_2, round_up
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import trip_of
@@ -56,7 +56,7 @@ def _rectangle(job: Job, axis: Axis, slots: int, most_channels: int) -> Rectangl
     """A short axis gets fewer threads. More positions would scatter a warp's stores."""
     fast, length, size = job.axes[0], axis.length, job.size
     width, channels = min(job.store_width, ceil_div(4, size)), max(b - a for a, b in map(fast.span, job.boxes))
-    across = round_up(ceil_div(channels, ceil_div(channels, most_channels)), width if channels <= _FITTED else _GRAIN)
+    across = round_up(even_part(channels, most_channels), width if channels <= _FITTED else _GRAIN)
     row = next_power_of_2(across)
     along = max(job.threads * slots // row, WARP)
     while along > WARP and (along > length or (along * size > LINE_BYTES and length < _FULL * round_up(length, along))):

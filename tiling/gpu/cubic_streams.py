@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
-from tiling.arithmetic import ceil_div, round_up
+from tiling.arithmetic import ceil_div, even_part, round_up
 from tiling.gpu import columns, cubic_costs, gradient_streams, row_shares, row_steps, streamed_rows, turns
 from tiling.gpu.axes import Axis
 from tiling.gpu.cubic_costs import HALO
@@ -78,7 +78,7 @@ def _ways(streamed: _Streamed) -> Iterator[Way]:
     """A trip takes as many rows as fit in each room. A forward's part is whole trips."""
     job, axis, gradient = streamed.job, streamed.axis, streamed.segments.gradient
     count = axis.length if gradient else axis.operand_length - HALO
-    lengths = {ceil_div(count, ceil_div(count, most)) for most in _LENGTHS}
+    lengths = {even_part(count, most) for most in _LENGTHS}
     for row in _rows(job, gradient):
         costs = cubic_costs.of(job, row, gradient)
         possible = [n for n in (_ROWS if gradient else _FORWARD_ROWS) if _compiles(job, row, n, gradient)]

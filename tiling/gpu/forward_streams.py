@@ -2,7 +2,7 @@
 
 import math
 
-from tiling.arithmetic import ceil_div, round_up
+from tiling.arithmetic import ceil_div, even_part, round_up
 from tiling.gpu import row_steps, turns
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import Segments
@@ -52,7 +52,7 @@ def _stream(job: Job, row: Row, segments: Segments) -> Stream:
     if row.steps_within > 1:
         most = max(min(most, _STORED_ELEMENTS // (row.steps_within * row.fast.width)), 1)
     length = _part_length(segments, threads * (1 + (usual >= _LONG_SEGMENT)))
-    stream = Stream(axis, numbered(axis, segments, length), segments, length, ceil_div(usual, ceil_div(usual, most)))
+    stream = Stream(axis, numbered(axis, segments, length), segments, length, even_part(usual, most))
     if row.registers <= row_steps.REGISTERS:
         moved = 1 / axis.map.density + math.prod(share.map.density for share in row.inner)
         stream = _in_pairs(stream, threads, _resident_threads(row), job.size * row.elements * moved)
@@ -71,7 +71,7 @@ def _shortened(job: Job, row: Row, stream: Stream) -> Stream:
     if longest >= stream.length:
         return stream
     together = min(stream.together, longest)
-    length = round_up(ceil_div(segments.length, ceil_div(segments.length, longest)), together)
+    length = round_up(even_part(segments.length, longest), together)
     return in_parts_of(stream, length)._replace(together=together)
 
 

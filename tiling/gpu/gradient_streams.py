@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2
+from tiling.arithmetic import ceil_div, even_part, next_power_of_2, previous_power_of_2
 from tiling.gpu import row_steps
 from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import IDLE_THREADS, rows_at_once, trip_of
@@ -29,7 +29,7 @@ def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
     axis, usual = job.summed[0], max(segments.outputs, 1)
     most = most_rows(job, row, min(usual, MOST_ROWS))
     length = part_length(job, row, segments, int(job.size * row.elements * most))
-    rows = most if usual % most == 1 else ceil_div(usual, ceil_div(usual, most))
+    rows = most if usual % most == 1 else even_part(usual, most)
     stream = Stream(axis, numbered(axis, segments, length), segments, length, rows)
 
     threads = row.threads(job) * stream.parts.axis.length

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2, round_up
+from tiling.arithmetic import ceil_div, even_part, next_power_of_2, previous_power_of_2, round_up
 from tiling.gpu import runs
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
@@ -92,7 +92,7 @@ def trip_of(terms: int, room: int, exact: bool) -> int:
     if exact and terms <= room:
         return 0
     if exact:
-        return ceil_div(terms, ceil_div(terms, room))
+        return even_part(terms, room)
     return min(previous_power_of_2(room), 16 if terms > 24 else 8 if terms > 4 else 4)
 
 

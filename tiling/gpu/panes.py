@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 
-from tiling.arithmetic import ceil_div, next_power_of_2
+from tiling.arithmetic import ceil_div, even_part, next_power_of_2
 from tiling.gpu import pane_costs
 from tiling.gpu.axes import Axis
 from tiling.gpu.cubic_streams import MOST_FACTOR
@@ -50,7 +50,7 @@ def _best(job: Job) -> Pane | None:
     if not (sides := _sides(job)):
         return None
     down, along = sides
-    segments, lengths = _segments(along), {_even(down.length, most) for most in _LENGTHS}
+    segments, lengths = _segments(along), {even_part(down.length, most) for most in _LENGTHS}
     ways = (Pane(each, *size) for each in _lanes(job, segments) for size in product(_steps(along, each), lengths))
     return min(ways, key=partial(pane_costs.strain, job, segments), default=None)
 
@@ -106,13 +106,8 @@ def _lanes(job: Job, segments: Segments) -> Iterator[Lanes]:
         fits = 1 <= positions <= min(next_power_of_2(fast.count(())), WARP) and rows <= down.operand_length
         if fits and (fast.axis.operand_stride == 1 or threads <= max(rows, WARP)):
             room = _LOAD_REGISTERS // (ceil_div(fast.width * job.size, 4) << bits)
-            trips = ceil_div(segments.outputs, min(room, _MOST_TERMS))
-            yield Lanes(fast, positions, rows, threads, ceil_div(segments.outputs, trips))
+            yield Lanes(fast, positions, rows, threads, even_part(segments.outputs, min(room, _MOST_TERMS)))
 
 
 def _steps(along: Axis, lanes: Lanes) -> set[int]:
-    return {_even(along.length, most) for most in _STEPS if most * lanes.elements <= _MOST_SUMS}
-
-
-def _even(length: int, most: int) -> int:
-    return ceil_div(length, ceil_div(length, most))
+    return {even_part(along.length, most) for most in _STEPS if most * lanes.elements <= _MOST_SUMS}

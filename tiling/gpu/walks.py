@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from tiling.arithmetic import ceil_div, next_power_of_2, previous_power_of_2, round_up
+from tiling.arithmetic import ceil_div, even_part, next_power_of_2, previous_power_of_2, round_up
 from tiling.gpu.axes import Axis, by_outer_periods, in_periods
 from tiling.gpu.borders import end_steps
 from tiling.gpu.maps import COPY
@@ -109,7 +109,7 @@ def padded_walk(axes: list[Axis], boxes: list[Box], most: int, singles: bool) ->
     short = (axis for axis in axes if axis.length <= _SHORT and axis.map.repeats >= least and axis.cut is None)
     if not (padded := next((axis for axis in short if axis.result_stride >= _FAR), None)):
         return None
-    steps = ceil_div(padded.length, ceil_div(padded.length, min(most, _PADDED_STEPS)))
+    steps = even_part(padded.length, min(most, _PADDED_STEPS))
     walk = planes_walk(axes, boxes, most // steps)
     if singles and 2 * steps * max(share.steps for share in walk) < most:  # too few bytes to pay for a position
         return None
@@ -193,7 +193,7 @@ def _legs(way: _Way, most: int) -> Iterator[_Leg]:
     planes, border, map_cost = axis.is_planes, axis.map.border, way.parts[-1].map.cost
     for halvings in range(0, most.bit_length() - 1, 1 if planes else 2):
         room = most >> halvings
-        fitted = ceil_div(shortest, ceil_div(shortest, room)) if planes else room
+        fitted = even_part(shortest, room) if planes else room
         full = (room,) if room <= max(way.extents) else ()  # or each step would need an address and a mask of its own
         for steps in (*full, fitted) if 1 < fitted < room else (room,):
             penalty = _OVERLAP

@@ -74,9 +74,8 @@ def stream_gradient(
 ) -> None:
     """The sums are those of the result's rows. After each segment, the first of them is complete."""
     TAPS: tl.constexpr = tile.stream.TAPS
-    start, trip, sums = share * tile.stream.length + (TAPS // 2 - 1), tl.cast(1 - TAPS, share.dtype), ()
-    for _ in tl.static_range(TAPS):
-        sums = sums + (zeros(target[0]),)
+    start, trip = share * tile.stream.length + (TAPS // 2 - 1), tl.cast(1 - TAPS, share.dtype)
+    sums = empty_sums(target[0], TAPS)
     first = first_output(start + trip, tile)
     while trip < tile.stream.length:
         segment = start + trip
@@ -92,6 +91,14 @@ def stream_gradient(
         index = segment + (1 - TAPS // 2)
         store_row(target, index, sums[0], (trip >= 0) & (index < tile.stream.inputs), tile)
         sums, first, trip = sums[1:] + (zeros(target[0]),), stop, trip + 1
+
+
+@device_function
+def empty_sums(pointer: tl.tensor, TAPS: tl.constexpr) -> tl.tuple:
+    sums = ()
+    for _ in tl.static_range(TAPS):
+        sums = sums + (zeros(pointer),)
+    return sums
 
 
 @device_function

@@ -8,20 +8,15 @@ output, and look its weights up in a table, as in `tables.py`.
 import triton
 import triton.language as tl
 
-from triton_kernels.kernels.language import device_function, everywhere, padded, weigh_if_any, widen_vectors, zeros
+from triton_kernels.kernels.language import device_function, everywhere, weigh_if_any, widen_vectors, zeros
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.maps.tables import ENTRIES, entry_of
 from triton_kernels.kernels.maps.weighted import first_output, segment_of, weights_of
-from triton_kernels.kernels.streams import row_sums, store_row
+from triton_kernels.kernels.streams import empty_sums, row_sums, store_row
 from triton_kernels.kernels.terms import taken_apart
 from triton_kernels.kernels.tile import spread
 
 UNROLLED = tl.constexpr(16)  # rows of a trip down the columns; a divisor of ROWS
-
-
-@device_function
-def empty_sums(pointer: tl.tensor, TAPS: tl.constexpr) -> tl.tuple:
-    return padded((zeros(pointer),), TAPS)
 
 
 @device_function
