@@ -193,6 +193,7 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("no more rows", "large", shape=(1, 128, 17, 128, 256), **REPLICATED | NO_MORE_ROWS),
         workloads.dense("small ones", "weighted", shape=(16, 512, 28, 28), **POOLED | SMALL),
         workloads.dense("and back", "weighted", shape=(16, 512, 28, 28), **POOLED | SMALL | {"op": "resize"}),
+        workloads.dense("tall ones", "weighted", shape=(16, 512, 8, 4), **HALF_AGAIN | {"output_size": (127, 43)}),
         workloads.dense("classes", "weighted", shape=(16, 21, 97, 97), **POOLED | CORNERS),
         workloads.dense("odd channels", "weighted", shape=(16, 255, 33, 33), **POOLED | ATROUS),
         workloads.dense("by 1.5", "weighted", shape=(16, 256, 33, 33), **HALF_AGAIN | {"output_size": 49}),

@@ -19,6 +19,7 @@ _FEW_TRIPS = 4  # beside more, a nearly empty one hardly counts
 _TAIL_TERMS, _TAIL_COST = 16, 16  # of a result, at most; and of one of its rows, in rows of a trip
 _MOST_INPUTS, _OUTPUTS = 32, range(17, 65)  # of a forward: on either axis, and of a row
 _MOST_SUMS = 128  # of a forward's thread
+_NARROW = 48  # results of an odd row. With fewer a stream misses the limit of L2, so two taps may take twice the sums
 _MOST_FACTOR = 2.5  # above it, the usual stream has few loads for what it stores
 _FULL = 0.7  # of a patch's width, below which its exchange costs more than a stream with wide stores
 _FULL_IF_ODD = 5 / 8  # the same, against a stream with single stores
@@ -75,10 +76,11 @@ def _of_a_forward(job: Job) -> tuple[Patch, Share] | None:
     rows, row = job.summed
     if max(rows.operand_length, row.operand_length) > _MOST_INPUTS or not (patch := patches.find(job, 1)):
         return None
-    apart = max(next_power_of_2(rows.operand_length), LEAST_APART)
+    apart, most = max(next_power_of_2(rows.operand_length), LEAST_APART), _MOST_SUMS
     if _is_odd_and_full(job):
         apart = max(apart, min(next_power_of_2(ceil_div(rows.length * patch.width, _MOST_SUMS)), WARP))
-    across = share(job, apart) if rows.length * max(patch.width // apart, 1) <= _MOST_SUMS else None
+        most *= 2 if WARP < row.length < _NARROW and not job.cubic else 1
+    across = share(job, apart) if rows.length * max(patch.width // apart, 1) <= most else None
     return (patch, across) if across else None
 
 
