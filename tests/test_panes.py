@@ -13,6 +13,7 @@ from tests.test_compiles import constants, planned
 from tests.test_large import only_the_last_programs, untouched
 from tilebridge.cases.case import Case
 from tiling.gpu import pane_costs
+from tiling.gpu.launches import Target, plan_dense_launch
 from tiling.gpu.shares import DoesNotFit
 
 PLANES, PIXELS, COLUMNS = (0, 1, 2, 3), (0, 2, 3, 1), (0, 1, 3, 2)  # orders in memory
@@ -139,12 +140,20 @@ def planned_in(case, order):
         ((4, 64, 128, 128), 2, "bilinear", COLUMNS, True),
         ((4, 19, 32, 32), 16, "bicubic", PLANES, False),
         ((4, 19, 16, 16), 32, "bicubic", PLANES, True),
-        ((1, 16, 14, 14), 18, "bicubic", PIXELS, False),
+        ((1, 16, 14, 14), 18, "bicubic", PIXELS, True),
+        ((1, 16, 14, 14), 18, "bicubic", COLUMNS, True),
+        ((1, 16, 14, 14), 8, "bicubic", PIXELS, False),
+        ((1, 16, 14, 14), 18, "bilinear", PIXELS, False),
     ],
 )
 def test_when_panes_are_chosen(shape, factor, mode, order, chosen):
     case = gradient("float32", shape, factor * shape[2], mode, **LAST if order == PIXELS else {})
     assert (planned_in(case, order).variant == "panes") == chosen
+
+
+def test_the_interpreter_is_spared_the_many_programs_of_panes():
+    problem = gradient("float32", (1, 16, 14, 14), 252, "bicubic", **LAST).problem
+    assert plan_dense_launch(problem, Target(few_programs=True)).variant == "stream"
 
 
 @pytest.mark.parametrize(("factor", "mode", "order"), [(14, "bicubic", PIXELS), (2, "bicubic", COLUMNS)])

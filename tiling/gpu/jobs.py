@@ -25,6 +25,7 @@ class Job:
     result_aligned: bool
     operand_blocks: tuple[int, int]  # see `View.blocks`
     large: bool  # whether it is worth a compile that is fitted to its shape
+    interpreted: bool  # then its time goes by programs, and it is never large
     scatters: bool = False  # whether the fastest of `axes` is only the operand's; see `scattering.py`
     lanes_share_rows: bool = False  # whether they must then have neighbouring pixels, to store whole sectors together
 

@@ -84,7 +84,7 @@ def plan_launch(
     memory = problem.element_bytes, operand.aligned, result.aligned, operand.blocks(operand_shape)
     counts = math.prod(shape), math.prod(operand_shape)
     large = max(counts) * small_planes.worth(axes) >= target.large_from and not target.few_programs
-    job = Job(axes, boxes, WARPS * target.warp_size, *memory, large)
+    job = Job(axes, boxes, WARPS * target.warp_size, *memory, large, target.few_programs)
     tile = tiles.choose(target.tile or ("plain" if sum(counts) < target.tuned_from else None), job)
     most = max(tile.positions_of(box)[1] for box in boxes)
     if target.few_programs and tile.variant not in ("slices", "panes"):  # whose threads share their positions

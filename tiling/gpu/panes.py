@@ -10,7 +10,7 @@ from functools import partial
 from itertools import product
 
 from tiling.arithmetic import ceil_div, even_part, next_power_of_2
-from tiling.gpu import pane_costs
+from tiling.gpu import pane_costs, streamed_rows
 from tiling.gpu.axes import Axis
 from tiling.gpu.cubic_streams import MOST_FACTOR
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
@@ -30,7 +30,7 @@ _LENGTHS = 2, 3, 4, 6, 8, 12, 16, 24, 32
 
 
 def pays(job: Job) -> Pane | None:
-    if not job.large or not (sides := _sides(job)):
+    if not (job.large or _has_cubics_in_a_loop(job)) or not (sides := _sides(job)):
         return None
     (down, along), fast = sides, _fast(job)
     segments, vector_bytes = _segments(along), fast.width * job.size
@@ -44,6 +44,11 @@ def pays(job: Job) -> Pane | None:
         few = segments.outputs >= _LEAST_LINEAR_FACTOR and job.elements < _FEW_RESULTS
         better = loops or (few and fast.width == job.vector_elements)
     return _best(job) if better else None
+
+
+def _has_cubics_in_a_loop(job: Job) -> bool:
+    """Then a stream would find a weight for each term, at such a cost that a small tensor too is worth a compile."""
+    return job.cubic and job.summed[-1].map.terms > streamed_rows.MOST_TERMS and not job.interpreted
 
 
 def _best(job: Job) -> Pane | None:
