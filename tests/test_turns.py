@@ -13,7 +13,7 @@ from tiling.gpu import gradient_turns, short_parts, turns
 SLOW = pytest.mark.slow
 
 
-def check_turns(op, dtype, shape, size, keywords):
+def check_turns(op, dtype, shape, size, keywords, style="large"):
     """Along each axis, every index of the operand has an infinity in some plane."""
     mode = "bilinear" if len(size) == 2 else "trilinear"
     case = Case.of(op, dtype=dtype, input_shape=shape, output_size=size, mode=mode, **keywords)
@@ -21,7 +21,7 @@ def check_turns(op, dtype, shape, size, keywords):
     for at in range(max(operand.shape[2:])):
         operand[tuple(at % length for length in operand.shape)] = float("inf")
     with mock.patch.object(turns, "_LEAST_PROGRAMS", 0), watched(), recorded_launches() as launches:
-        result = run(case, operand, "large" if len(size) == 2 else "large stepping stream")
+        result = run(case, operand, style)
     assert launches[0].tile.stream.length < shape[2] and launches[0].tile.IN_TURNS
     assert result.isfinite().any()
     assert_same(result, run(case, operand, "plain"))
@@ -29,7 +29,7 @@ def check_turns(op, dtype, shape, size, keywords):
 
 
 def check_a_volume_in_turns(op, dtype, shape, size, staggered):
-    result, launch = check_turns(op, dtype, shape, size, {})
+    result, launch = check_turns(op, dtype, shape, size, {}, "large stepping stream")
     assert (op == "resize") == launch.axes[1].map.CLAMPS
     assert staggered == launch.axes[1].STAGGERED
     return result
@@ -123,6 +123,28 @@ def check_several_segments(dtype, shape, size, keywords):
 )
 def test_a_trip_of_several_segments_keeps_infinities_and_the_order_of_additions(dtype, shape, size, keywords):
     here_and_compiled(check_several_segments, dtype, shape, size, keywords)
+
+
+def check_sparse_rows(dtype, shape, size, keywords):
+    result, launch = check_turns("resize_grad", dtype, shape, size, keywords)
+    assert launch.tile.stream.FUNCTIONS.name == "rows.SPARSE_GRADIENT"
+    return result
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "size", "keywords"),
+    [
+        ("float32", (1, 72, 23, 31), (17, 23), {}),
+        ("bfloat16", (1, 64, 25, 67), (7, 34), {"align_corners": True}),  # each row lies on an input
+        ("float16", (9, 40, 19, 7), (20, 5), {"layout": "channels_last"}),
+        ("float32", (1, 72, 41, 31), (2, 40), {}),  # some parts have no row
+        ("float32", (1, 72, 23, 31), (11, 13), {"scales": (0.3, None)}),  # the last rows lie beyond the axis
+        ("float32", (1, 72, 23, 31), (11, 13), {"scales": (0.9, None)}),  # and here they stop short of its end
+        pytest.param("float16", (1, 24, 17, 9, 11), (9, 6, 7), {}, marks=SLOW),
+    ],
+)
+def test_a_row_of_a_downsamplings_gradient_may_pass_several_segments(dtype, shape, size, keywords):
+    here_and_compiled(check_sparse_rows, dtype, shape, size, keywords)
 
 
 @pytest.mark.parametrize(("batch", "in_turns"), [(4, True), (64, False)])

@@ -230,6 +230,8 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("one frame", "large", "pad", "bfloat16", (1, 128, 1, 256, 256), pad=CAUSAL, mode="replicate"),
         workloads.dense("halved", "large", shape=(8, 64, 256, 256), **UNEVEN | {"output_size": 128}),
         workloads.dense("with weights", "weighted", shape=(4, 512, 224, 224), **POOLED | SMALL | {"output_size": 99}),
+        workloads.dense("odd logits, shrunk", "weighted", shape=(8, 21, 513, 513), **POOLED | ODD_PLANES),
+        workloads.dense("by a third", "weighted", shape=(4, 256, 192, 192), **POOLED | SMALL | {"output_size": 128}),
         workloads.dense("691 images", "weighted", shape=(691, 3, 33, 33), **POOLED | ATROUS),
         workloads.dense("short rows", "large", "pad_grad", "bfloat16", (6, 768, 256, 16), **ONLY_ROWS),
         workloads.dense("series", "large", shape=(32, 16, 8192), **POOLED | {"output_size": 16384, "mode": "linear"}),

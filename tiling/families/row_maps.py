@@ -29,6 +29,13 @@ class RowsGradMap(RowsMap):
 
 
 @dataclass(frozen=True)
+class SparseRowsGradMap(RowsMap):
+    """A row may lie any number of segments after the one before it."""
+
+    functions = "rows.SPARSE_GRADIENT"
+
+
+@dataclass(frozen=True)
 class TableMap(RowsMap):
     """Four taps, with four inputs or more. A warp finds the weights of many rows at once."""
 

@@ -19,7 +19,7 @@ from tiling.families.cubic import cubic_taps
 from tiling.families.nearest_maps import search_window
 from tiling.families.pane_maps import PaneMap
 from tiling.families.relayed_maps import relayed_bands
-from tiling.families.row_maps import RowsGradMap, RowsMap, TableGradMap, TableMap
+from tiling.families.row_maps import RowsGradMap, RowsMap, SparseRowsGradMap, TableGradMap, TableMap
 from tiling.families.shared_maps import FittedBandMap, SharedBandMap
 from tiling.gpu.maps import Alignment, Band, Map, SegmentRuns, Segments, Usage, Weights
 
@@ -348,6 +348,10 @@ class WeightedGradMap(WeightedMap):
 
     def row_by_row(self) -> Map | None:
         return RowsGradMap(self) if self._is_single_linear and self._skips_no_segment else None
+
+    def by_sparse_rows(self) -> Map | None:
+        fits = self._is_single_linear and self.step > _ROW_BY_ROW_STEP and self.inputs < _EXACT_INPUTS
+        return SparseRowsGradMap(self) if fits else None
 
     def in_a_pane(self) -> Map | None:
         return PaneMap(self) if not self.double and self._skips_no_segment else None

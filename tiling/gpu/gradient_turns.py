@@ -1,7 +1,7 @@
 """A gradient's stream in turns. It takes its rows as they come, so a trip may have any number, of any segments.
 
-That pays by an uneven factor (`turns.py`), and in a tensor of a few tens of megabytes. A GPU holds all the threads of
-such a tensor at once, and waits for as many round trips as one part has.
+That pays by an uneven factor or for a downsampling (`turns.py`), and in a tensor of a few tens of megabytes. A GPU
+holds all the threads of such a tensor at once, and waits for as many round trips as one part has.
 """
 
 import math
@@ -22,6 +22,7 @@ _TRIP_BYTES = 192  # that a trip should load
 _LOAD_REGISTERS, _BAND_REGISTERS = 96, 144  # for those loads, and if they are relayed bands
 _OTHER_REGISTERS = 64  # of a thread, beside those for its loads
 _LEAST_ROWS = 4  # of a trip, that are worth a compile more
+_SPARSE_ROWS = 4  # of a trip, at most. With their stores, those are enough bytes
 _FULL = 0.8  # of a part's programs
 _LEAST_GAIN = 1.1  # over the usual stream
 _START_COST, _ROW_COST = 64, 4  # of a thread's weights and of a row's, in elements. By segments the latter is double
@@ -30,9 +31,11 @@ _SHORT_PART, _LONGEST = 8, 32  # segments; the most that are tried
 
 def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
     """In turns if that pays, and else segment by segment."""
-    if axis := turns.paying_axis(job, row.threads(job)):
+    sparse = turns.sparse_axis(job, row.threads(job))
+    if axis := sparse or turns.paying_axis(job, row.threads(job)):
         row_bytes = job.size * row.elements
-        rows = _rows(job, row, min(math.ceil(_TRIP_BYTES / row_bytes), _room(row)))
+        most = min(_room(row), _SPARSE_ROWS if sparse else MOST_ROWS)
+        rows = _rows(job, row, min(math.ceil(_TRIP_BYTES / row_bytes), most))
         length = gradient_streams.part_length(job, row, segments, int(row_bytes * rows))
         tile = row.tile(job, _stream(row, axis, segments, length, rows))
     else:

@@ -239,6 +239,10 @@ class Map(ABC):
         """The same for four taps. It has `segments` of its own."""
         return None
 
+    def by_sparse_rows(self) -> "Map | None":
+        """As `row_by_row`, for a linear gradient with so few rows that one may pass a whole segment."""
+        return None
+
     def in_a_pane(self) -> "Map | None":
         """An equal map for either side of a rectangle of results that a whole program shares."""
         return None

@@ -75,7 +75,8 @@ def _shares_no_terms(job: Job) -> bool:
     """A gradient of many 16-bit planes that were halved or more. Each row of a stream would be a round trip."""
     planes = job.elements // math.prod(axis.length for axis in job.summed)
     lone = len(job.summed) == 2 and all(axis.map.terms == 1 for axis in job.summed)
-    return lone and job.size == 2 and job.axes[0] is job.summed[-1] and planes >= streamed_rows.MOST_PLANES
+    many = job.size == 2 and job.axes[0] is job.summed[-1] and planes >= streamed_rows.MOST_PLANES
+    return lone and many and not job.large  # a large one takes sparse rows in turns
 
 
 def _in_order(job: Job, tile: Tile) -> Tile:

@@ -32,6 +32,12 @@ def paying_axis(job: Job, threads: int) -> Axis | None:
     return row_by_row(job) if pays else None
 
 
+def sparse_axis(job: Job, threads: int) -> Axis | None:
+    """The same for a downsampling's gradient. By segments, each row would be a search and a round trip of its own."""
+    map = job.large and threads >= job.threads and job.summed[0].map.by_sparse_rows()
+    return job.summed[0]._replace(map=map) if map else None
+
+
 def within_the_axis(segments: Segments) -> Segments:
     """Those that a forward's parts are cut from. Row by row, the outputs before the first input need none."""
     return segments._replace(length=segments.length - 1)
