@@ -16,13 +16,13 @@ from tiling.gpu.parts import numbered
 from tiling.gpu.shares import Stream, Tile
 from tiling.gpu.short_parts import trips
 from tiling.gpu.strain import IN_FLIGHT_BYTES, RESIDENT_THREADS, SM_REGISTERS
-from tiling.gpu.streamed_rows import MOST_ROWS, Row, with_half_the_planes
+from tiling.gpu.streamed_rows import MOST_PLANES, MOST_ROWS, Row, with_half_the_planes
 
 _TRIP_BYTES = 192  # that a trip should load
 _LOAD_REGISTERS, _BAND_REGISTERS = 96, 144  # for those loads, and if they are relayed bands
 _OTHER_REGISTERS = 64  # of a thread, beside those for its loads
 _LEAST_ROWS = 4  # of a trip, that are worth a compile more
-_SPARSE_ROWS = 4  # of a trip, at most. With their stores, those are enough bytes
+_SPARSE_ROWS = 4  # with their stores, those are enough bytes for a trip
 _FULL = 0.8  # of a part's programs
 _LEAST_GAIN = 1.1  # over the usual stream
 _START_COST, _ROW_COST = 64, 4  # of a thread's weights and of a row's, in elements. By segments the latter is double
@@ -31,10 +31,10 @@ _SHORT_PART, _LONGEST = 8, 32  # segments; the most that are tried
 
 def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
     """In turns if that pays, and else segment by segment."""
-    sparse = turns.sparse_axis(job, row.threads(job))
+    sparse = turns.sparse_axis(job, row.threads(job)) if _sparse_rows(row) else None
     if axis := sparse or turns.paying_axis(job, row.threads(job)):
         row_bytes = job.size * row.elements
-        most = min(_room(row), _SPARSE_ROWS if sparse else MOST_ROWS)
+        most = min(_room(row), _sparse_rows(row) if sparse else MOST_ROWS)
         rows = _rows(job, row, min(math.ceil(_TRIP_BYTES / row_bytes), most))
         length = gradient_streams.part_length(job, row, segments, int(row_bytes * rows))
         tile = row.tile(job, _stream(row, axis, segments, length, rows))
@@ -43,6 +43,13 @@ def unrolled_tile(job: Job, row: Row, segments: Segments) -> Tile:
     if job.large and len(job.summed) == 2 and tile.stream:  # each row of a volume would be a round trip of its own
         return _with_fewer_trips(job, row, tile.stream) or tile
     return tile
+
+
+def _sparse_rows(row: Row) -> int:
+    """Of a trip, at most. The weights of steps within a row stay in registers, and many leave room for no more rows."""
+    if row.steps_within == 1:
+        return _SPARSE_ROWS
+    return 0 if row.fast.map.relays or row.steps_within >= MOST_PLANES else _SPARSE_ROWS // 2
 
 
 def _with_fewer_trips(job: Job, row: Row, usual: Stream) -> Tile | None:
