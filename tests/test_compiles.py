@@ -70,6 +70,7 @@ SIZES += [lambda h, w: (2 * h - h % 2, 2 * w - w % 3 % 2)]
     [
         *(resized(op, size) for op in ("upsample_nearest", "upsample_nearest2d_grad") for size in SIZES),
         *(resized(op, size, mode=mode) for op, mode, size in product(WEIGHTED, ("bilinear", "bicubic"), SIZES[::3])),
+        resized("resize_grad", lambda h, w: (h // 2, w // 2), mode="bilinear"),
         ("circular_pad_grad", lambda h, w: {"pad": (1, 1, 1, 1)}),
         ("reflection_pad3d_grad", lambda h, w: {"pad": (3, 3, 3, 3, 0, 0)}),
         ("pad_grad", lambda h, w: {"pad": (2, 2, 2, 2), "mode": "replicate"}),

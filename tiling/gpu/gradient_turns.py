@@ -49,7 +49,8 @@ def _sparse_rows(row: Row) -> int:
     """Of a trip, at most. The weights of steps within a row stay in registers, and many leave room for no more rows."""
     if row.steps_within == 1:
         return _SPARSE_ROWS
-    return 0 if row.fast.map.relays or row.steps_within >= MOST_PLANES else _SPARSE_ROWS // 2
+    crowded = row.fast.map.relays or (len(row.inner) > 1 and row.steps_within >= MOST_PLANES)
+    return 0 if crowded else _SPARSE_ROWS // 2
 
 
 def _with_fewer_trips(job: Job, row: Row, usual: Stream) -> Tile | None:
