@@ -46,25 +46,32 @@ def forward_by_rows(
 
 
 @device_function
-def span_of(part: tl.tensor, tile: tl.tuple) -> tl.tuple:
-    """Of a gradient: where its inputs start and stop, and where the rows that weigh them do."""
-    if tile.IN_TURNS:
-        start = part * tile.stream.length
-        stop = tl.minimum(start + tile.stream.length, tile.stream.inputs)
-        first, end = first_output(tile.stream.map, start - 1), first_output(tile.stream.map, stop)
-    else:
-        start, stop = tl.cast(0, part.dtype), tile.stream.inputs
-        first, end = start, tile.stream.map.outputs
-    return start, stop, first, end
-
-
-@device_function
 def gradient_by_rows(
     tensors: tl.tuple, source: tl.tuple, target: tl.tuple, part: tl.tensor, axes: tl.tuple, tile: tl.tuple
 ) -> None:
-    """The last trip starts early. A row that lies on an input counts to the segment before it."""
+    add_part(source, target, part, axes, tile, False)
+
+
+@device_function
+def gradient_by_sparse_rows(
+    tensors: tl.tuple, source: tl.tuple, target: tl.tuple, part: tl.tensor, axes: tl.tuple, tile: tl.tuple
+) -> None:
+    add_part(source, target, part, axes, tile, True)
+
+
+@device_function
+def add_part(
+    source: tl.tuple, target: tl.tuple, part: tl.tensor, axes: tl.tuple, tile: tl.tuple, SPARSE: tl.constexpr
+) -> None:
+    """The last trip starts early. Unless rows are SPARSE, one that lies on an input counts to the segment before it."""
     ROWS: tl.constexpr = tile.stream.ROWS
-    start, stop, done, end = span_of(part, tile)
+    if tile.IN_TURNS:
+        start = part * tile.stream.length
+        stop = tl.minimum(start + tile.stream.length, tile.stream.inputs)
+        done, end = first_output(tile.stream.map, start - 1), first_output(tile.stream.map, stop)
+    else:
+        start, stop = tl.cast(0, part.dtype), tile.stream.inputs
+        done, end = start, tile.stream.map.outputs
     index, own, later = (start - 1).to(tl.float32), zeros(target[0]), zeros(target[0])
     while done < end:
         first = tl.minimum(done, tl.maximum(end, ROWS) - ROWS)
@@ -72,7 +79,13 @@ def gradient_by_rows(
         for row in tl.static_range(ROWS):
             if ROWS == 1 or within(first + row - done, end - done):
                 at = place_of(first + row, tile)
-                if at > index + 1:  # by less than a whole input, so both taps have a weight
+                if SPARSE:
+                    while at >= index + 1:
+                        store_input(target, index, own, start, tile)
+                        index, own, later = index + 1, later, zeros(target[0])
+                    t = at - index
+                    own, later = weigh(own, 1.0 - t, rows[row]), weigh_if_any(later, t, rows[row])
+                elif at > index + 1:  # by less than a whole input, so both taps have a weight
                     store_input(target, index, own, start, tile)
                     index += 1
                     own, later = weigh(later, 1.0 - (at - index), rows[row]), (at - index) * rows[row]
@@ -80,47 +93,11 @@ def gradient_by_rows(
                     t = at - index
                     own, later = weigh_if(t != 1, own, 1.0 - t, rows[row]), weigh_if_any(later, t, rows[row])
         done += ROWS
-    while index < tl.cast(stop, tl.float32):  # once or twice. As a loop, it keeps no addresses for a second store
+    while index < tl.cast(stop, tl.float32):  # as a loop, it keeps no addresses for a second store
         store_input(target, index, own, start, tile)
         index, own = index + 1, later
-
-
-@device_function
-def gradient_by_sparse_rows(
-    tensors: tl.tuple, source: tl.tuple, target: tl.tuple, part: tl.tensor, axes: tl.tuple, tile: tl.tuple
-) -> None:
-    """The same, where a row may pass any number of segments."""
-    ROWS: tl.constexpr = tile.stream.ROWS
-    start, stop, done, end = span_of(part, tile)
-    index, own, later = (start - 1).to(tl.float32), zeros(target[0]), zeros(target[0])
-    while done < end:
-        first = tl.minimum(done, tl.maximum(end, ROWS) - ROWS)
-        rows = row_sums(source, first, None, axes, tile, ROWS)
-        for row in tl.static_range(ROWS):
-            if ROWS == 1 or within(first + row - done, end - done):
-                at = place_of(first + row, tile)
-                index, own, later = store_up_to(target, at, index, own, later, start, tile)
-                t = at - index
-                own, later = weigh(own, 1.0 - t, rows[row]), weigh_if_any(later, t, rows[row])
-        done += ROWS
-    store_up_to(target, tl.cast(stop, tl.float32), index, own, later, start, tile)
-
-
-@device_function
-def store_up_to(
-    target: tl.tuple,
-    at: tl.tensor,
-    index: tl.tensor,
-    own: tl.tensor,
-    later: tl.tensor,
-    start: tl.tensor,
-    tile: tl.tuple,
-) -> tl.tuple:
-    """The inputs from `index` on that no row at that place or after it weighs. Returns the next, with both sums."""
-    while index + 1 <= at:
-        store_input(target, index, own, start, tile)
-        index, own, later = index + 1, later, zeros(target[0])
-    return index, own, later
+        if SPARSE:  # or there are only two
+            later = zeros(target[0])
 
 
 @device_function
