@@ -30,6 +30,7 @@ STYLES = {
     **{name: {"tile": name} for name in TILES},
     "tuned": {"tuned_from": 0, "few_programs": False},
     "large": {"tuned_from": 0, "large_from": 0, "few_programs": False},
+    "large stream": {"tile": "stream", "large_from": 0, "few_programs": False},
     "large stepping stream": {"tile": "stepping stream", "large_from": 0, "few_programs": False},
     "tuned, few programs": {"tuned_from": 0},
 }

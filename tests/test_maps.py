@@ -65,6 +65,7 @@ SAMPLES = [
     *weighted(80, "bilinear", align_corners=True),
     *weighted(100, "bilinear", align_corners=True),
     *weighted(29, "bicubic"),
+    weighted(17, "bilinear")[1],
     LONG := weighted(1700, "bilinear")[1],
     *(sample for mode in MODES for sides in [(1, 2), (8, -16), (30, 25)] for sample in padding(mode, *sides)),
     padding("reflect", -LENGTH, 0)[1],
@@ -94,6 +95,7 @@ def test_the_samples_reach_every_kind_of_map():
     shared += [found for axis in axes if (found := axis.map.row_by_row() or axis.map.by_tables())]
     shared += [found for axis in axes if (found := axis.map.for_steps_of_this_length(4))]
     shared += [found for axis in axes if (found := axis.map.in_a_pane())]
+    shared += [found for axis in axes if (found := axis.map.by_sparse_rows())]
     between = [found for axis in axes if (found := axis.map.between_the_ends())]
     of_tiles = [PatchMap, StripeMap] * any(axis.map.listed(LENGTH) for axis in axes)
     of_tiles += [AcrossMap] * any(axis.map.weighed(LENGTH) for axis in axes)

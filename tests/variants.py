@@ -168,6 +168,7 @@ VARIANTS = [
     _weighted("slices", "slices", "resize_grad", "float16", (1, 2, 3, 3, 5), (10, 21, 19), align_corners=True),
     _weighted("segments", "segments", "resize_grad", "bfloat16", (1, 3, 3, 4, 9), (6, 9, 19)),
     _weighted("seldom slots", "stream", "resize_grad", "float16", (1, 3, 2, 12), (3, 25)),
+    _weighted("sparse rows", "stream", "resize_grad", "float32", (1, 72, 9, 31), (6, 23))._replace(large=True),
     _weighted("scattered vectors", "stream", "resize_grad", "bfloat16", (1, 64, 9, 10), (14, 15))._replace(dense=1),
     _weighted("weighted patches", "patches", "resize_grad", "bfloat16", (2, 3, 2, 3), (5, 7)),
     _weighted("stored in pieces", "patches", "resize", "float16", (1, 5, 4, 3), (9, 11)),
