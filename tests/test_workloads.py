@@ -167,6 +167,8 @@ NO_MORE_ROWS = WIDELY_PADDED | {"pad": (2, 2, 0, 0, 2, 4), "dtype": "float32"}
 ONLY_ROWS = {"pad": (1, 1, 0, 0), "mode": "reflect"}
 LESS_THAN_DOUBLE = {"output_size": (127, 127, 79)}
 ODD_IMAGES = {"output_size": 127, "mode": "bilinear"}
+THINNED = {"output_size": (1603, 5), "align_corners": False}
+HALVED = {"output_size": 6096, "mode": "linear", "layout": "contiguous"}
 UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
 
 
@@ -232,6 +234,8 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("with weights", "weighted", shape=(4, 512, 224, 224), **POOLED | SMALL | {"output_size": 99}),
         workloads.dense("odd logits, shrunk", "weighted", shape=(8, 21, 513, 513), **POOLED | ODD_PLANES),
         workloads.dense("by a third", "weighted", shape=(4, 256, 192, 192), **POOLED | SMALL | {"output_size": 128}),
+        workloads.dense("thin ones", "weighted", shape=(3, 31, 3687, 16), **POOLED | SMALL | THINNED),
+        workloads.dense("odd series, halved", "weighted", shape=(3, 171, 12193), **POOLED | HALVED),
         workloads.dense("691 images", "weighted", shape=(691, 3, 33, 33), **POOLED | ATROUS),
         workloads.dense("short rows", "large", "pad_grad", "bfloat16", (6, 768, 256, 16), **ONLY_ROWS),
         workloads.dense("series", "large", shape=(32, 16, 8192), **POOLED | {"output_size": 16384, "mode": "linear"}),

@@ -17,9 +17,9 @@ from tiling.gpu import (
     volumes,
 )
 from tiling.gpu.jobs import Job
-from tiling.gpu.maps import COPY
+from tiling.gpu.maps import COPY, Segments
 from tiling.gpu.parts import FEWEST_THREADS, most_threads, ordered
-from tiling.gpu.shares import DoesNotFit, Tile
+from tiling.gpu.shares import DoesNotFit, Share, Tile
 from tiling.gpu.short_parts import shortened
 
 _ONCE_ELEMENTS = 64  # of the larger tensor, that pay for all weights with no stream
@@ -43,40 +43,49 @@ def is_mostly_stores(job: Job) -> bool:
 def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     """Unless it is given, `most_steps` is what leaves enough threads. It bounds only the steps within a row."""
     job = row_shares.with_merged_pixels(job)
-    axes, summed, size = job.axes, job.summed, job.size
-    if not summed or not all(axis.map.weighted for axis in summed):
+    if not job.summed or not all(axis.map.weighted for axis in job.summed):
         raise DoesNotFit("its sums have no weights")
-    segments = None if summed[0] is axes[0] or _shares_no_terms(job) else summed[0].map.segments()
-    if segments and (tile := volumes.find(job, segments)):
+    segments = None if job.summed[0] is job.axes[0] else job.summed[0].map.segments()
+    tile = segments and _streaming(job, segments, most_steps)
+    return tile if tile and (tile.turns or not _shares_no_terms(job)) else _weights_tile(job)
+
+
+def _streaming(job: Job, segments: Segments, most_steps: int) -> Tile:
+    if tile := volumes.find(job, segments):
         return _in_order(job, tile)
-    along_rows = summed[1:] if segments else summed
-    volume = segments and segments.gradient and len(along_rows) > 1 and along_rows[0].map.is_regular
+    along_rows = job.summed[1:]
+    volume = segments.gradient and len(along_rows) > 1 and along_rows[0].map.is_regular
     widest = int(_VOLUME_ELEMENTS / math.prod(a.map.density for a in along_rows)) if volume else job.vector_elements
     fast, inner = row_shares.of_a_row(job, along_rows, widest, _most_channels(job))
-    innermost = inner[-1].map if inner else COPY
-    looped = innermost.in_pieces or (innermost.loops and innermost.terms > streamed_rows.MOST_TERMS)
-    if segments and looped:
+    if _loops(inner):
         return shortened(job, gradient_streams.looping_tile(job, fast, segments))
-    if segments:
-        room = most_threads(job) * (2 - segments.gradient) // (FEWEST_THREADS * fast.width)
-        row = streamed_rows.of(job, fast, inner, segments, most_steps or (2 if volume and room == 1 else room))
-        tile = (gradient_turns if segments.gradient else forward_streams).unrolled_tile(job, row, segments)
-        return _in_order(job, tile)
+    room = most_threads(job) * (2 - segments.gradient) // (FEWEST_THREADS * fast.width)
+    row = streamed_rows.of(job, fast, inner, segments, most_steps or (2 if volume and room == 1 else room))
+    return _in_order(job, (gradient_turns if segments.gradient else forward_streams).unrolled_tile(job, row, segments))
 
-    inner, elements = streamed_rows.in_trips(inner), fast.width * math.prod(max(axis.map.density, 1) for axis in summed)
-    wanted = gradient_streams.SHARING_BYTES // size if looped else _ONCE_ELEMENTS / elements
-    registers = streamed_rows.load_registers(inner, fast, size)
-    room = streamed_rows.room_for(min(wanted, streamed_rows.MOST_PLANES), registers)
+
+def _weights_tile(job: Job) -> Tile:
+    """With no stream, only planes share a thread's weights."""
+    fast, inner = row_shares.of_a_row(job, job.summed, job.vector_elements, _most_channels(job))
+    elements = fast.width * math.prod(max(axis.map.density, 1) for axis in job.summed)
+    wanted = gradient_streams.SHARING_BYTES // job.size if _loops(inner) else _ONCE_ELEMENTS / elements
+    inner = streamed_rows.in_trips(inner)
+    most = streamed_rows.MOST_PLANES * (2 if job.large and job.size == 2 else 1)
+    room = streamed_rows.room_for(min(wanted, most), streamed_rows.load_registers(inner, fast, job.size))
     shares = ordered(job, [fast, *inner, *streamed_rows.planes(job, room)])
     return Tile("weights", shares, shares[0], job.threads, may_spill=False)
 
 
+def _loops(inner: list[Share]) -> bool:
+    innermost = inner[-1].map if inner else COPY
+    return innermost.in_pieces or (innermost.loops and innermost.terms > streamed_rows.MOST_TERMS)
+
+
 def _shares_no_terms(job: Job) -> bool:
-    """A gradient of many 16-bit planes that were halved or more. Each row of a stream would be a round trip."""
+    """A gradient of many 16-bit planes that were halved or more. Unless in turns, each row would be a round trip."""
     planes = job.elements // math.prod(axis.length for axis in job.summed)
     lone = len(job.summed) == 2 and all(axis.map.terms == 1 for axis in job.summed)
-    many = job.size == 2 and job.axes[0] is job.summed[-1] and planes >= streamed_rows.MOST_PLANES
-    return lone and many and not job.large  # a large one takes sparse rows in turns
+    return lone and job.size == 2 and job.axes[0] is job.summed[-1] and planes >= streamed_rows.MOST_PLANES
 
 
 def _in_order(job: Job, tile: Tile) -> Tile:
