@@ -14,7 +14,7 @@ import tilebridge
 import triton_kernels as tk
 from reference import weighted
 from tests.memory_watch import watched
-from tests.support import DEVICE, assert_same, here_and_compiled, operand_of, recorded_launches, run
+from tests.support import DEVICE, assert_right, assert_same, here_and_compiled, operand_of, recorded_launches, run
 from tests.test_large import only_the_last_programs, untouched
 from tilebridge.cases.case import Case
 from tilebridge.running.tensors import pytorch, to_array, to_tensor
@@ -544,6 +544,15 @@ def test_many_results_of_a_patch_are_stored_in_pieces(op, dtype, shape, size, la
 def test_unchanged_lengths_are_a_copy_whatever_the_scale():
     x = values(1, 5, 2)
     assert torch.equal(tk.interpolate(x, scale_factor=1.2, mode="linear"), x)
+
+
+@pytest.mark.parametrize("op", ["resize", "resize_grad"])
+@pytest.mark.parametrize(("keywords", "summed"), [({"align_corners": True}, [3]), ({"scales": (1.7, None)}, [2, 3])])
+def test_a_lone_row_has_cubic_weights_only_if_it_moves(op, keywords, summed):
+    case = Case.of(op, dtype="float32", input_shape=(2, 3, 1, 9), output_size=(1, 14), mode="bicubic", **keywords)
+    operand = operand_of(case)
+    assert list(case.problem.maps(operand.stride())) == summed
+    assert_right(case, operand, run(case, operand))
 
 
 def test_the_documented_order_of_additions():

@@ -93,7 +93,8 @@ class WeightedMap(Map):
 
     @property
     def is_identity(self) -> bool:
-        return self.inputs == self.outputs and (self.inputs == self.taps // 2 == 1 or self._exact_factor == 1)
+        lone = self.inputs == 1 and (self.taps == 2 or not self.half)  # else rounded cubic weights need not add up to 1
+        return self.inputs == self.outputs and (lone or self._exact_factor == 1)
 
     @property
     def _exact_factor(self) -> int:
