@@ -46,8 +46,11 @@ def stream_tile(job: Job, most_steps: int = 0) -> Tile:
     if not job.summed or not all(axis.map.weighted for axis in job.summed):
         raise DoesNotFit("its sums have no weights")
     segments = None if job.summed[0] is job.axes[0] else job.summed[0].map.segments()
-    tile = segments and _streaming(job, segments, most_steps)
-    return tile if tile and (tile.turns or not _shares_no_terms(job)) else _weights_tile(job)
+    if segments and not _shares_no_terms(job):
+        return _streaming(job, segments, most_steps)
+    if segments and job.large and (tile := _streaming(job, segments, most_steps)).turns:
+        return tile
+    return _weights_tile(job)
 
 
 def _streaming(job: Job, segments: Segments, most_steps: int) -> Tile:
