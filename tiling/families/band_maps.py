@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tiling.arithmetic import ceil_div, next_power_of_2, round_up
 from tiling.gpu.maps import Alignment, Band, Map, Usage, Vectors
-from tiling.gpu.strain import WARP, WEIGHTS_ALLOW, lines_touched, strain
+from tiling.gpu.strain import WARP, WEIGHT_REGISTERS, WEIGHTS_ALLOW, lines_touched, strain
 
 if TYPE_CHECKING:
     from tiling.families.weighted_maps import WeightedGradMap, WeightedMap
 
-_WEIGHT_REGISTERS = 80
 _MOST_TERMS = 96  # of a band of whole pixels
 _MOST_PIECES = 7  # each touches all the cache lines of the warp's outputs
 ROW_COST = 10  # instructions
@@ -206,4 +205,4 @@ def band_of_a_ratio(whole: "WeightedGradMap", width: int, alignment: Alignment) 
 
 def most_slots(whole: "WeightedMap") -> int:
     """Whose weights fit in a thread's registers."""
-    return _WEIGHT_REGISTERS // (whole.taps * (1 + whole.double))
+    return WEIGHT_REGISTERS // (whole.taps * (1 + whole.double))

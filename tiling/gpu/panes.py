@@ -18,9 +18,8 @@ from tiling.gpu.maps import COPY, Segments
 from tiling.gpu.pane_costs import Lanes, Pane
 from tiling.gpu.parts import cut_into_groups, numbered
 from tiling.gpu.shares import DoesNotFit, Frames, Share, Stream, Tile, Turns
-from tiling.gpu.strain import DRAM_BYTES, WARP
+from tiling.gpu.strain import DRAM_BYTES, WARP, WEIGHT_REGISTERS
 
-_KEPT_WEIGHTS = 80  # of a segment. With more, a stream finds them anew for each row
 _LEAST_LINEAR_FACTOR, _FEW_RESULTS = 13, 5 * 2**15  # short of the one or past the other, a stream loads little twice
 _RELAYED_CHANNELS = 3  # that fill no vector; a stream loads those along memory
 _MOST_TERMS, _LOAD_REGISTERS = 32, 80  # of a trip; a table has no more entries
@@ -34,7 +33,7 @@ def pays(job: Job) -> Pane | None:
         return None
     (down, along), fast = sides, _fast(job)
     segments, vector_bytes = _segments(along), fast.width * job.size
-    loops = segments.outputs * segments.taps > _KEPT_WEIGHTS
+    loops = segments.outputs * segments.taps > WEIGHT_REGISTERS
     if fast.axis.operand_stride != 1:
         better = down.operand_stride == 1 or (along.operand_stride == 1 and loops)
     elif job.cubic:

@@ -11,6 +11,7 @@ IN_FLIGHT_BYTES = 2**22 + 2**19  # that all threads together should have under w
 SMS = 132  # of an H100
 NEEDED_BYTES = 20 * 2**10 * SMS  # with fewer, it waits
 SM_REGISTERS = 512  # for each thread of one program
+WEIGHT_REGISTERS = 80  # for the weights of a segment. With more, a stream finds them anew for each row
 RESIDENT_THREADS = 2**15 + 2**10  # of a GPU, if each has all the registers that it may
 SPREAD_THREADS = 3 * RESIDENT_THREADS // 4  # with fewer, some SMs are idle. No count shows that
 
