@@ -19,9 +19,9 @@ _MOST_STEPS, _MOST_LOADS = 8, 36
 _SEARCH_STEPS = 4  # planes that share the search for an uneven run, and its masks
 _SMALL = 2**21  # terms in all, below which speed is worth few compiles
 _MANY_ROWS = 16  # that are always worth sharing out
-_MOST_APART = 32  # threads that share the rows of an element
+MOST_APART = 32  # threads that share the rows of an element
 MOST_SCALE = 4  # times the usual threads in a program
-_SHORT_ROW, _LONG_ROW = 64, 128  # bytes
+SHORT_ROW, _LONG_ROW = 64, 128  # bytes
 _IDLE_ROWS = 1.3  # the most rows that a loop runs through, over those that there are
 BUSY_THREADS = 2**17  # fewer would leave a GPU idle
 ENOUGH_THREADS = 2**15  # if each loads a long row at once
@@ -46,7 +46,7 @@ def looping_tile(job: Job) -> Tile:
     large = elements >= _SEARCH_STEPS * BUSY_THREADS
     rows = next((axis for axis in summed[1:2] if axis.map.loops and not axis.map.border), None)
     apart = _side_by_side(elements, rows.map.terms, small) if rows else 1
-    if rows and in_runs and summed[0].length == 1 and summed[0].map.terms * size <= _SHORT_ROW:
+    if rows and in_runs and summed[0].length == 1 and summed[0].map.terms * size <= SHORT_ROW:
         apart = _side_by_side(1, rows.map.terms, small)  # only the rows of one element are neighbours
     if in_runs:
         summed = summed[1:]
@@ -72,7 +72,7 @@ def looping_tile(job: Job) -> Tile:
     shares = {share.axis.logical: share for share in (fast, *walk)}
     room, positions = room // math.prod(next_power_of_2(share.steps) for share in walk), threads
 
-    lanes = 1 if run else WARP if fast.width == 1 else _SHORT_ROW // (fast.width * size)  # that a row should have
+    lanes = 1 if run else WARP if fast.width == 1 else SHORT_ROW // (fast.width * size)  # that a row should have
     scale = min(ceil_div(lanes * apart, threads), MOST_SCALE)
     for axis in summed:
         share, terms = shares[axis.logical], axis.map.terms
@@ -99,7 +99,7 @@ def trip_of(terms: int, room: int, exact: bool) -> int:
 def _side_by_side(elements: int, terms: int, small: bool) -> int:
     """How many threads share the rows of an element, where there are too few elements to go round."""
     worth_a_compile = terms >= _MANY_ROWS or (not small and 4 * elements <= BUSY_THREADS)
-    most = min(next_power_of_2(ceil_div(BUSY_THREADS // 2, elements)), _MOST_APART) if worth_a_compile else 1
+    most = min(next_power_of_2(ceil_div(BUSY_THREADS // 2, elements)), MOST_APART) if worth_a_compile else 1
     return rows_at_once(terms, most)
 
 

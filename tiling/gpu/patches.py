@@ -7,7 +7,7 @@ thread loads it whole, as a run. Which slots it adds is compiled in.
 import math
 from dataclasses import replace
 
-from tiling.gpu import bands, long_sums, runs, stripes
+from tiling.gpu import bands, few_results, long_sums, runs, stripes
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import LEAST_VECTOR_BYTES, Job
 from tiling.gpu.long_sums import ENOUGH_THREADS, IDLE_THREADS
@@ -171,7 +171,8 @@ def _apart(job: Job, patch: Patch) -> int:
     enough = stripes.FEWEST * (2 if patch.slots * job.size >= LINE_BYTES else 1)
     if not rows or (patch.dense_rows(job) and (threads >= enough or not job.large)):
         return 1
-    return long_sums.sharing_rows(rows.map.terms, threads, patch.slots * job.size)
+    usual = long_sums.sharing_rows(rows.map.terms, threads, patch.slots * job.size)
+    return few_results.more_rows(job, rows, usual, patch.slots // patch.results) if usual > 1 else 1
 
 
 def _joined(job: Job, patch: Patch) -> Patch:

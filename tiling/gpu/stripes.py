@@ -4,7 +4,7 @@ They lie end to end, so a thread loads several as one run. Row by row, a warp's 
 """
 
 from tiling.arithmetic import next_power_of_2, round_up
-from tiling.gpu import runs
+from tiling.gpu import few_results, runs
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.long_sums import BUSY_BYTES, ENOUGH_THREADS
@@ -55,6 +55,7 @@ def _cheapest_trip(job: Job, patch: Patch, rows: int, stripes: int) -> Run:
     def cost(run: Run) -> float:
         trips, rest = divmod(rows * patch.slots, run.TERMS)
         last = round_up(rest + run.SKEW, run.PIECES[0]) + _TRIP_COST if rest else 0
-        return (trips * (sum(run.PIECES) + _TRIP_COST) + last) * (1 + _SHIFT_COST * run.SKEW.bit_count())
+        slots = (trips * (sum(run.PIECES) + _TRIP_COST) + last) * (1 + _SHIFT_COST * run.SKEW.bit_count())
+        return slots * few_results.waiting(job, trips + (rest > 0))
 
     return min(map(run, range(most, (2 * most - 1) // 3, -1)[:_TRIPS_TRIED]), key=cost)

@@ -11,6 +11,7 @@ from tiling.gpu import (
     channels,
     cubic_streams,
     ends,
+    few_results,
     folds,
     frames,
     lockstep,
@@ -77,7 +78,7 @@ def choose(name: str | None, job: Job) -> Tile:
     if found:
         return lockstep.lockstep_tile(job, found)
     if (_is_long(axes) or long_sums.has_wide_runs(job)) and not _is_worth_unrolling(job):
-        return long_sums.looping_tile(job)
+        return few_results.busier(job, long_sums.looping_tile(job))
     if transposed.fits(job):
         return transposed.transposed_tile(job)
     return frames.dealt(job, ends.ends_tile(job) if ends.pays(job) else walking.walking_tile(job))
