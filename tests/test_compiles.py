@@ -98,6 +98,14 @@ def test_fifty_sizes_of_a_replicated_clip_cause_at_most_twelve_compiles(planes):
     assert len({constants(launch) for launch in map(planned, cases)}) <= 12
 
 
+def test_fifty_sizes_of_a_doubled_float32_volume_cause_at_most_twelve_compiles():
+    draw, how = partial(random.Random(1).randint, 8, 24), {"mode": "trilinear", "layout": "channels_last"}
+    sizes = [(draw(), draw(), draw()) for _ in range(50)]
+    shapes = ({"input_shape": (2, 128, *size), "output_size": tuple(2 * side for side in size)} for size in sizes)
+    cases = (Case.of("resize_grad", dtype="float32", **shape, **how) for shape in shapes)
+    assert len({constants(launch) for launch in map(planned, cases)}) <= 12
+
+
 @pytest.mark.parametrize(("channels", "order"), [(67, (0, 2, 3, 1)), (304, (0, 2, 3, 1)), (304, (0, 3, 2, 1))])
 def test_fifty_sizes_of_a_slice_of_channels_cause_at_most_twelve_compiles(channels, order):
     draw, kernels = partial(random.Random(1).randint, 100, 300), set()

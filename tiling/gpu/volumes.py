@@ -3,13 +3,14 @@
 A thread's row is a patch of a slice. The taller that is, the fewer of those it has, so it takes nearly all the thread's
 registers. Every row that fits is forecast, and the cheapest is taken. `voxels.py` forecasts those of channels.
 
-A gradient's strides are compiled in, which saves the registers of its many addresses. A forward's are not: it would
-gain little, and inference meets far more shapes than training does.
+A gradient's strides are compiled in, which saves the registers of its many addresses; by 2 in float32, it has enough.
+A forward's are not: it would gain little, and inference meets far more shapes than training does.
 """
 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from heapq import nsmallest
 from itertools import product
 from typing import NamedTuple
 
@@ -27,8 +28,9 @@ _GRADIENT_STEPS, _FORWARD_STEPS = range(2, 13), (4, 6, 7, 8)
 _TALL = 16  # steps of a forward's channels. If they drift, they leave no room for a second volume
 _PLANES = _WIDTHS = 1, 2, 4, 8
 _LONG_PART, _LONG_FORWARD_PART = 20, 28  # segments. A forward's are cheaper, so more must pay for its weights
+_RECUT = 4  # of the cheapest rows, which are tried in shorter parts too
 _SPARE_OUTPUTS = 1 / 4  # that the unrolled rows of an average segment may have
-_FEW_RESULTS = 4 * 2**20 // 3  # with channels last. They leave the usual rows too few threads to share any steps
+_SMALL_RESULT = 6 * 2**20  # bytes, with channels last. It leaves the usual rows too few threads to share many steps
 _MOST_SLICES = 2**11  # of a forward; with more, one may have too few threads for a program
 _LINE_COST = 1.85  # instructions that are as dear as a warp's cache line
 _EASY_COST, _EASY_STRAIN = 5.2, 1.35  # the former for each byte
@@ -61,7 +63,9 @@ def is_easy(job: Job) -> bool:
 
 def _cheapest(job: Job, segments: Segments) -> tuple[Row, Stream] | None:
     ways = ((row, _stream(job, row, segments)) for row in _rows(job, segments)) if _pays(job, segments) else ()
-    return min(ways, key=lambda way: _cost(job, *way), default=None)
+    best = nsmallest(_RECUT, ways, key=lambda way: _cost(job, *way))
+    shorter = [(row, cut) for row, stream in best for cut in voxels.shorter_parts(job, row, stream)]
+    return min(best + shorter, key=lambda way: _cost(job, *way), default=None)
 
 
 def _pays(job: Job, segments: Segments) -> bool:
@@ -76,11 +80,15 @@ def _pays(job: Job, segments: Segments) -> bool:
     if not all(map.is_regular for map in maps):
         return True
     if segments.gradient:
-        scarce = job.size == 2 and (job.elements < _FEW_RESULTS or job.fast.width == 1)
+        scarce = job.elements * job.size < _SMALL_RESULT or (job.size == 2 and job.fast.width == 1)
         return channels and (maps[0].density > 2 or scarce)
     row_bytes = job.summed[1].result_stride * job.size
     short = row_bytes in _SHORT_ROWS and row_bytes % SECTOR_BYTES > 0  # the usual ones would share no steps
     return maps[0].density == 1 / 2 and (short or (channels and job.fast.width == 1))
+
+
+def _is_doubled(job: Job) -> bool:
+    return all(axis.map.is_regular and axis.map.density == 2 for axis in job.summed)
 
 
 def _room(job: Job, row: Row, segments: Segments) -> _Room:
@@ -100,9 +108,10 @@ def _room(job: Job, row: Row, segments: Segments) -> _Room:
 def _rows(job: Job, segments: Segments) -> Iterator[Row]:
     axis = job.summed[1]
     forward = (*_FORWARD_STEPS, _TALL) if job.axes[0].map is COPY else _FORWARD_STEPS
-    choices = _sharing(axis, _GRADIENT_STEPS if segments.gradient else forward, segments.gradient)
+    fitted = segments.gradient and not (job.size == 4 and _is_doubled(job))
+    choices = _sharing(axis, _GRADIENT_STEPS if segments.gradient else forward, fitted)
     walks = [streamed_rows.planes_beside_steps(job, most) for most in _PLANES]
-    walks = [[replace(share, fitted=segments.gradient) for share in walk] for walk in walks]
+    walks = [[replace(share, fitted=fitted) for share in walk] for walk in walks]
     for fast, within, loaded in _vectors(job, segments):
         each = ceil_div(loaded * (job.size if fast.load_width > 1 else 4), 4)
         elements = fast.width * (axis.map.density * within.map.density if segments.gradient else 1)

@@ -5,15 +5,20 @@ A wider one loads fewer terms twice, but a warp's lanes lie further apart. So fe
 """
 
 import math
+from collections.abc import Iterator
 
+from tiling.arithmetic import ceil_div
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Segments
+from tiling.gpu.parts import in_parts_of
 from tiling.gpu.shares import Share, Stream
-from tiling.gpu.strain import LINE_BYTES, RESIDENT_THREADS, SECTOR_BYTES, WARP, weighted_strain
+from tiling.gpu.strain import LEAST_BYTES, LINE_BYTES, RESIDENT_THREADS, SECTOR_BYTES, WARP, weighted_strain
 from tiling.gpu.streamed_rows import Row
 
 STEPS = range(2, 7)  # along a row
 _LOAD_COST, _EDGE_COST, _STORE_COST, _SEGMENT_COST, _WEIGHT_COST = 1.6, 0.6, 8, 50, 10  # instructions
+_MOST_ISSUE, _MOST_L2 = 5.75, 1.85  # forecasts that are counted at about the limits
+_PAIRED_RESIDENTS = 3 / 2  # most rows that are loaded in pairs leave registers for a third program
 _WALKING = 1.04  # a factor on the strain. In L2, several volumes leave each a smaller block
 
 
@@ -24,6 +29,17 @@ def applies(job: Job, segments: Segments) -> bool:
 def strain(job: Job, row: Row, stream: Stream) -> float:
     issue, lines, sectors, in_flight = counts(job, row, stream)
     return weighted_strain(issue, lines, sectors, in_flight) * (_WALKING if row.walks_planes else 1)
+
+
+def shorter_parts(job: Job, row: Row, stream: Stream) -> Iterator[Stream]:
+    """Where too few bytes would be under way. They load more slices twice, so the other counts must have room."""
+    if not applies(job, stream.segments) or counts(job, row, stream)[-1] >= LEAST_BYTES:
+        return
+    parts, segments = stream.parts.axis.length, stream.segments.length
+    for length in sorted({ceil_div(segments, more) for more in range(parts + 1, 2 * parts + 1)} - {1, stream.length}):
+        issue, _, sectors, _ = counts(job, row, cut := in_parts_of(stream, length))
+        if issue <= _MOST_ISSUE and sectors <= _MOST_L2:
+            yield cut
 
 
 def counts(job: Job, row: Row, stream: Stream) -> tuple[float, float, float, float]:
@@ -42,7 +58,8 @@ def counts(job: Job, row: Row, stream: Stream) -> tuple[float, float, float, flo
     lines = loaded * terms * _lines(job, row, wide.map.density * wide.axis.operand_stride)
     lines += stored * vectors * _lines(job, row, wide.axis.result_stride)
     sectors = loaded * planes * _loaded_bytes(job, row) + stored * row.results * _stored_bytes(job, row)
-    in_flight = min(threads, RESIDENT_THREADS) * useful / math.ceil(issued / stream.rows)
+    resident = RESIDENT_THREADS * (_PAIRED_RESIDENTS if stream.rows > 1 else 1)
+    in_flight = min(threads, resident) * useful / math.ceil(issued / stream.rows)
     return instructions / useful, lines * LINE_BYTES / WARP / useful, sectors / useful, in_flight
 
 
