@@ -98,12 +98,14 @@ TUNED += "bicubic_x16_cl_grad", "transposed_grad"
 
 
 ONE_IMAGE = {"op": "resize_grad", "output_size": 3072, "mode": "bilinear", "layout": "channels_last"}
+SCANS = ONE_IMAGE | {"dtype": "float32", "output_size": (24, 96, 96), "mode": "trilinear"}
 LISTED = *LARGE, *workloads.cliffs(), *workloads.family(), *workloads.weighted(), *workloads.sweep()
 
 
 @each(
     [w for w in LISTED if w.name in TUNED]
     + [workloads.dense("interleaved steps", "weighted", dtype="float32", shape=(1, 3, 1024, 1024), **ONE_IMAGE)]
+    + [workloads.dense("relays side by side", "weighted", shape=(8, 3, 12, 48, 48), **SCANS)]
 )
 def test_lanes_run_along_memory_in_each_tuned_variant(workload):
     """Short enough to repeat on every version of Triton, which differ in where they lay lanes."""

@@ -124,6 +124,8 @@ def store_tile(
         target = targets(result, inside, axes, tile, starts, stops)
         if not tile.IN_TURNS:
             part = place(starts[tile.stream.AXIS], POSITIONS, False)
+            if tile.RELAYS and tile.stream.SIDE_BY_SIDE and not tile.stream.UNEVEN:
+                part = as_if_loaded(part)
         tile.stream.FUNCTIONS.stream((operand, result), source, target, part, axes, tile)
     elif axes[0].STORED > axes[0].WIDTH:
         pieces = add_terms(source, tl.constexpr(0), axes, tile, 0)
@@ -165,7 +167,7 @@ def sources(
         first, index, _ = steps(axes[a], starts[a], stops[a], tile.TRANSPOSED)
         at = first if axes[a].SHARES_TERMS else index
         if tile.STREAMS and axes[a].WEIGHTED and axes[a].STEPS > 1 and not axes[a].SHARES_TERMS:
-            at = as_if_loaded(at, operand)
+            at = as_if_loaded(at)
         if axes[a].COLUMNS:
             column, stride = indices(axes, axes[a].COLUMNS, starts, stops, True), elements(axes[a].operand_stride, at)
             offset, present, found = axes[a].FUNCTIONS.first_term(axes[a].map, at, stride, column)

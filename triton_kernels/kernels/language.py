@@ -70,13 +70,14 @@ def widen(values: tl.tensor) -> tl.tensor:
 
 
 @device_function
-def as_if_loaded(index: tl.tensor, pointer: tl.tensor) -> tl.tensor:
+def as_if_loaded(index: tl.tensor) -> tl.tensor:
     """With its lanes as a load has them. The mask is never true.
 
     Triton 3.6 would not compute all that follows from it anew, but pass each address and weight through shared memory.
     """
     if LANES_NEED_A_LOAD and not INTERPRETED:
-        index = tl.load(tl.broadcast_to(pointer.to(tl.pointer_type(index.dtype)), index.shape), index < -(2**30), index)
+        nowhere = tl.cast(0, tl.int64).to(tl.pointer_type(index.dtype))
+        index = tl.load(tl.broadcast_to(nowhere, index.shape), index < -(2**30), index)
     return index
 
 

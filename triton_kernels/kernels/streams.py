@@ -8,6 +8,7 @@ import triton.language as tl
 
 from triton_kernels.kernels.language import (
     NO_MODIFIER,
+    as_if_loaded,
     device_function,
     elements,
     everywhere,
@@ -151,8 +152,10 @@ def row_sums(
     """Of so many rows from `first` on. Unless `last` is None, those after it repeat it."""
     if tile.stream.SIDE_BY_SIDE:
         index = first + spread(ROWS, SLOW_STEPS, False)
-        rows = row_sum(source, index if last is None else tl.minimum(index, last), everywhere(), axes, tile)
-        rows = taken_apart(rows, SLOW_STEPS, ROWS)
+        index = index if last is None else tl.minimum(index, last)
+        if tile.RELAYS and tile.stream.UNEVEN:  # otherwise once is enough, for its part
+            index = as_if_loaded(index)
+        rows = taken_apart(row_sum(source, index, everywhere(), axes, tile), SLOW_STEPS, ROWS)
     else:
         rows = ()
         for row in tl.static_range(ROWS):
