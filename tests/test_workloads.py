@@ -226,6 +226,7 @@ UNFOLDED = {"op": "unfold_grad", "dtype": "bfloat16", "dim": 1}
         workloads.dense("a global pool", "weighted", shape=(8, 256, 1, 1), **POOLED | SMALL | {"output_size": 60}),
         workloads.dense("in stripes", "weighted", shape=(16, 512, 1, 1), **POOLED | SMALL | {"output_size": 60}),
         workloads.dense("of pixels", "weighted", shape=(16, 256, 1, 1), **POOLED | {"output_size": 65}),
+        workloads.dense("by 8", "large", "upsample_nearest3d_grad", "float16", (2, 4, 16, 16, 16), output_size=128),
         workloads.dense("long windows of pixels", "large", shape=(2438, 4096, 3), size=56, step=50, **UNFOLDED),
         workloads.dense("odd ones of 21 channels", "large", shape=(231, 3628, 21), size=333, step=166, **UNFOLDED),
         workloads.dense("at step 1", "large", shape=(80, 720, 7), size=96, step=1, **UNFOLDED),

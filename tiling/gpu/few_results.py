@@ -1,9 +1,10 @@
 """Keeps a GPU busy with a large sum to few results, as in the gradient of a global pool that was upsampled.
 
 It holds all their threads at once, so it waits for each round trip that they make. Fewer take more rows side by side,
-or narrower vectors in longer trips.
+or narrower vectors in longer trips, or several slices of a volume at once.
 """
 
+import math
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from tiling.arithmetic import ceil_div, round_up
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
-from tiling.gpu.long_sums import MOST_APART, SHORT_ROW, trip_of
+from tiling.gpu.long_sums import IDLE_THREADS, MOST_APART, SHORT_ROW, looping_tile, trip_of
 from tiling.gpu.maps import COPY
 from tiling.gpu.shares import Share, Tile
 from tiling.gpu.strain import LEAST_BYTES
@@ -46,7 +47,23 @@ def _scale(job: Job, apart: int, vector_bytes: int) -> int:
     return ceil_div(SHORT_ROW // vector_bytes * apart, job.threads)
 
 
-def busier(job: Job, tile: Tile) -> Tile:
+def long_sums_tile(job: Job) -> Tile:
+    return (_of_a_volume if len(job.summed) == 3 else _busier)(job, looping_tile(job))
+
+
+def _of_a_volume(job: Job, usual: Tile) -> Tile:
+    """With its rows side by side, a thread waits for each slice. One that has them all may load several slices."""
+    enough = job.elements // usual.fast.width >= IDLE_THREADS
+    if not enough or job.weighted or not all(axis.map.spacing for axis in job.summed):
+        return usual
+    return min(usual, looping_tile(job, shares_rows=False), key=lambda tile: waiting(job, _trips(tile)))
+
+
+def _trips(tile: Tile) -> int:
+    return math.prod(ceil_div(share.axis.map.terms, share.trip) for share in tile.shares if share.trip)
+
+
+def _busier(job: Job, tile: Tile) -> Tile:
     """In place of a tile for long sums that has vectors of channels, and a whole factor along its rows."""
     fast, shares = tile.fast, {share.axis.logical: share for share in tile.shares}
     channels = fast.map is COPY and fast.vectors and fast.width * job.size in _LOADS

@@ -37,14 +37,14 @@ def has_wide_runs(job: Job) -> bool:
     return in_runs and not (axis is job.axes[0] and job.fast.vectors)
 
 
-def looping_tile(job: Job) -> Tile:
+def looping_tile(job: Job, shares_rows: bool = True) -> Tile:
     """A thread adds the terms of its own elements, as many at a time as its registers hold."""
     axes, summed, size, threads, in_runs = job.axes, job.summed[::-1], job.size, job.threads, has_wide_runs(job)
     fast, run = job.fast if job.fast.vectors and not in_runs else Share(axes[0]), None
     elements = job.elements // fast.width
     small = math.prod(axis.length * axis.map.terms for axis in axes) < _SMALL
     large = elements >= _SEARCH_STEPS * BUSY_THREADS
-    rows = next((axis for axis in summed[1:2] if axis.map.loops and not axis.map.border), None)
+    rows = next((axis for axis in summed[1:2] if shares_rows and axis.map.loops and not axis.map.border), None)
     apart = _side_by_side(elements, rows.map.terms, small) if rows else 1
     if rows and in_runs and summed[0].length == 1 and summed[0].map.terms * size <= SHORT_ROW:
         apart = _side_by_side(1, rows.map.terms, small)  # only the rows of one element are neighbours

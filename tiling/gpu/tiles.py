@@ -78,7 +78,7 @@ def choose(name: str | None, job: Job) -> Tile:
     if found:
         return lockstep.lockstep_tile(job, found)
     if (_is_long(axes) or long_sums.has_wide_runs(job)) and not _is_worth_unrolling(job):
-        return few_results.busier(job, long_sums.looping_tile(job))
+        return few_results.long_sums_tile(job)
     if transposed.fits(job):
         return transposed.transposed_tile(job)
     return frames.dealt(job, ends.ends_tile(job) if ends.pays(job) else walking.walking_tile(job))
