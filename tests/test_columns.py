@@ -19,7 +19,7 @@ def gradient(dtype, shape, size):
 def in_columns(case, kept):
     """The result, and its launch."""
     operand = operand_of(case)
-    with mock.patch.object(columns, "_KEPT_BYTES", kept), watched(), recorded_launches() as launches:
+    with mock.patch.object(columns, "KEPT_BYTES", kept), watched(), recorded_launches() as launches:
         result = run(case, operand, "large")
     assert launches[0].tile.IN_COLUMNS
     assert_same(result, run(case, operand, "plain"))
@@ -70,7 +70,7 @@ def check_the_last_image():
     tail, case = (gradient("float16", (count, *shape), size) for count in (1, 2**31 // (160 * 24 * 18) + 99))
     operand = untouched(case.problem.operand_shape, "channels_last")
     operand[-1:] = operand_of(tail)
-    with mock.patch.object(columns, "_KEPT_BYTES", 2**16), only_the_last_programs(4), recorded_launches() as launches:
+    with mock.patch.object(columns, "KEPT_BYTES", 2**16), only_the_last_programs(4), recorded_launches() as launches:
         result = run(case, operand, "large")
     assert launches[0].tile.IN_COLUMNS and launches[0].tile.INDEX_BITS == 64
     assert_right(tail, operand[-1:], result[-1:])

@@ -15,9 +15,8 @@ from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY
 from tiling.gpu.parts import FEWEST_THREADS, bytes_beyond, in_groups, in_parts_of
 from tiling.gpu.shares import Columns, Share, Stream, Tile
-from tiling.gpu.strain import DRAM_BYTES, LINE_BYTES
+from tiling.gpu.strain import DRAM_BYTES, KEPT_BYTES, LINE_BYTES
 
-_KEPT_BYTES = 2**23  # of neighbouring programs, that L2 is assumed to keep
 _NARROWEST, _SHORTEST, _MOST_COLUMNS = 8, 12, 8  # results of a column and of a part
 _LEAST_GAIN, _TOO_MANY = 0.01, 1.11  # of `_loaded`. Stores dilute the latter to the limit of DRAM
 _WORTH_A_COMPILE = 1.09  # the same, for an image. It is forecast less closely, since few parts fill its block
@@ -111,7 +110,7 @@ def _most_columns(width: int) -> int:
 
 def _kept(job: Job) -> float:
     """The results whose terms L2 keeps."""
-    return _KEPT_BYTES * job.elements / job.moved_bytes
+    return KEPT_BYTES * job.elements / job.moved_bytes
 
 
 def _loaded(room: float, *sides: _Side) -> float:

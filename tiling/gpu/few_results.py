@@ -4,7 +4,6 @@ It holds all their threads at once, so it waits for each round trip that they ma
 or narrower vectors in longer trips, or several slices of a volume at once.
 """
 
-import math
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
@@ -54,13 +53,9 @@ def long_sums_tile(job: Job) -> Tile:
 def _of_a_volume(job: Job, usual: Tile) -> Tile:
     """With its rows side by side, a thread waits for each slice. One that has them all may load several slices."""
     enough = job.elements // usual.fast.width >= IDLE_THREADS
-    if not enough or job.weighted or not all(axis.map.spacing for axis in job.summed):
+    if waiting(job, usual.trips) == 1 or not enough or job.weighted or not all(axis.map.spacing for axis in job.summed):
         return usual
-    return min(usual, looping_tile(job, shares_rows=False), key=lambda tile: waiting(job, _trips(tile)))
-
-
-def _trips(tile: Tile) -> int:
-    return math.prod(ceil_div(share.axis.map.terms, share.trip) for share in tile.shares if share.trip)
+    return min(usual, looping_tile(job, shares_rows=False), key=lambda tile: waiting(job, tile.trips))
 
 
 def _busier(job: Job, tile: Tile) -> Tile:

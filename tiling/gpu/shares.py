@@ -158,6 +158,11 @@ class Tile:
         each, last = (max(ceil_div(count - self._row_relays, self.advance), 0) for count in (stretch, rest))
         return parts * (whole * each + last)
 
+    @property
+    def trips(self) -> int:
+        """Through the loops of one sum."""
+        return math.prod(ceil_div(share.map.terms, share.trip) for share in self.shares if share.trip)
+
     def positions_of(self, box: Box) -> tuple[int, int]:
         """The first position of a box, and how many it has."""
         counts = [share.count(box) for share in self.shares if not share.axis.flattened]

@@ -46,5 +46,4 @@ def trips(job: Job, stream: Stream) -> int:
 
 def _waits(job: Job, tile: Tile, stream: Stream) -> int:
     """The bytes that a GPU could have moved during the round trips of a part."""
-    loops = math.prod(ceil_div(share.map.terms, share.trip) for share in tile.shares if share.trip)
-    return trips(job, stream) * loops * NEEDED_BYTES
+    return trips(job, stream) * tile.trips * NEEDED_BYTES

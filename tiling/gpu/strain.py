@@ -4,12 +4,13 @@ import math
 
 WARP, LINE_BYTES, SECTOR_BYTES = 32, 128, 32
 DRAM_BYTES = 64  # of one access
+KEPT_BYTES = 2**23  # of neighbouring programs, that L2 is assumed to keep
 _ISSUE_LIMIT, L1_LIMIT, _AFFORDED = 4, 6, 9.7  # an H100 affords about as much of either
 _L2_LIMIT, _WEIGHTED_L2_LIMIT, _L2_SEVERE = 1.5, 1.8, 2.1
 WEIGHTS_ALLOW = 1.5  # times the limits of issue and L1
 IN_FLIGHT_BYTES = 2**22 + 2**19  # that all threads together should have under way
 SMS = 132  # of an H100
-LEAST_BYTES = 32 * 2**10 * SMS  # that, with no margin for a forecast
+LEAST_BYTES = 32 * 2**10 * SMS  # under way, at the limit. IN_FLIGHT_BYTES has a margin for a forecast
 NEEDED_BYTES = 20 * 2**10 * SMS  # with fewer, it waits
 SM_REGISTERS = 512  # for each thread of one program
 WEIGHT_REGISTERS = 80  # for the weights of a segment. With more, a stream finds them anew for each row

@@ -12,13 +12,12 @@ from tiling.gpu.jobs import Job
 from tiling.gpu.maps import COPY, Segments
 from tiling.gpu.parts import in_parts_of
 from tiling.gpu.shares import Share, Stream
-from tiling.gpu.strain import LEAST_BYTES, LINE_BYTES, RESIDENT_THREADS, SECTOR_BYTES, WARP, weighted_strain
+from tiling.gpu.strain import KEPT_BYTES, LEAST_BYTES, LINE_BYTES, RESIDENT_THREADS, SECTOR_BYTES, WARP, weighted_strain
 from tiling.gpu.streamed_rows import Row
 
 STEPS = range(2, 7)  # along a row
 _LOAD_COST, _EDGE_COST, _STORE_COST, _SEGMENT_COST, _WEIGHT_COST = 1.6, 0.6, 8, 50, 10  # instructions
 _MOST_ISSUE, _MOST_L2 = 5.75, 1.85  # forecasts that are counted at about the limits
-_PART_BYTES = 2**23  # in all its threads. Of a larger part, L2 loses the slices that the next one loads again
 _PAIRED_RESIDENTS = 3 / 2  # most rows that are loaded in pairs leave registers for a third program
 _WALKING = 1.04  # a factor on the strain. In L2, several volumes leave each a smaller block
 
@@ -33,14 +32,14 @@ def strain(job: Job, row: Row, stream: Stream) -> float:
 
 
 def shorter_parts(job: Job, row: Row, stream: Stream) -> Iterator[Stream]:
-    """Where too few bytes would be under way. They load more slices twice, so the other counts must have room."""
+    """Where too few bytes would be under way. They load more slices twice, so L2 must keep a whole one."""
     if not applies(job, stream.segments) or counts(job, row, stream)[-1] >= LEAST_BYTES:
         return
     parts, segments = stream.parts.axis.length, stream.segments.length
     volume_bytes = _voxel_bytes(job) * math.prod(axis.length for axis in job.summed) * (1 + job.density)
     for length in sorted({ceil_div(segments, more) for more in range(parts + 1, 2 * parts + 1)} - {1, stream.length}):
         issue, _, sectors, _ = counts(job, row, cut := in_parts_of(stream, length))
-        if issue <= _MOST_ISSUE and sectors <= _MOST_L2 and volume_bytes * length / segments <= _PART_BYTES:
+        if issue <= _MOST_ISSUE and sectors <= _MOST_L2 and volume_bytes * length / segments <= KEPT_BYTES:
             yield cut
 
 
