@@ -50,6 +50,15 @@ def recorded_launches():
         yield launches
 
 
+@contextlib.contextmanager
+def deterministic():
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 def operand_of(case, seed=0, device=DEVICE):
     return to_tensor(case.random_operand(seed), case.problem.layout, device)
 

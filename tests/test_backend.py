@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import nn
 
 import triton_kernels as tk
-from tests.support import DEVICE, recorded_launches
+from tests.support import DEVICE, deterministic, recorded_launches
 from tests.test_pytorch import random
-from tests.test_tools import both_ways, deterministic
+from tests.test_tools import both_ways
 
 
 @pytest.fixture(autouse=True)

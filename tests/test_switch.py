@@ -1,6 +1,7 @@
 """The switch routes PyTorch's own operators, and changes nothing else."""
 
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -9,9 +10,10 @@ import torch
 import torch.nn.functional as F
 
 import triton_kernels as tk
-from tests.support import DEVICE, recorded_launches
+from tests.support import DEVICE, deterministic, recorded_launches
 from tiling.families.weighted import RANKS
-from triton_kernels.operators import ROUTES
+from triton_kernels.internals import decompositions
+from triton_kernels.operators import ROUTES, weighted
 
 OPERATORS = [name for family in ROUTES.values() for name in family]
 
@@ -67,18 +69,35 @@ def test_the_strides_of_an_unbatched_channels_last_volume(mode):
     assert not tk.routing().fell_back
 
 
-class OnAGpu(torch.Tensor):
-    """What PyTorch's functions ask before they take their deterministic decompositions."""
+def as_if_on(device, function):
+    """Only the modules that choose a decomposition or its layout are told that the tensor is on `device`."""
+    answers = {f"is_{kind}": kind == device for kind in ("cpu", "cuda", "xpu")}
+    answers["device"] = type("Device", (str,), {"type": device})(DEVICE)  # new tensors still go to the true one
+    told = {module.__name__ for module in (F, decompositions, weighted)}
 
-    __torch_function__ = torch._C._disabled_torch_function_impl
-    is_cpu, is_cuda = False, True
+    class Elsewhere(torch.Tensor):
+        __torch_function__ = torch._C._disabled_torch_function_impl
+
+        def __getattribute__(self, name):
+            pretends = name in answers and sys._getframe(1).f_globals["__name__"] in told
+            return answers[name] if pretends else super().__getattribute__(name)
+
+    return lambda x: function(x.as_subclass(Elsewhere))
 
 
-@pytest.fixture
-def deterministic():
-    torch.use_deterministic_algorithms(True)
-    yield
-    torch.use_deterministic_algorithms(False)
+@pytest.mark.parametrize(("channels", "channels_last"), [(3, False), (3, True), (16, True)])
+def test_deterministic_mode_hides_no_call_from_the_switch(channels, channels_last):
+    """Which calls bypass their operators differs from one release of PyTorch to the next."""
+    for axes in (1, 2, 3):
+        x = whole_numbers((2, channels, 3, 4, 5)[: 2 + axes], channels_last)
+        for function in stock_calls(axes):
+            expected, on_a_gpu = forward_and_backward(function, x), as_if_on("cuda", function)
+            with deterministic():
+                strides = on_a_gpu(x).stride()
+                with tk.enabled(), recorded_launches() as launches:
+                    results = forward_and_backward(on_a_gpu, x)
+            assert len(launches) == (2 if isinstance(function, partial) else 1), function  # unfold is a view
+            assert all(map(torch.equal, results, expected)) and results[0].stride() == strides, function
 
 
 @pytest.mark.parametrize(
@@ -87,15 +106,15 @@ def deterministic():
         ("upsample_bilinear2d", (2, 3, 4, 5), partial(F.interpolate, scale_factor=2, mode="bilinear")),
         ("upsample_bilinear2d", (2, 3, 3, 5), partial(F.interpolate, size=9, mode="bilinear", align_corners=True)),
         ("upsample_trilinear3d", (1, 2, 2, 3, 2), partial(F.interpolate, size=(4, 6, 4), mode="trilinear")),
+        ("upsample_bicubic2d", (1, 2, 4, 6), lambda x: decompositions.upsample_bicubic2d_vec(x, None, False, [0.5, 1])),
+        ("upsample_bicubic2d", (1, 2, 3, 2), lambda x: decompositions.upsample_bicubic2d_vec(x, [5, 3], True, None)),
         ("replication_pad1d", (2, 3), partial(F.pad, pad=(4, -1), mode="replicate")),
         ("replication_pad3d", (1, 2, 2, 3, 2), partial(F.pad, pad=(1, 1, 1, 1, 2, 0), mode="replicate")),
     ],
 )
-@pytest.mark.usefixtures("deterministic")
+@deterministic()
 def test_deterministic_mode_where_pytorch_bypasses_its_operators(name, shape, function):
-    def on_a_gpu(x):
-        return function(x.as_subclass(OnAGpu))
-
+    on_a_gpu = as_if_on("xpu", function)  # there, as on ROCm, PyTorch takes every decomposition that it has
     x = whole_numbers(shape).requires_grad_()
     expected, slow = forward_and_backward(on_a_gpu, x), type(on_a_gpu(x).grad_fn)
     with recorded_launches() as launches:

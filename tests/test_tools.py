@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_conte
 from torch.utils.flop_counter import FlopCounterMode
 
 import triton_kernels as tk
-from tests.support import DEVICE, ROOT, recorded_launches
+from tests.support import DEVICE, ROOT, deterministic, recorded_launches
 from tests.test_pytorch import random
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated", "ignore::FutureWarning")
@@ -60,15 +60,6 @@ def within(context):
             return both_ways(compiled(model), x)
 
     return tool
-
-
-@contextlib.contextmanager
-def deterministic():
-    torch.use_deterministic_algorithms(True)
-    try:
-        yield
-    finally:
-        torch.use_deterministic_algorithms(False)
 
 
 def checkpointed(model, compiled, x):

@@ -43,6 +43,7 @@ reset_after_fork = type(threading.RLock())._at_fork_reinit  # type: ignore[attr-
 
 find("torch.autograd.forward_ad:_current_level")
 find("torch._decomp.decompositions:_upsample_linear_vec"), find("torch._decomp.decompositions:_replication_pad")
+find("torch._decomp.decompositions:upsample_bicubic2d_vec")
 find("triton.runtime:driver._active")
 _forward_ad, _dispatch_keys = torch.autograd.forward_ad, find("torch._C:_dispatch_keys")
 _PLAIN = "CPU CUDA XPU PrivateUse1 Meta AutogradCPU ADInplaceOrView AutocastCPU AutocastCUDA AutocastXPU"

@@ -129,7 +129,7 @@ def _aten_pads(name: str, mode: str) -> dict[str, Route]:
 
 
 def _decomposed(x: torch.Tensor, pad: Sequence[int]) -> torch.Tensor:
-    return PAD(x, normalising.integers("pad", pad), "replicate", False)
+    return PAD(x, normalising.integers("pad", pad), "replicate", True)
 
 
 BYPASSES = {

@@ -1,6 +1,7 @@
 """Linear and bicubic resizing, and their gradients."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from triton_kernels.operators import resizing
 from triton_kernels.operators.base import Bypass, Route, Routes, Shape, ToInputShape, both_ways, expect, layout_of
 from triton_kernels.operators.resizing import Resizing, Scales, aten_scales
 
-_FEW_CHANNELS = 16  # below which PyTorch's decomposition gives a contiguous result on CUDA
+_FEW_CHANNELS = 16  # below which PyTorch's linear decomposition gives a contiguous result on CUDA
 
 
 class Resize(Resizing):
@@ -94,10 +95,14 @@ def _aten_resizes(*modes: str) -> dict[str, Route]:
     return both_ways(_aten_forward, _aten_backward, {f"upsample_{mode}{RANKS[mode] - 2}d": (mode,) for mode in modes})
 
 
-def _decomposed(x: torch.Tensor, size: Any, align: bool, scale_factors: Any) -> torch.Tensor:
+def _decomposed(mode: str, x: torch.Tensor, size: Any, align: bool, scale_factors: Any) -> torch.Tensor:
     scales = normalising.scales("scale_factor", scale_factors, x.dim() - 2)
     size = normalising.scaled_size(x.shape, scales) if size is None else normalising.integers("size", size)
-    result = RESIZE(x, size, scales, "bilinear" if x.dim() == 4 else "trilinear", checks.flag("align_corners", align))
+    return RESIZE(x, size, scales, mode, checks.flag("align_corners", align))
+
+
+def _decomposed_linear(x: torch.Tensor, *arguments: Any) -> torch.Tensor:
+    result = _decomposed("bilinear" if x.dim() == 4 else "trilinear", x, *arguments)
     return result.contiguous() if x.is_cuda and x.shape[1] < _FEW_CHANNELS else result
 
 
@@ -109,4 +114,9 @@ ROUTES: Routes = {
     "upsample_linear": _aten_resizes("linear", "bilinear", "trilinear"),
     "upsample_bicubic": _aten_resizes("bicubic"),
 }
-BYPASSES = {"upsample_linear": Bypass("_upsample_linear_vec", _operator_for, _decomposed)}
+BYPASSES = {
+    "upsample_linear": Bypass("_upsample_linear_vec", _operator_for, _decomposed_linear),
+    "upsample_bicubic": Bypass(
+        "upsample_bicubic2d_vec", lambda *_: "upsample_bicubic2d", partial(_decomposed, "bicubic")
+    ),
+}
