@@ -59,6 +59,12 @@ def deterministic():
         torch.use_deterministic_algorithms(False)
 
 
+def jit_trace(*arguments, **options):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no torch.jit.trace")
+    return torch.jit.trace(*arguments, **options)
+
+
 def operand_of(case, seed=0, device=DEVICE):
     return to_tensor(case.random_operand(seed), case.problem.layout, device)
 

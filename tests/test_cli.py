@@ -391,7 +391,7 @@ def test_unreadable_files_name_their_cause(tmp_path):
         "pickle.npy": "pickle",
         "dict.pt": "one tensor",
         "module.pt": "pickled",
-        "nested.pt": "nested",
+        "nested.pt": "nested" if torch.__version__ < "2.15" else "pickled",
         "two.npz": "one tensor",
         "huge.npz": "too many",
         "short.bin": "has 1148 bytes, but float32 of shape (2, 3, 6, 8) takes 1152",

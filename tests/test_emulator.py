@@ -113,7 +113,7 @@ def counts_of_a_copy(bug):
 
 
 def instructions_counted_and_disassembled():
-    cubin = launch_of_a_copy("turned twice")[0].cubin
+    cubin = launch_of_a_copy("every eighth")[0].cubin
     names = re.findall(r"/\*[0-9a-f]{4,6}\*/\s+(?:@\S+ )?\s*([A-Z]+)", traffic.cuobjdump(cubin, "-sass"))
     return traffic.MachineCode.of(cubin).instructions, len(names) - names.count("NOP")
 

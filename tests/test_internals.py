@@ -13,7 +13,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.flop_counter import FlopCounterMode
 
 from tests.emulating import emulated
-from tests.support import DEVICE, ON_GPU, ROOT, python
+from tests.support import DEVICE, ON_GPU, ROOT, jit_trace, python
 from triton_kernels import internals
 
 PUBLIC = {"_fields", "_replace", "_asdict"}  # of named tuples
@@ -59,7 +59,7 @@ def within(context):
     [
         (internals.transforms_are_active, torch.vmap),
         (internals.dispatch_modes, within(lambda: FlopCounterMode(display=False))),
-        (internals.jit_is_tracing, lambda function: lambda x: torch.jit.trace(function, x)),
+        (internals.jit_is_tracing, lambda function: lambda x: jit_trace(function, x)),
         (internals.make_fx_is_tracing, make_fx),
         (internals.in_forward_mode, within(forward_ad.dual_level)),
     ],

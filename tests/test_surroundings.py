@@ -16,7 +16,7 @@ from triton.backends import backends
 from triton.backends.driver import GPUDriver
 
 import triton_kernels as tk
-from tests.support import DEVICE, ON_GPU, python, recorded_launches
+from tests.support import DEVICE, ON_GPU, jit_trace, python, recorded_launches
 from tests.test_pytorch import each_example, gradient, random
 from triton_kernels import devices, launch_cache, launcher
 
@@ -56,7 +56,7 @@ def test_the_switch_leaves_no_wrong_graph_in_inductors_cache(tmp_path):
 @pytest.mark.parametrize("module", [tk, F], ids=["functions", "switch"])
 def test_a_jit_trace_is_right_on_other_sizes(function, module):
     with tk.enabled() if module is F else contextlib.nullcontext():
-        traced = torch.jit.trace(lambda a, b: function(module, a, b), (random(1, 2, 4, 4), random(1, 2, 5, 5)))
+        traced = jit_trace(lambda a, b: function(module, a, b), (random(1, 2, 4, 4), random(1, 2, 5, 5)))
     others = random(2, 2, 6, 5), random(2, 2, 9, 8)
     assert torch.equal(traced(*others), function(F, *others))
 
@@ -73,18 +73,18 @@ def test_a_jit_trace_is_right_on_other_sizes(function, module):
 )
 def test_a_named_function_refuses_a_size_that_a_jit_trace_would_freeze(function):
     with pytest.raises(TypeError, match="would freeze"):
-        torch.jit.trace(function, random(1, 2, 4, 4))
+        jit_trace(function, random(1, 2, 4, 4))
 
 
-def test_constant_sizes_are_traced_and_out_is_refused():
+@pytest.mark.parametrize("trace", [jit_trace, lambda function, x: make_fx(function)(x)], ids=["jit", "make_fx"])
+def test_constant_sizes_are_traced_and_out_is_refused(trace):
     def function(g, **options):
         return tk.circular_pad_grad(g, (1, 1, 0, 1), **options)
 
     x, other = random(1, 2, 4, 4), random(3, 1, 5, 6)
-    assert torch.equal(torch.jit.trace(lambda g: function(g), x)(other), function(other))
-    for trace in (torch.jit.trace, lambda f, g: make_fx(f)(g)):
-        with pytest.raises(ValueError, match="in a trace"):
-            trace(lambda g: function(g, out=g.new_empty(1, 2, 3, 2)), x)
+    assert torch.equal(trace(lambda g: function(g), x)(other), function(other))
+    with pytest.raises(ValueError, match="in a trace"):
+        trace(lambda g: function(g, out=g.new_empty(1, 2, 3, 2)), x)
 
 
 def compiled_backward(function, x):

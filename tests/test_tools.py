@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_conte
 from torch.utils.flop_counter import FlopCounterMode
 
 import triton_kernels as tk
-from tests.support import DEVICE, ROOT, deterministic, recorded_launches
+from tests.support import DEVICE, ROOT, deterministic, jit_trace, recorded_launches
 from tests.test_pytorch import random
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated", "ignore::FutureWarning")
@@ -91,7 +91,7 @@ TOOLS = {
     "`torch.func`": transforms,
     "`torch.compile`": lambda model, compiled, x: both_ways(torch.compile(model, backend="aot_eager"), x),
     "`torch.export`": lambda model, compiled, x: both_ways(torch.export.export(model, (x,)).module(), x),
-    "`torch.jit.trace`": lambda model, compiled, x: both_ways(torch.jit.trace(model, x, check_trace=False), x),
+    "`torch.jit.trace`": lambda model, compiled, x: both_ways(jit_trace(model, x, check_trace=False), x),
     "`torch.fx.symbolic_trace`": lambda model, compiled, x: both_ways(torch.fx.symbolic_trace(model), x),
     "ONNX export": onnx,
     "autocast": within(partial(torch.autocast, DEVICE)),
