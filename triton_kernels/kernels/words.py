@@ -38,19 +38,19 @@ def load_words(
     address = pointer.to(tl.int64)
     base = address & -(how.LOAD_WIDTH * BYTES) if SKEW else address
     base = base.to(tl.pointer_type(tl.uint32 if how.PAIRS else pointer.dtype.element_ty))
-    base = tl.multiple_of(base, (1, 1, 1, 1, how.LOAD_WIDTH * BYTES))
     skew, loaded, words = address.to(tl.uint32) & (SKEW * BYTES), (), ()  # in bytes
     for start in tl.static_range(0, how.SLOTS + SKEW, how.LOAD_WIDTH):
         needed, other = mask if start < how.SLOTS else mask & (skew > (start - how.SLOTS) * BYTES), 0
         if how.RAGGED and start + how.LOAD_WIDTH >= how.SLOTS:  # an earlier vector ends before the last slot
             needed, other = needed & (address < last[0] - start * BYTES), last[1]
-        at = start // EACH * how.APART + spread(WORDS, FAST_VECTOR, False)
+        at = base + (start // EACH * how.APART + spread(WORDS, FAST_VECTOR, False))
+        at = tl.multiple_of(at, (1, 1, 1, 1, how.LOAD_WIDTH * BYTES))  # Triton 3.9 would fold away a hint on `base`
         if seldom is not None and start == how.SLOTS - 1:
             needed &= seldom
         if seldom is not None and start == how.SLOTS - 1 and mask.numel == 1:  # a masked row must be zero
-            loaded = loaded + (load_or_anything(base + at, needed, MODIFIER),)
+            loaded = loaded + (load_or_anything(at, needed, MODIFIER),)
         else:
-            loaded = loaded + (tl.load(base + at, needed, other=other, cache_modifier=MODIFIER),)
+            loaded = loaded + (tl.load(at, needed, other=other, cache_modifier=MODIFIER),)
     for vector in tl.static_range(len(loaded)):
         words = words + columns(loaded[vector], WORDS)
     words = shifted_down(words, skew, SKEW * BYTES)
