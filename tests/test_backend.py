@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch._dynamo.utils import counters
 
 import triton_kernels as tk
 from tests.support import DEVICE, deterministic, recorded_launches
@@ -48,18 +49,22 @@ def test_dynamic_shapes():
         return F.pad(F.interpolate(x, (x.shape[3], 5), mode="bilinear"), (1, x.shape[0], 0, 0), "replicate")
 
     compiled = torch.compile(function, backend=tk.backend, fullgraph=True, dynamic=True)
+    # Before 2.13, PyTorch traces that pad with other strides than it gives on a CPU.
+    layout = torch.channels_last if torch.__version__ >= "2.13" else torch.contiguous_format
     for shape, stance in [((2, 3, 4, 5), "default"), ((4, 3, 6, 8), "fail_on_recompile")]:
         with torch.compiler.set_stance(stance):
-            check(compiled, function, random(*shape).to(memory_format=torch.channels_last), 4)
+            check(compiled, function, random(*shape).to(memory_format=layout), 4)
 
 
 @pytest.mark.parametrize("function", [partial(F.interpolate, size=10), lambda x: x.unfold(2, 2, 1) * 2])
 @pytest.mark.slow
-def test_no_cache_confuses_its_graph_with_inductors(function):
+def test_its_graphs_are_cached_and_not_confused_with_inductors(function):
     launched = 2 if isinstance(function, partial) else 1
     for backend in ("inductor", tk.backend) * 2:
-        torch.compiler.reset()
+        torch.compiler.reset(), counters.clear()
         check(torch.compile(function, backend=backend), function, random(1, 2, 5), launched * (backend is tk.backend))
+    if launched == 2 or not torch.__version__.startswith("2.12."):
+        assert counters["inductor"]["fxgraph_cache_hit"] == 2
 
 
 @pytest.mark.slow
@@ -70,7 +75,7 @@ def test_inductor_keeps_what_needs_no_gradient_and_what_is_not_ours():
     check(torch.compile(function, backend=tk.backend, fullgraph=True), function, random(1, 2, 3), 0)
 
 
-@pytest.mark.skipif(torch.__version__ < "2.13", reason="Dynamo breaks its graph there")
+@pytest.mark.skipif(torch.__version__ < "2.12", reason="Dynamo breaks its graph there")
 def test_a_replicating_pad_in_deterministic_mode(monkeypatch):
     """F.pad decomposes it for a GPU's tensors, and here for those of any device."""
     names = tuple(f"is_{DEVICE}" if name == "is_cuda" else name for name in F.pad.__code__.co_names)

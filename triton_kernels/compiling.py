@@ -28,10 +28,7 @@ def backend(
             _take_over(node)
             unfolds |= node.target is unfold
         module.recompile()
-    decompositions = internals.inductors_decompositions()
-    if unfolds:
-        decompositions = {**decompositions, _UNFOLD_BACKWARD: _unfold_backward(decompositions[_UNFOLD_BACKWARD])}
-    return internals.compile_with_inductor(graph, example_inputs, mode, options, decompositions)
+    return internals.compile_with_inductor(graph, example_inputs, mode, options, _WithOurUnfold() if unfolds else None)
 
 
 backend.reset = internals.reset_inductor  # type: ignore[attr-defined]
@@ -81,12 +78,20 @@ def unfold(x: torch.Tensor, *arguments: Any, **keywords: Any) -> torch.Tensor:
     return x.unfold(*arguments, **keywords)
 
 
-def _unfold_backward(theirs: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    def decomposition(grad: torch.Tensor, input_shape: Sequence[int], *window: int) -> torch.Tensor:
-        ours = UNFOLD_GRAD if functional.takes(UNFOLD_GRAD, grad) else theirs
+class _WithOurUnfold(dict[Any, Callable[..., Any]]):
+    """Inductor's decompositions, but for that gradient."""
+
+    def __init__(self) -> None:
+        super().__init__(internals.inductors_decompositions())
+        self._theirs, self[_UNFOLD_BACKWARD] = self[_UNFOLD_BACKWARD], self._unfold_backward
+
+    def _unfold_backward(self, grad: torch.Tensor, input_shape: Sequence[int], *window: int) -> torch.Tensor:
+        ours = UNFOLD_GRAD if functional.takes(UNFOLD_GRAD, grad) else self._theirs
         return ours(grad, tuple(input_shape), *window)
 
-    return decomposition
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Inductor pickles them into the key of its cache. It would fail on their functions, and then cache nothing."""
+        return _WithOurUnfold, ()
 
 
 _OURS: dict[Any, Callable[..., Any]] = {
