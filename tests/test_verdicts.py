@@ -58,7 +58,7 @@ def test_a_long_sum_excuses_no_garbage(case, tolerance):
     assert verdict(case, np.zeros_like(good), tolerance=tolerance)["gross_errors"] > 0.9 * good.size
     assert verdict(case, right(case, seed=1), tolerance=tolerance)["gross_errors"] > 0.5 * good.size
     for block in range(3):
-        dead = np.where(owners(case.plan(PLATFORM), good.shape) == block, 0, good).astype(good.dtype)
+        dead = np.where(owners(case.plan(PLATFORM), good.shape) == block, np.zeros_like(good), good)
         assert verdict(case, dead, tolerance=tolerance)["gross_blocks"] == [block]
 
 
