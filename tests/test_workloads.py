@@ -94,7 +94,7 @@ def test_lanes_run_along_the_channels_of_a_block(workload):
 
 TUNED = "flux_vae_1024", "camels_2d", "patchtst_traffic", "aspp_pool_grad", "moving_avg_25", "volume_15"
 TUNED += "window32_1/bfloat16", "x5_rgb_grad/bfloat16", "atrous_decoder_grad", "position_embeddings_grad"
-TUNED += "bicubic_x16_cl_grad", "transposed_grad"
+TUNED += "bicubic_x16_cl_grad", "transposed_grad", "window8_1_inner/float32"
 
 
 ONE_IMAGE = {"op": "resize_grad", "output_size": 3072, "mode": "bilinear", "layout": "channels_last"}
