@@ -82,6 +82,14 @@ def as_if_loaded(index: tl.tensor) -> tl.tensor:
 
 
 @device_function
+def opaque(sums: tl.tensor) -> tl.tensor:
+    """The same, by no instruction. Triton 3.9 would otherwise cancel a split of them against the join before it."""
+    if not INTERPRETED and is_cuda() and sums.dtype == tl.float32:
+        sums = tl.inline_asm_elementwise("", "=r,0", [sums], tl.float32, True, 1)
+    return sums
+
+
+@device_function
 def widen_vectors(values: tl.tensor) -> tl.tensor:
     """`widen`, for what was loaded as vectors. LLVM would spend two instructions on the upper bfloat16 of each word."""
     if not INTERPRETED and is_cuda() and values.dtype == tl.bfloat16 and values.shape[4] > 1:

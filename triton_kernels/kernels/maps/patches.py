@@ -10,6 +10,7 @@ from triton_kernels.kernels.language import (
     elements,
     everywhere,
     joined,
+    opaque,
     padded,
     weigh,
     widen,
@@ -74,7 +75,7 @@ def in_pieces(sums: tl.tuple, WIDTH: tl.constexpr) -> tl.tuple:
     for first in tl.static_range(0, len(sums), WIDTH):
         pieces = pieces + (joined(padded(sums[first : min(first + WIDTH, len(sums))], WIDTH)),)
     SLOTS: tl.constexpr = triton.next_power_of_2(len(pieces))
-    return mirrored(columns(joined(padded(pieces, SLOTS)), SLOTS)[: len(pieces)])
+    return mirrored(columns(opaque(joined(padded(pieces, SLOTS))), SLOTS)[: len(pieces)])
 
 
 @device_function
