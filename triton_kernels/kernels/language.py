@@ -90,6 +90,13 @@ def opaque(sums: tl.tensor) -> tl.tensor:
 
 
 @device_function
+def mark_branch(NUMBER: tl.constexpr) -> None:
+    """At its end, by no instruction. LLVM then cannot merge it with a branch that has another number."""
+    if not INTERPRETED and is_cuda():
+        tl.inline_asm_elementwise(f"// {NUMBER}", "=r", [], tl.int32, False, 1)
+
+
+@device_function
 def widen_vectors(values: tl.tensor) -> tl.tensor:
     """`widen`, for what was loaded as vectors. LLVM would spend two instructions on the upper bfloat16 of each word."""
     if not INTERPRETED and is_cuda() and values.dtype == tl.bfloat16 and values.shape[4] > 1:

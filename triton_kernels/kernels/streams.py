@@ -7,7 +7,6 @@ A thread takes some segments in turn, and holds a sum for each tap of the curren
 import triton.language as tl
 
 from triton_kernels.kernels.language import (
-    NO_MODIFIER,
     as_if_loaded,
     device_function,
     elements,
@@ -183,14 +182,7 @@ def input_row(source: tl.tuple, index: tl.tensor, axes: tl.tuple, tile: tl.tuple
 
 
 @device_function
-def store_row(
-    target: tl.tuple,
-    index: tl.tensor,
-    total: tl.tensor,
-    present: tl.tensor,
-    tile: tl.tuple,
-    MODIFIER: tl.constexpr = NO_MODIFIER,
-) -> None:
+def store_row(target: tl.tuple, index: tl.tensor, total: tl.tensor, present: tl.tensor, tile: tl.tuple) -> None:
     pointer = target[0] + advance(index * elements(tile.stream.result_stride, index), target[2:])
     mask = (target[1] & present) != 0  # Triton 3.9's interpreter broadcasts a scalar's test as integers
-    store(pointer, narrow(total, pointer.dtype.element_ty), mask, tile, MODIFIER)
+    store(pointer, narrow(total, pointer.dtype.element_ty), mask, tile)

@@ -9,15 +9,7 @@ A tile has five dimensions, most of them of size 1. Their order decides where a 
 import triton.language as tl
 
 from tiling.gpu import parameters
-from triton_kernels.kernels.language import (
-    INTERPRETED,
-    MIRRORED,
-    NO_MODIFIER,
-    device_function,
-    divide,
-    everywhere,
-    within,
-)
+from triton_kernels.kernels.language import INTERPRETED, MIRRORED, device_function, divide, everywhere, within
 
 POSITIONS = tl.constexpr(parameters.POSITIONS)
 SLOW_STEPS = tl.constexpr(parameters.SLOW_STEPS)
@@ -60,13 +52,11 @@ def transpose(values: tl.tensor) -> tl.tensor:
 
 
 @device_function
-def store(
-    pointer: tl.tensor, values: tl.tensor, mask: tl.tensor, tile: tl.tuple, MODIFIER: tl.constexpr = NO_MODIFIER
-) -> None:
+def store(pointer: tl.tensor, values: tl.tensor, mask: tl.tensor, tile: tl.tuple) -> None:
     """The lanes of single stores would run along the last dimension. A vector that SCATTERS stays in its thread."""
     if tile.SCATTERS and MIRRORED:
         pointer, values, mask = vector_first(pointer), vector_first(values), vector_first(mask)
-    tl.store(pointer, values, mask, cache_modifier=MODIFIER)
+    tl.store(pointer, values, mask)
 
 
 @device_function

@@ -7,15 +7,12 @@ its own up. The additions are those of `streams.py`.
 
 import triton.language as tl
 
-from triton_kernels.kernels.language import NO_MODIFIER, device_function, everywhere, weigh_if_any, within, zeros
+from triton_kernels.kernels.language import device_function, everywhere, mark_branch, weigh_if_any, within, zeros
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.maps.weighted import first_output, segment_of, weight_of
 from triton_kernels.kernels.streams import row_sums, store_row
 
 ENTRIES = tl.constexpr(32)
-# This is the default for a store. Spelt out in one of two branches, it keeps the compiler from merging their stores,
-# which would take three selections for each sum.
-OTHER_MODIFIER = tl.constexpr(".wb")
 
 
 @device_function
@@ -114,23 +111,24 @@ def moved_to(
     window: tl.tensor, index: tl.tensor, ring: tl.tuple, target: tl.tuple, start: tl.tensor, tile: tl.tuple
 ) -> tl.tuple:
     while index < window:
-        index, ring = index + 1, emptied(index, ring, target, start, tile, NO_MODIFIER)
+        index, ring = index + 1, emptied(index, ring, target, start, tile, 0)
     return index, ring
 
 
 @device_function
 def emptied(
-    index: tl.tensor, ring: tl.tuple, target: tl.tuple, start: tl.tensor, tile: tl.tuple, MODIFIER: tl.constexpr
+    index: tl.tensor, ring: tl.tuple, target: tl.tuple, start: tl.tensor, tile: tl.tuple, FIRST: tl.constexpr
 ) -> tl.tuple:
-    """With the sum of that input begun anew. It is stored first, unless it lies before the part."""
+    """The ring from number FIRST on, with that input's sum begun anew. It is stored, unless it is before the part."""
     HALF: tl.constexpr = len(ring) // 2
     if HALF == 0:
-        store_row(target, index, ring[0], index >= start, tile, MODIFIER)
+        store_row(target, index, ring[0], index >= start, tile)
+        mark_branch(FIRST)  # merged, the four would take three selections for each sum
         ring = (zeros(target[0]),)
     elif index & HALF == 0:
-        ring = emptied(index, ring[:HALF], target, start, tile, NO_MODIFIER) + ring[HALF:]
+        ring = emptied(index, ring[:HALF], target, start, tile, FIRST) + ring[HALF:]
     else:
-        ring = ring[:HALF] + emptied(index, ring[HALF:], target, start, tile, OTHER_MODIFIER)
+        ring = ring[:HALF] + emptied(index, ring[HALF:], target, start, tile, FIRST + HALF)
     return ring
 
 
