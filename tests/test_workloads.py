@@ -106,6 +106,7 @@ LISTED = *LARGE, *workloads.cliffs(), *workloads.family(), *workloads.weighted()
     [w for w in LISTED if w.name in TUNED]
     + [workloads.dense("interleaved steps", "weighted", dtype="float32", shape=(1, 3, 1024, 1024), **ONE_IMAGE)]
     + [workloads.dense("relays side by side", "weighted", shape=(8, 3, 12, 48, 48), **SCANS)]
+    + [workloads.dense("pieces", "weighted", "resize", "float32", (12, 512, 9, 9), output_size=18, mode="bilinear")]
 )
 def test_lanes_run_along_memory_in_each_tuned_variant(workload):
     """Short enough to repeat on every version of Triton, which differ in where they lay lanes."""
