@@ -4,16 +4,13 @@ These are counts, not timings. Each is per byte that must move, so a plain copy 
 explains them and their limits.
 """
 
-import re
-import subprocess
 import sys
-import tempfile
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import triton
 
 from benchmarks import emulating
+from benchmarks.machine_code import MachineCode
 from benchmarks.workloads import Workload
 from ptx_emulator import Access, Launch, Observer, run
 from ptx_emulator.launch import WARP
@@ -27,11 +24,10 @@ _SMS, _SECTOR, _LINE, _DRAM_ATOM = 132, 32, 128, 64
 _SAMPLED_PROGRAMS, _SAMPLED_BYTES = 512, 2**24  # at most
 _WINDOW_BYTES = 2**23  # of neighbouring programs, whose sectors L2 is assumed to keep
 _FREE = ("mov", "ld.param", "cvta")  # ptxas folds nearly all of these away
-_NOP = "918"  # its opcode on sm_90
 _VECTORS = {"v2": 2, "v4": 4}
 _TEXT = (
     "issue {issue:4.1f}  L1 {l1:4.1f}  L2 {l2:4.2f}  DRAM {dram:4.2f}  "
-    "{flight:3.0f} KiB in flight  {trips:3.1f} trips  {registers:3} registers"
+    "{flight:3.0f} KiB in flight  {trips:3.1f} trips  {batches} batches  {registers:3} registers"
 )
 
 
@@ -101,28 +97,6 @@ class _Footprint(Observer):
         self.stored_bytes += int(access.chosen.sum()) * access.size * access.stores
 
 
-class MachineCode(NamedTuple):
-    instructions: int
-    registers: int
-    stack_bytes: int
-
-    @classmethod
-    def of(cls, cubin: bytes) -> "MachineCode":
-        """From a dump, with a line of four words for each instruction. To disassemble it would take a second."""
-        text = cuobjdump(cubin, "-elf", "-res-usage")
-        registers, stack = (int(re.findall(rf"{field}:(\d+)", text)[0]) for field in ("REG", "STACK"))
-        opcodes = re.findall(r"^0x\w{5}(\w{3})", text.partition("\n.text.")[2].partition("\n.")[0], re.M)
-        return cls(len(opcodes) - opcodes.count(_NOP), registers, stack)
-
-
-def cuobjdump(cubin: bytes, *options: str) -> str:
-    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        file.write(cubin)
-        file.flush()
-        command = [triton.knobs.nvidia.cuobjdump.path, *options, file.name]
-        return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
-
-
 def _access_bits(launch: Launch, name: str) -> list[int]:
     accesses = (found.flags for found in launch.kernel.code if found.name == name and "global" in found.flags)
     return sorted({int(flags[-1][1:]) * _VECTORS.get(flags[-2], 1) for flags in accesses})
@@ -158,6 +132,7 @@ def count(
         "dram": len(_unique(np.concatenate(footprint.atoms))) * _DRAM_ATOM / window_bytes,
         "flight": min(_resident_programs(launch, code.registers), launch.programs / _SMS) * each / trips / 1024,
         "trips": trips,
+        "batches": code.batches,
         "registers": code.registers,
         "spilled": code.stack_bytes,
         "atomics": sum(instruction.name in ("atom", "red") for instruction in launch.kernel.code),

@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 
 import ptx_emulator
-from benchmarks import sampling, traffic, workloads
+from benchmarks import machine_code, sampling, traffic, workloads
 from ptx_emulator import Fault, ptx
 from tests.emulating import emulated
 from tests.support import assert_right, operand_of, run
@@ -30,6 +30,8 @@ def copy(x, y, count, BUG: tl.constexpr, BLOCK: tl.constexpr):
         values = tl.load(x + tl.multiple_of(index + 1, 16), index < count - 16, 0)
     elif BUG == "every eighth":
         values = tl.load(x + index * 8, inside)
+    elif BUG == "by way of an index":
+        values = tl.load(x + tl.load(x + tl.program_id(0)).to(tl.int32) + index, inside)
     elif BUG == "unknown instruction":
         values = tl.exp(tl.load(x + index, inside))
     elif BUG == "turned twice":
@@ -114,13 +116,21 @@ def counts_of_a_copy(bug):
 
 def instructions_counted_and_disassembled():
     cubin = launch_of_a_copy("every eighth")[0].cubin
-    names = re.findall(r"/\*[0-9a-f]{4,6}\*/\s+(?:@\S+ )?\s*([A-Z]+)", traffic.cuobjdump(cubin, "-sass"))
-    return traffic.MachineCode.of(cubin).instructions, len(names) - names.count("NOP")
+    names = re.findall(r"/\*[0-9a-f]{4,6}\*/\s+(?:@\S+ )?\s*([A-Z]+)", machine_code.cuobjdump(cubin, "-sass"))
+    return machine_code.MachineCode.of(cubin).instructions, len(names) - names.count("NOP")
 
 
 def test_instructions_are_counted_as_the_disassembler_lists_them():
     counted, disassembled = emulated(instructions_counted_and_disassembled)
     assert counted == disassembled > 50
+
+
+def batches_of_a_copy(bug):
+    return machine_code.MachineCode.of(launch_of_a_copy(bug)[0].cubin).batches
+
+
+def test_a_load_that_waits_for_another_is_a_second_batch():
+    assert [emulated(batches_of_a_copy, bug) for bug in ("", "by way of an index")] == [1, 2]
 
 
 def test_a_plain_copy_counts_as_one():
