@@ -82,7 +82,8 @@ def walking_tile(job: Job, without_ends: Axis | None = None) -> Tile:
     clip = frames and fast.map is COPY and fast.width > 1
     looping_clip = clip and any(share.trip and share.axis is job.summed[-1] for share in shares)
     crowded = narrow_borders or slab or cube or looping_clip or _mostly_zeros(job)
-    may_spill = registers * steps <= LOAD_REGISTERS and not crowded
+    thin = singles and fast.map is COPY and (len(job.summed) < 3 or not job.summed[0].map.border)
+    may_spill = registers * steps <= LOAD_REGISTERS and not crowded and not thin  # or ptxas loads only a few at a time
     scale = _pixels_scale(job, fast) if mostly_stores else 1
     guarded = size == 2 and fast.load_width <= 1 and _has_many_absent_terms(job, shares)
     return Tile(variant, shares, fast, positions * scale, may_spill=may_spill, scale=scale, guarded=guarded)
