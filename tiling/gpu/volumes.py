@@ -113,7 +113,7 @@ def _rows(job: Job, segments: Segments) -> Iterator[Row]:
     walks = [streamed_rows.planes_beside_steps(job, most) for most in _PLANES]
     walks = [[replace(share, fitted=fitted) for share in walk] for walk in walks]
     for fast, within, loaded in _vectors(job, segments):
-        each = ceil_div(loaded * (job.size if fast.load_width > 1 else 4), 4)
+        each = max(ceil_div(loaded * (job.size if fast.load_width > 1 else 4), 4), within.map.load_registers)
         elements = fast.width * (axis.map.density * within.map.density if segments.gradient else 1)
         for shared, walk in product(choices, walks if within.steps == 1 else walks[:1]):
             planes = math.prod(share.steps for share in walk)
