@@ -91,7 +91,7 @@ def test_the_variants_reach_every_map_and_both_sides_of_every_switch():
         (axes, "OVERLAPS SPACING LOAD_WIDTH LOOP SIDE_BY_SIDE BORDER_BIT BORDER_SLOTS COLUMN COLUMNS STORED"),
         ([launch.tile for launch in launches], "SUMS GUARDED MASKED TRANSPOSED BORDERS LONE_BORDER ROW RUNS STREAMS"),
         (axes, "LEAVES_ENDS"),
-        ([launch.tile for launch in launches], "IN_TURNS"),
+        ([launch.tile for launch in launches], "IN_TURNS HELD"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == RelayedBandMap.functions], "CLOSED"),
         (streams, "UNEVEN SIDE_BY_SIDE LONE_ROW REGULAR"),
         ([axis.map for axis in axes if axis.FUNCTIONS.name == WeightedGradMap.functions], "UNROLLED SURE"),

@@ -34,10 +34,17 @@ def checked_counts(workload):
     return counts
 
 
+def check_the_schedule(workload, counts):
+    """An H100 needs 20 KiB, even if each batch of loads is a round trip of its own."""
+    assert counts["flight"] / counts["batches"] >= 20, counts
+    assert counts["batches"] == 1 or not planned(workload.case, workload.strides).tile.HELD
+
+
 @each(LARGE)
 def test_model_workload(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
     counts = checked_counts(workload)
+    check_the_schedule(workload, counts)
     assert min(counts["load_bits"]) >= NARROW_LOADS.get(workload.name, 64)
     assert min(counts["store_bits"]) >= NARROW_STORES.get(workload.name, 64)
 
@@ -49,7 +56,7 @@ def test_model_workload_under_ascends_split(workload):
 
 @each(workloads.group("cliff"))
 def test_cliff(workload):
-    checked_counts(workload)
+    check_the_schedule(workload, checked_counts(workload))
     if workload.name in ("seg_x7.3_grad", "volume_8"):  # no small case gets their tiles
         assert emulated(sampling.measure, workload)["faults"] == []
 
@@ -110,7 +117,7 @@ LISTED = *LARGE, *workloads.cliffs(), *workloads.family(), *workloads.weighted()
 )
 def test_lanes_run_along_memory_in_each_tuned_variant(workload):
     """Short enough to repeat on every version of Triton, which differ in where they lay lanes."""
-    assert emulated(traffic.measure, workload)["faults"] == []
+    check_the_schedule(workload, checked_counts(workload))
 
 
 @each([w for w in workloads.group("neighbour") if w.name in ("up_x3_odd/float16", "up_x2_cl3/float16")])
@@ -123,6 +130,11 @@ def test_narrow_stores_fill_their_sectors(workload):
 def test_odd_channels_last(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
     checked_counts(workload)
+
+
+@each([w for w in workloads.group("neighbour") if w.name in ("up_grad_x2_cl85/float16", "reflect_grad_cl3/bfloat16")])
+def test_single_16_bit_loads_are_issued_together(workload):
+    assert checked_counts(workload)["batches"] == 1
 
 
 SWEPT = "pool7", "x8_rgb_grad", "x64_rgb_grad", "x4.5_cl_grad", "pad7_1", "pad14_1", "window12_1", "window16_1_inner"

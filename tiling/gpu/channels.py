@@ -98,4 +98,4 @@ def channels_tile(job: Job, way: Way | None = None) -> Tile:
     guarded = job.size == 2 and trip > 0  # without a loop, ptxas would branch around each guarded load
     pair = [loaded, stored] if windows.terms(1) >= _MANY_TERMS else [stored, loaded]
     shares, scale = [*pair, *map(Share, others)], threads / job.threads
-    return Tile("transposed channels", shares, stored, 1, may_spill=False, scale=scale, guarded=guarded)
+    return Tile("transposed channels", shares, stored, 1, may_spill=False, scale=scale, guarded=guarded, held=guarded)

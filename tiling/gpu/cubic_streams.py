@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, even_part, round_up
-from tiling.gpu import columns, cubic_costs, gradient_streams, row_shares, row_steps, streamed_rows, turns
+from tiling.gpu import columns, cubic_costs, gradient_streams, holding, row_shares, row_steps, streamed_rows, turns
 from tiling.gpu.axes import Axis
 from tiling.gpu.cubic_costs import HALO
 from tiling.gpu.jobs import Job
@@ -63,7 +63,7 @@ def cubic_tile(job: Job, way: Way | None = None) -> Tile:
         shares = by_axes(job, [row.fast, *row.inner, *row.planes, parts])
         shares = cut_into_groups(shares, cubic_costs.GROUP_BYTES // job.size, shares.index(parts))
     tile = Tile("cubic stream", shares, shares[0], job.threads, may_spill=False, stream=stream)
-    return turns.in_turns(columns.in_columns(job, tile))
+    return turns.in_turns(holding.held(job, columns.in_columns(job, tile)))
 
 
 def _best_way(job: Job) -> Way | None:

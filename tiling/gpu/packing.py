@@ -142,6 +142,7 @@ def _tile_parameters(
         SUM_ORDER=(*map(tile.shares.index, roles.summed), -1),
         SUMS=sums,
         GUARDED=sums and tile.guarded,
+        HELD=tile.held,
         MASKED=tile.variant == "patches" and (len(tile.shares) == 2 or bool(roles.skippable)),
         TRANSPOSED=tile.transposed,
         SCATTERS=tile.scatters,

@@ -198,6 +198,7 @@ class TileParameters(NamedTuple):
     SUM_ORDER: tuple[int, ...]  # the axes that have sums, the outermost first, and then -1
     SUMS: bool  # if not, bits are copied
     GUARDED: bool  # whether an absent term is not added, which spares the instruction that would make it zero
+    HELD: bool  # whether all the loads of a trip are issued before any is added; see `holding.py`
     MASKED: bool  # whether positions past the end load nothing; then the compiler knows how far apart they all lie
     TRANSPOSED: bool
     SCATTERS: bool  # see `Tile.scatters`

@@ -123,6 +123,7 @@ class Tile:
     stream: Stream | None = None
     scale: float = 1  # times the usual threads
     guarded: bool = False  # see `TileParameters.GUARDED`: for unweighted, single 16-bit loads
+    held: bool = False  # see `TileParameters.HELD`
     lead: int = 0  # the `relays`, if a row's first position needs nothing from those before it
     ends: "Tile | None" = None  # see `ends.py`
     columns: Columns | None = None

@@ -1,11 +1,12 @@
 """Shortens the parts of a gradient with few results and long sums, such as a few masks that were upsampled by 16.
 
 Its usual parts make too few programs for a GPU, which then waits for each of their many round trips. Shorter ones load
-more rows twice, on SMs that would have been idle.
+more rows twice, on SMs that would have been idle. They may also fill a last wave of programs.
 """
 
 import math
 from dataclasses import replace
+from itertools import chain
 
 from tiling.arithmetic import ceil_div, round_up
 from tiling.gpu.jobs import Job
@@ -15,6 +16,9 @@ from tiling.gpu.strain import NEEDED_BYTES, RESIDENT_THREADS, SMS
 
 _FEWEST_BYTES = 2**19  # that are moved. With fewer, a call is mostly its launch
 _LEAST_GAIN = 1.1  # of one length over a longer one
+_MANY_WAVES = 4  # beyond which the last hardly counts
+_MOST_RELOADED = 1.06  # times the bytes of the usual parts, to fill it
+_ALONE = 2  # times its round trips: a lone warp also waits for its own instructions
 
 
 def shortened(job: Job, tile: Tile) -> Tile:
@@ -29,11 +33,35 @@ def shortened(job: Job, tile: Tile) -> Tile:
         programs = tile.programs(each * way.parts.axis.length)
         if programs * job.threads * tile.scale > RESIDENT_THREADS:
             break
-        loaded = job.moved_bytes * way.parts.axis.length * (length + way.segments.taps - 1) / way.segments.length
-        cost = max(_waits(job, tile, way), loaded * round_up(programs, SMS) / programs)
+        cost = max(_waits(job, tile, way), _loaded(job, way) * round_up(programs, SMS) / programs)
         if _LEAST_GAIN * cost <= least:
             best, least = way, cost
-    return replace(tile, shares=[best.parts if share is stream.parts else share for share in tile.shares], stream=best)
+    return _with_parts(tile, stream, best)
+
+
+def in_full_waves(job: Job, tile: Tile, stream: Stream, resident: int) -> Tile:
+    """A GPU runs its programs in *waves* of so many. A last one of only a few takes as many round trips as any."""
+    parts, best, least = stream.parts.axis.length, stream, math.inf
+    each = tile.positions_of(job.boxes[0])[1] * len(job.boxes) // parts
+    shorter = (in_parts_of(stream, ceil_div(stream.segments.length, n)) for n in range(parts + 1, 2 * parts + 1))
+    for way in chain([stream], shorter):
+        programs, loaded = tile.programs(each * way.parts.axis.length), _loaded(job, way)
+        if loaded > _MOST_RELOADED * _loaded(job, stream) or not resident < programs < _MANY_WAVES * resident:
+            break
+        last = loaded * ((programs - 1) % resident + 1) / programs
+        if _LEAST_GAIN * (cost := loaded - last + max(last, _ALONE * _waits(job, tile, way))) <= least:
+            best, least = way, cost
+    return _with_parts(tile, stream, best)
+
+
+def _with_parts(tile: Tile, old: Stream, new: Stream) -> Tile:
+    return replace(tile, shares=[new.parts if share is old.parts else share for share in tile.shares], stream=new)
+
+
+def _loaded(job: Job, stream: Stream) -> float:
+    """The bytes that all parts move. Each loads some segments of the one before."""
+    segments = stream.parts.axis.length * (stream.length + stream.segments.taps - 1)
+    return job.moved_bytes * segments / stream.segments.length
 
 
 def trips(job: Job, stream: Stream) -> int:

@@ -11,6 +11,7 @@ from tiling.gpu import (
     forward_streams,
     gradient_streams,
     gradient_turns,
+    holding,
     row_shares,
     streamed_rows,
     turns,
@@ -64,7 +65,12 @@ def _streaming(job: Job, segments: Segments, most_steps: int) -> Tile:
         return shortened(job, gradient_streams.looping_tile(job, fast, segments))
     room = most_threads(job) * (2 - segments.gradient) // (FEWEST_THREADS * fast.width)
     row = streamed_rows.of(job, fast, inner, segments, most_steps or (2 if volume and room == 1 else room))
-    return _in_order(job, (gradient_turns if segments.gradient else forward_streams).unrolled_tile(job, row, segments))
+    tile = (gradient_turns if segments.gradient else forward_streams).unrolled_tile(job, row, segments)
+    if row.walks_planes and holding.needs_fewer_planes(job, tile):
+        fewer = gradient_turns.unrolled_tile(job, streamed_rows.with_half_the_planes(job, row), segments)
+        if (fewer := _in_order(job, fewer)).held:
+            return fewer
+    return _in_order(job, tile)
 
 
 def _weights_tile(job: Job) -> Tile:
@@ -92,7 +98,7 @@ def _shares_no_terms(job: Job) -> bool:
 
 
 def _in_order(job: Job, tile: Tile) -> Tile:
-    return turns.in_turns(shortened(job, columns.in_columns(job, tile)))
+    return turns.in_turns(holding.held(job, shortened(job, columns.in_columns(job, tile))))
 
 
 def _most_channels(job: Job) -> int:

@@ -39,7 +39,8 @@ Each step away from that saves instructions or traffic, and none changes the ord
    Short windows stream too (`maps/windows.py`, `maps/sliding.py`).
    The weights of a small plane are constants (`maps/bins.py`, `maps/across.py`). In a small volume, sums pass from
    thread to thread across rows (`maps/segments.py`). By a large factor, threads stream along different rows first,
-   and then down the columns of their sums (`maps/panes.py`).
+   and then down the columns of their sums (`maps/panes.py`). A trip may issue all its loads before it adds any
+   (`HELD`).
 7. With a platform, program ids 1 and 2 choose a box of a block from `table`, and positions count within it.
 
 `axes` and `tile` are the tuples of `tiling.gpu.parameters`. Triton turns constants into run-time values when a tuple

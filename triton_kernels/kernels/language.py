@@ -97,6 +97,22 @@ def mark_branch(NUMBER: tl.constexpr) -> None:
 
 
 @device_function
+def end_the_loads() -> None:
+    """ptxas then issues all loads before this point without waiting for any.
+
+    It moves arithmetic across a barrier, a branch or a single loop, but not across nested ones. These never run.
+    """
+    if not INTERPRETED and is_cuda():
+        left = tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tl.num_programs(0)], tl.int32, False, 1)
+        while left < 0:
+            tl.debug_barrier()
+            left <<= 1
+            while left < -9:
+                tl.debug_barrier()
+                left <<= 2
+
+
+@device_function
 def widen_vectors(values: tl.tensor) -> tl.tensor:
     """`widen`, for what was loaded as vectors. LLVM would spend two instructions on the upper bfloat16 of each word."""
     if not INTERPRETED and is_cuda() and values.dtype == tl.bfloat16 and values.shape[4] > 1:

@@ -10,6 +10,7 @@ from triton_kernels.kernels.language import (
     as_if_loaded,
     device_function,
     elements,
+    end_the_loads,
     everywhere,
     narrow,
     weigh,
@@ -17,7 +18,7 @@ from triton_kernels.kernels.language import (
     weigh_if_any,
     zeros,
 )
-from triton_kernels.kernels.terms import add_terms, taken_apart
+from triton_kernels.kernels.terms import add_terms, load_terms, taken_apart
 from triton_kernels.kernels.tile import SLOW_STEPS, advance, spread, store
 
 
@@ -154,31 +155,42 @@ def row_sums(
         index = index if last is None else tl.minimum(index, last)
         if tile.RELAYS and tile.stream.UNEVEN:  # otherwise once is enough, for its part
             index = as_if_loaded(index)
-        rows = taken_apart(row_sum(source, index, everywhere(), axes, tile), SLOW_STEPS, ROWS)
+        indices = (index,)
     else:
-        rows = ()
+        indices = ()
         for row in tl.static_range(ROWS):
-            index = first + row if last is None else tl.minimum(first + row, last)
-            rows = rows + (row_sum(source, index, everywhere(), axes, tile),)
-    return rows
+            indices = indices + (first + row if last is None else tl.minimum(first + row, last),)
+    sources, loaded, rows = (), (), ()
+    for row in tl.static_range(len(indices)):
+        sources = sources + (row_source(source, indices[row], everywhere(), tile),)
+        if tile.HELD and ROWS == tile.stream.ROWS:
+            loaded = loaded + (load_terms(sources[row], axes, tile, 0),)
+        else:
+            rows = rows + (add_terms(sources[row], tl.constexpr(0), axes, tile, 0),)
+    if len(loaded):
+        end_the_loads()
+    for row in tl.static_range(len(loaded)):
+        rows = rows + (add_terms(sources[row], tl.constexpr(0), axes, tile, 0, True, loaded[row]),)
+    return taken_apart(rows[0], SLOW_STEPS, ROWS) if tile.stream.SIDE_BY_SIDE else rows
 
 
 @device_function
-def row_sum(source: tl.tuple, index: tl.tensor, present: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> tl.tensor:
+def row_source(source: tl.tuple, index: tl.tensor, present: tl.tensor, tile: tl.tuple) -> tl.tuple:
     pointer, used, walk, firsts = source
     offset = index * elements(tile.stream.operand_stride, index)
     if tile.stream.JOINS_WALK:  # a fixed pointer and one of four changing offsets make an address in one instruction
         pointer, walk = advance(pointer, walk[2:]), (advance(offset, walk[:2]),)
     else:
         pointer += offset
-    return add_terms((pointer, used & present, walk, firsts), tl.constexpr(0), axes, tile, 0)
+    return pointer, used & present, walk, firsts
 
 
 @device_function
 def input_row(source: tl.tuple, index: tl.tensor, axes: tl.tuple, tile: tl.tuple) -> tl.tensor:
     """Beyond the axis, the first of two taps is the row at its end. Of four, no such tap has a weight."""
     within = tl.minimum(tl.maximum(index, 0), tile.stream.inputs - 1)
-    return row_sum(source, within, everywhere() if tile.stream.TAPS == 2 else within == index, axes, tile)
+    row = row_source(source, within, everywhere() if tile.stream.TAPS == 2 else within == index, tile)
+    return add_terms(row, tl.constexpr(0), axes, tile, 0)
 
 
 @device_function

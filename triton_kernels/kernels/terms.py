@@ -12,6 +12,7 @@ from triton_kernels.kernels.language import (
     columns,
     device_function,
     elements,
+    end_the_loads,
     load_or_anything,
     weigh,
     widen,
@@ -29,18 +30,26 @@ BORDER_MODIFIER = tl.constexpr(".ca")
 
 @device_function
 def add_terms(
-    source: tl.tuple, edge: tl.tensor, axes: tl.tuple, tile: tl.tuple, D: tl.constexpr, LEADS: tl.constexpr = True
+    source: tl.tuple,
+    edge: tl.tensor,
+    axes: tl.tuple,
+    tile: tl.tuple,
+    D: tl.constexpr,
+    LEADS: tl.constexpr = True,
+    loaded: tl.tuple = None,
 ) -> tl.tensor:
     """The sum over the axes from depth `D` of `tile.SUM_ORDER` inwards.
 
     `source` is a pointer to term 0 of each of them, its mask, the step offsets still to be added to it, and what each
     axis's `first_term` found. `edge` has the bits of the borders that the tile touches; or with runs, it is the `end`
-    of `add_run`. With LEADS, its first load is the first of a branch or a trip.
+    of `add_run`. With LEADS, its first load is the first of a branch or a trip. It loads nothing if it is given
+    what `load_terms` has `loaded`.
     """
     A: tl.constexpr = tile.SUM_ORDER[D]
     pointer, mask, walk, firsts = source
     if A < 0:
-        total = load(advance(pointer, walk), mask, tile, isinstance(edge, tl.tensor), LEADS)
+        BORDER: tl.constexpr = isinstance(edge, tl.tensor)
+        total = load(advance(pointer, walk), mask, tile, BORDER, LEADS) if loaded is None else loaded
         if tile.STREAMS and axes[0].LOAD_WIDTH > 1:
             total = widen_vectors(total)
         elif tile.STREAMS and tile.stream.CROWDED:
@@ -50,6 +59,9 @@ def add_terms(
         total = repeat(add_groups(total, tile.GROUP), tile.REPEAT)
     elif tile.RUNS and tile.SUM_ORDER[D + 1] < 0:
         total = add_run(advance(pointer, walk), mask, firsts[A][1][0], edge, tile.run)
+    elif axes[A].FUNCTIONS.load is not None:
+        vectors = load_terms(source, axes, tile, D) if loaded is None else loaded
+        total = axes[A].FUNCTIONS.total(axes[A].map, firsts[A][1], advance(pointer, walk), mask, vectors)
     elif axes[A].ADDS_ITSELF and isinstance(edge, tl.tensor):
         total = axes[A].FUNCTIONS.total(axes[A].map, firsts[A][1], advance(pointer, walk), mask, BORDER_MODIFIER)
     elif axes[A].ADDS_ITSELF:
@@ -60,7 +72,8 @@ def add_terms(
         total = tl.cast(0, tl.float64 if pointer.dtype.element_ty == tl.float64 else tl.float32)
         for number in tl.static_range(axes[A].TERMS):
             distance, present = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], number)
-            value = add_terms((pointer + distance, mask & present, walk, firsts), edge, axes, tile, D + 1)
+            inner = pointer + distance, mask & present, walk, firsts
+            value = add_terms(inner, edge, axes, tile, D + 1, True, None if loaded is None else loaded[number])
             total = axes[A].FUNCTIONS.add(axes[A].map, firsts[A][1], number, total, value)
     elif axes[A].LOOP and not axes[A].HAS_BORDER:
         pointer = advance(pointer, walk)
@@ -70,7 +83,8 @@ def add_terms(
         present, found = firsts[A]
         if axes[A].HAS_BORDER and tile.SUM_ORDER[D + 1] < 0 and axes[A].WIDTH <= 2:
             pointer, walk = advance(pointer, walk), ()  # then each later term's address is one instruction away
-        total = add_terms((pointer, mask & present, walk, firsts), edge, axes, tile, D + 1, LEADS)
+        inner = pointer, mask & present, walk, firsts
+        total = add_terms(inner, edge, axes, tile, D + 1, LEADS, None if loaded is None else loaded[0])
         if tile.GUARDED:
             total = tl.where(present, total, 0.0)
         if axes[A].WEIGHTED:
@@ -87,8 +101,32 @@ def add_terms(
             else:
                 for number in tl.static_range(SURE, axes[A].TERMS):
                     term = axes[A].FUNCTIONS.term(axes[A].map, found, number)
-                    total = add_term(total, term, source, edge, axes, tile, D, False)
+                    own = None if loaded is None else loaded[number]
+                    total = add_term(total, term, source, edge, axes, tile, D, False, own)
     return total
+
+
+@device_function
+def load_terms(
+    source: tl.tuple, axes: tl.tuple, tile: tl.tuple, D: tl.constexpr, LEADS: tl.constexpr = True
+) -> tl.tuple:
+    """All that `add_terms` would load of unrolled sums with no border, nested as they are."""
+    A: tl.constexpr = tile.SUM_ORDER[D]
+    pointer, mask, walk, firsts = source
+    if A < 0:
+        loaded = load(advance(pointer, walk), mask, tile, False, LEADS)
+    elif axes[A].ADDS_ITSELF:
+        loaded = axes[A].FUNCTIONS.load(axes[A].map, firsts[A][1], advance(pointer, walk), mask)
+    else:
+        loaded = ()
+        for number in tl.static_range(axes[A].TERMS):
+            if number == 0 and not axes[A].SHARES_TERMS:
+                inner = pointer, mask & firsts[A][0], walk, firsts
+            else:
+                term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], number)
+                inner = pointer + term[0], mask & term[1], walk, firsts
+            loaded = loaded + (load_terms(inner, axes, tile, D + 1),)
+    return loaded
 
 
 @device_function
@@ -118,11 +156,19 @@ def add_trip(
     pointer, mask, walk, firsts = source
     lead = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], at)
     pointer += in_one_slot(lead[0], lead[1], axes[A]) if axes[A].SHARED_SLOTS[0] != axes[A].SHARED_SLOTS[1] else lead[0]
-    source = pointer, mask, walk, firsts
+    source, held = (pointer, mask, walk, firsts), ()
     for number in tl.static_range(axes[A].TERMS if axes[A].LOOP else axes[A].TERMS - 1):
         term = axes[A].FUNCTIONS.term(axes[A].map, firsts[A][1], at + number)
         term = (term[0] - lead[0],) + term[1:]
-        total = add_term(total, term, source, edge, axes, tile, D, number == 0 and not axes[A].HAS_BORDER)
+        if tile.HELD:
+            inner = pointer + term[0], mask & term[1], walk, firsts
+            held = held + ((term, load_terms(inner, axes, tile, D + 1, number == 0)),)
+        else:
+            total = add_term(total, term, source, edge, axes, tile, D, number == 0 and not axes[A].HAS_BORDER)
+    if tile.HELD:
+        end_the_loads()
+    for number in tl.static_range(len(held)):
+        total = add_term(total, held[number][0], source, edge, axes, tile, D, False, held[number][1])
     return total
 
 
@@ -136,6 +182,7 @@ def add_term(
     tile: tl.tuple,
     D: tl.constexpr,
     LEADS: tl.constexpr,
+    loaded: tl.tuple = None,
 ) -> tl.tensor:
     """Adds one term of an axis, which is itself the sum over the axes inside it."""
     A: tl.constexpr = tile.SUM_ORDER[D]
@@ -152,7 +199,7 @@ def add_term(
             present = (has[HOST] | has[GUEST] != 0) & (slot == HOST)
         else:
             present &= adds
-    value = add_terms((pointer + distance, mask & present, walk, firsts), edge, axes, tile, D + 1, LEADS)
+    value = add_terms((pointer + distance, mask & present, walk, firsts), edge, axes, tile, D + 1, LEADS, loaded)
     if HOST != GUEST:
         value = columns(value, axes[A].WIDTH)[HOST]
     if axes[A].SIDE_BY_SIDE:

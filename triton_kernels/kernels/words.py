@@ -20,6 +20,14 @@ def last_vector(how: tl.tuple, operand: tl.tensor) -> tl.tuple:
 
 @device_function
 def load_words(
+    how: tl.tuple, pointer: tl.tensor, mask: tl.tensor, last: tl.tuple, MODIFIER: tl.constexpr = NO_MODIFIER
+) -> tl.tuple:
+    """The slots from `pointer` on, singly or in pairs."""
+    return words_of(how, pointer, load_vectors(how, pointer, mask, last, MODIFIER))
+
+
+@device_function
+def load_vectors(
     how: tl.tuple,
     pointer: tl.tensor,
     mask: tl.tensor,
@@ -27,7 +35,7 @@ def load_words(
     MODIFIER: tl.constexpr = NO_MODIFIER,
     seldom: tl.tensor = None,
 ) -> tl.tuple:
-    """The slots from `pointer` on, singly or in pairs. No vector is loaded that holds none of them.
+    """Those that hold some of the slots from `pointer` on.
 
     Of single 16-bit slots, the last may be loaded only where `seldom` says. Elsewhere it is then undefined.
     """
@@ -38,7 +46,7 @@ def load_words(
     address = pointer.to(tl.int64)
     base = address & -(how.LOAD_WIDTH * BYTES) if SKEW else address
     base = base.to(tl.pointer_type(tl.uint32 if how.PAIRS else pointer.dtype.element_ty))
-    skew, loaded, words = address.to(tl.uint32) & (SKEW * BYTES), (), ()  # in bytes
+    skew, loaded = skew_of(how, pointer), ()
     for start in tl.static_range(0, how.SLOTS + SKEW, how.LOAD_WIDTH):
         needed, other = mask if start < how.SLOTS else mask & (skew > (start - how.SLOTS) * BYTES), 0
         if how.RAGGED and start + how.LOAD_WIDTH >= how.SLOTS:  # an earlier vector ends before the last slot
@@ -51,10 +59,23 @@ def load_words(
             loaded = loaded + (load_or_anything(at, needed, MODIFIER),)
         else:
             loaded = loaded + (tl.load(at, needed, other=other, cache_modifier=MODIFIER),)
+    return loaded
+
+
+@device_function
+def skew_of(how: tl.tuple, pointer: tl.tensor) -> tl.tensor:
+    """The bytes by which it lies past the start of a vector."""
+    return pointer.to(tl.int64).to(tl.uint32) & (how.SKEW * (pointer.dtype.element_ty.primitive_bitwidth // 8))
+
+
+@device_function
+def words_of(how: tl.tuple, pointer: tl.tensor, loaded: tl.tuple) -> tl.tuple:
+    BYTES: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth // 8
+    skew, words = skew_of(how, pointer), ()
     for vector in tl.static_range(len(loaded)):
-        words = words + columns(loaded[vector], WORDS)
-    words = shifted_down(words, skew, SKEW * BYTES)
-    if SKEW & 1 and how.PAIRS:
+        words = words + columns(loaded[vector], how.LOAD_WIDTH // (2 if how.PAIRS else 1))
+    words = shifted_down(words, skew, how.SKEW * BYTES)
+    if how.SKEW & 1 and how.PAIRS:
         moved, bits = (), ((skew & 2) * 8).to(tl.uint64)  # with `funnelled`, some bands count more instructions
         for k in tl.static_range(len(words) - 1):
             moved = moved + (((words[k + 1].to(tl.uint64) << 32 | words[k].to(tl.uint64)) >> bits).to(tl.uint32),)

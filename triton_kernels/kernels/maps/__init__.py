@@ -27,3 +27,5 @@ class MapFunctions(NamedTuple):
     # And if that one weighs: (map, segment) -> its first output, and (map, output, segment) -> the weight of each tap
     first_output: Any = None
     weights: Any = None
+    # If it has `load_registers`: (map, that tuple, pointer, mask) -> all that `total` adds, which gets that fifth
+    load: Any = None

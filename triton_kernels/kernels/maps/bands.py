@@ -20,7 +20,7 @@ from triton_kernels.kernels.language import (
 from triton_kernels.kernels.maps import MapFunctions
 from triton_kernels.kernels.maps.weighted import first_output, position, weight_of, weights_of
 from triton_kernels.kernels.tile import FAST_VECTOR, as_mirrored, relayed, spread
-from triton_kernels.kernels.words import last_vector, load_words
+from triton_kernels.kernels.words import last_vector, load_vectors, words_of
 
 
 @device_function
@@ -48,12 +48,18 @@ def first_regular(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: t
 
 
 @device_function
-def add_regular(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
-    """A slot outside the axis is loaded as zero, so its weight needs no test."""
-    loaded, slots, totals = (), (), ()
+def load_regular(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tuple:
+    loaded = ()
     for piece in tl.static_range(len(map.PIECES)):
         at = map.PIECES[piece][0] + spread(map.PIECES[piece][1], FAST_VECTOR, False)
         loaded = loaded + (tl.load(pointer + at, mask & found[1][piece], other=0),)
+    return loaded
+
+
+@device_function
+def add_regular(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor, loaded: tl.tuple) -> tl.tensor:
+    """A slot outside the axis is loaded as zero, so its weight needs no test."""
+    slots, totals = (), ()
     for piece in tl.static_range(len(map.PIECES)):
         slots = slots + columns(widen_vectors(loaded[piece]), map.PIECES[piece][1])
     for result in tl.static_range(len(map.RESULTS)):
@@ -101,11 +107,16 @@ def first_relayed(map: tl.tuple, index: tl.tensor, stride: tl.tensor, operand: t
 
 
 @device_function
-def add_relayed(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tensor:
+def load_relayed(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor) -> tl.tuple:
+    return load_vectors(map.words, pointer, mask, found[2], seldom=found[1][-1] if map.SELDOM else None)
+
+
+@device_function
+def add_relayed(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor, loaded: tl.tuple) -> tl.tensor:
     """Begins the sum of the segment's last tap, and ends that of its first. Pairs are cleared by their masks."""
     DTYPE: tl.constexpr = pointer.dtype.element_ty
     TAPS: tl.constexpr = map.whole.forward.TAPS
-    words, slots = load_words(map.words, pointer, mask, found[2], seldom=found[1][-1] if map.SELDOM else None), ()
+    words, slots = words_of(map.words, pointer, loaded), ()
     for k in tl.static_range(len(found[1])):
         slots = slots + (masked_halves(words[k], found[1][k], DTYPE) if map.words.PAIRS else (widen(words[k]),))
     total = tl.full(slots[0].shape, 0, slots[0].dtype)
@@ -148,6 +159,6 @@ def add_long(map: tl.tuple, found: tl.tuple, pointer: tl.tensor, mask: tl.tensor
     return as_mirrored(total)
 
 
-REGULAR = MapFunctions(first_regular, total=add_regular)
-RELAYED = MapFunctions(first_relayed, total=add_relayed)
+REGULAR = MapFunctions(first_regular, total=add_regular, load=load_regular)
+RELAYED = MapFunctions(first_relayed, total=add_relayed, load=load_relayed)
 LONG = MapFunctions(first_long, total=add_long)
