@@ -96,10 +96,10 @@ def _rows(job: Job, row: Row, wanted: int) -> int:
 
 def _room(row: Row) -> int:
     """The rows that fit in registers."""
-    return (_BAND_REGISTERS if row.fast.map.relays else _LOAD_REGISTERS) // _held(row)
+    return (_BAND_REGISTERS if row.fast.map.relays else _LOAD_REGISTERS) // _row_registers(row)
 
 
-def _held(row: Row) -> int:
+def _row_registers(row: Row) -> int:
     """Registers for the loads of a row, spare slots too. All stay there until their trip branches."""
     bands = row.steps * math.prod(share.unrolled for share in row.inner[:-1])
     return bands * row.fast.map.load_registers if row.fast.map.relays else row.registers
@@ -107,6 +107,6 @@ def _held(row: Row) -> int:
 
 def _in_flight(job: Job, row: Row, stream: Stream) -> float:
     """About the bytes that the resident threads have under way. An SM holds two programs at the least."""
-    programs = max(SM_REGISTERS // (_OTHER_REGISTERS + stream.rows * _held(row)), 2)
+    programs = max(SM_REGISTERS // (_OTHER_REGISTERS + stream.rows * _row_registers(row)), 2)
     resident = RESIDENT_THREADS * programs / 2 / (row.threads(job) * stream.parts.axis.length)
     return job.moved_bytes / trips(job, stream) * min(resident, 1)

@@ -29,6 +29,12 @@ def in_parts_of(stream: Stream, length: int) -> Stream:
     return stream._replace(parts=numbered(stream.axis, stream.segments, length), length=length)
 
 
+def with_stream(tile: Tile, stream: Stream) -> Tile:
+    """Its parts take the place of the old ones among the shares."""
+    old = tile.stream and tile.stream.parts
+    return replace(tile, shares=[stream.parts if share is old else share for share in tile.shares], stream=stream)
+
+
 def count_parts(segments: Segments, threads: int) -> int:
     """Into how many to cut the streamed axis, where the other axes have work for so many `threads`."""
     most = segments.length // (LEAST_SEGMENTS * segments.taps * (1 + segments.gradient))

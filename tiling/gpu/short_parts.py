@@ -5,12 +5,11 @@ more rows twice, on SMs that would have been idle. They may also fill a last wav
 """
 
 import math
-from dataclasses import replace
 from itertools import chain
 
 from tiling.arithmetic import ceil_div, round_up
 from tiling.gpu.jobs import Job
-from tiling.gpu.parts import in_parts_of
+from tiling.gpu.parts import in_parts_of, with_stream
 from tiling.gpu.shares import Stream, Tile
 from tiling.gpu.strain import NEEDED_BYTES, RESIDENT_THREADS, SMS
 
@@ -36,7 +35,7 @@ def shortened(job: Job, tile: Tile) -> Tile:
         cost = max(_waits(job, tile, way), _loaded(job, way) * round_up(programs, SMS) / programs)
         if _LEAST_GAIN * cost <= least:
             best, least = way, cost
-    return _with_parts(tile, stream, best)
+    return with_stream(tile, best)
 
 
 def in_full_waves(job: Job, tile: Tile, stream: Stream, resident: int) -> Tile:
@@ -51,11 +50,7 @@ def in_full_waves(job: Job, tile: Tile, stream: Stream, resident: int) -> Tile:
         last = loaded * ((programs - 1) % resident + 1) / programs
         if _LEAST_GAIN * (cost := loaded - last + max(last, _ALONE * _waits(job, tile, way))) <= least:
             best, least = way, cost
-    return _with_parts(tile, stream, best)
-
-
-def _with_parts(tile: Tile, old: Stream, new: Stream) -> Tile:
-    return replace(tile, shares=[new.parts if share is old.parts else share for share in tile.shares], stream=new)
+    return with_stream(tile, best)
 
 
 def _loaded(job: Job, stream: Stream) -> float:

@@ -11,7 +11,7 @@ from tiling.arithmetic import round_up
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
 from tiling.gpu.maps import Segments
-from tiling.gpu.parts import numbered
+from tiling.gpu.parts import numbered, with_stream
 from tiling.gpu.shares import Tile, Turns
 
 _LEAST_PROGRAMS = 6  # of a part
@@ -62,13 +62,12 @@ def in_turns(tile: Tile) -> Tile:
     if not stream or not stream.in_turns:
         return tile
     whole = numbered(stream.axis, stream.segments, stream.segments.length)
-    shares = [whole if share is stream.parts else share for share in tile.shares]
-    counts = [share.count(()) for share in shares[: shares.index(whole)]]
+    tile = with_stream(tile, stream._replace(parts=whole))
+    counts = [share.count(()) for share in tile.shares[: tile.shares.index(whole)]]
     if tile.columns and tile.columns.through > len(counts):
         counts[tile.columns.along] = tile.columns.width
     inside = math.prod(counts)
     stretch = round_up(inside, tile.advance) if stream.crowded else inside
     while stretch < _FULL * tile.advance * tile.programs(stretch):
         stretch += inside
-    turns = Turns(stream.parts.axis.length, stretch)
-    return replace(tile, shares=shares, stream=stream._replace(parts=whole), turns=turns)
+    return replace(tile, turns=Turns(stream.parts.axis.length, stretch))
