@@ -10,14 +10,14 @@ from tests.memory_watch import watched
 from tests.support import assert_same, here_and_compiled, operand_of, recorded_launches, run, without_a_gpu
 from tests.test_compiles import planned
 from tilebridge.cases.case import Case
-from tiling.gpu import holding, short_parts
+from tiling.gpu import holding, short_parts, volumes
 from triton_kernels import launch_cache
 
 LAST, ALIGNED = {"layout": "channels_last"}, {"align_corners": True}
 NAMED = {workload.name: workload for workload in (*workloads.weighted(), *workloads.neighbours(("bfloat16",)))}
 
 
-def check_held(dtype, shape, size, keywords, style):
+def check_held(dtype, shape, size, keywords, style, rows_in_turns=None):
     mode = "bilinear" if len(size) == 2 else "trilinear"
     case = Case.of("resize_grad", dtype=dtype, input_shape=shape, output_size=size, mode=mode, **keywords)
     operand = operand_of(case)
@@ -26,6 +26,7 @@ def check_held(dtype, shape, size, keywords, style):
     with watched(), recorded_launches() as launches:
         result = run(case, operand, style)
     assert launches[0].tile.HELD and result.isfinite().any()
+    assert not rows_in_turns or (launches[0].tile.IN_TURNS and rows_in_turns == launches[0].tile.stream.ROWS)
     assert_same(result, run(case, operand, "plain"))
     return result
 
@@ -42,6 +43,17 @@ def check_held(dtype, shape, size, keywords, style):
 )
 def test_it_changes_no_result(dtype, shape, size, keywords, style):
     here_and_compiled(check_held, dtype, shape, size, keywords, style)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "size", "keywords", "rows"),
+    [
+        ("bfloat16", (1, 21, 3, 24), (17, 185), ALIGNED | LAST, 3),  # four would spill
+        ("float16", (1, 21, 1, 24), (5, 120), LAST, 5),  # four would leave a lone row
+    ],
+)
+def test_nor_do_other_rows_in_turns(dtype, shape, size, keywords, rows):
+    here_and_compiled(check_held, dtype, shape, size, keywords, "large stepping stream", rows)
 
 
 def batches_if_never_held(workload):
@@ -69,12 +81,19 @@ def test_channels_by_8_take_a_row_less():
     assert launch.tile.HELD and launch.tile.stream.ROWS == 3
 
 
-def test_a_trip_that_would_not_fit_takes_fewer_planes():
+@pytest.mark.parametrize("name", ["linear_3d_to_odd_grad/bfloat16", "linear_3d_x3_grad/bfloat16"])
+def test_a_volume_takes_a_row_that_can_be_held(name):
+    with mock.patch.object(volumes, "_WORTH_HOLDING", 1):
+        assert not planned(NAMED[name].case).tile.HELD
+    assert planned(NAMED[name].case).tile.HELD
+
+
+def test_a_trip_that_would_not_fit_takes_fewer_planes_before_fewer_rows():
     case = NAMED["linear_x8_aligned_grad/bfloat16"].case
     with mock.patch.object(holding, "needs_fewer_planes", return_value=False):
         usual = planned(case)
     launch = planned(case)
-    assert launch.tile.HELD and not usual.tile.HELD
+    assert launch.tile.HELD and launch.tile.stream.ROWS == 8 > usual.tile.stream.ROWS
     assert 2 * launch.tile_shape["steps"] == usual.tile_shape["steps"]
 
 

@@ -73,7 +73,7 @@ NEIGHBOURS += "linear_3d_to_odd/bfloat16", "linear_3d_cl_grad/float32"
 )
 def test_some_with_weights(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
-    checked_counts(workload)
+    check_the_schedule(workload, checked_counts(workload))
 
 
 VARIATIONS = (
@@ -91,7 +91,7 @@ VARIATIONS = (
 def test_some_variations(name):
     (workload,) = (w for w in workloads.group("variation") if w.name == name)
     assert emulated(sampling.measure, workload)["faults"] == []
-    checked_counts(workload)
+    check_the_schedule(workload, checked_counts(workload))
 
 
 @each([w for w in LARGE if w.name in ("flux_vae_train_cl", "camels_2d_deep_cl")])

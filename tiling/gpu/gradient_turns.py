@@ -7,7 +7,6 @@ holds all the threads of such a tensor at once, and waits for as many round trip
 import math
 from collections.abc import Iterator
 
-from tiling.arithmetic import round_up
 from tiling.gpu import gradient_streams, turns
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import Job
@@ -23,7 +22,6 @@ _LOAD_REGISTERS, _BAND_REGISTERS = 96, 144  # for those loads, and if they are r
 _OTHER_REGISTERS = 64  # of a thread, beside those for its loads
 _LEAST_ROWS = 4  # of a trip, that are worth a compile more
 _SPARSE_ROWS = 4  # with their stores, those are enough bytes for a trip
-_FULL = 0.8  # of a part's programs
 _LEAST_GAIN = 1.1  # over the usual stream
 _START_COST, _ROW_COST = 64, 4  # of a thread's weights and of a row's, in elements. By segments the latter is double
 _SHORT_PART, _LONGEST = 8, 32  # segments; the most that are tried
@@ -73,8 +71,8 @@ def _ways(job: Job, row: Row, usual: Stream, axis: Axis) -> Iterator[tuple[Row, 
     least = max(usual.rows + (job.size == 2), _LEAST_ROWS)  # shorter parts alone are too dear in 16 bits
     lengths = range(min(2 * usual.length, segments.length, _LONGEST), segments.taps, -1)
     for each in (row, with_half_the_planes(job, row)) if row.walks_planes else (row,):
-        rows, threads = _rows(job, each, _room(each) // (2 if in_pairs else 1)), each.threads(job)
-        if rows >= least and threads >= _FULL * round_up(threads, job.threads):
+        rows = _rows(job, each, _room(each) // (2 if in_pairs else 1))
+        if rows >= least and turns.fill_programs(job, each.threads(job)):
             yield from ((each, _stream(each, axis, segments, length, rows)) for length in lengths)
 
 

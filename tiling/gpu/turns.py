@@ -15,7 +15,7 @@ from tiling.gpu.parts import numbered, with_stream
 from tiling.gpu.shares import Tile, Turns
 
 _LEAST_PROGRAMS = 6  # of a part
-_FULL = 0.95  # of a stretch's programs
+_FULL, _FULL_PART = 0.95, 0.8  # of a stretch's programs, and of a part's
 _NEARLY_WHOLE = 0.04
 _LONG_SEGMENT = 5.5  # rows, of which one more hardly counts
 
@@ -36,6 +36,11 @@ def sparse_axis(job: Job, threads: int) -> Axis | None:
     """The same for a downsampling's gradient. By segments, each row would be a search and a round trip of its own."""
     map = job.large and threads >= job.threads and job.summed[0].map.by_sparse_rows()
     return job.summed[0]._replace(map=map) if map else None
+
+
+def fill_programs(job: Job, threads: int) -> bool:
+    """Whether so many in each part leave few threads of its programs idle."""
+    return threads >= _FULL_PART * round_up(threads, job.threads)
 
 
 def within_the_axis(segments: Segments) -> Segments:

@@ -10,12 +10,12 @@ A forward's are not: it would gain little, and inference meets far more shapes t
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from heapq import nsmallest
 from itertools import product
+from operator import attrgetter
 from typing import NamedTuple
 
 from tiling.arithmetic import ceil_div, round_up
-from tiling.gpu import row_shares, streamed_rows, turns, voxels
+from tiling.gpu import holding, row_shares, streamed_rows, turns, voxels
 from tiling.gpu.axes import Axis
 from tiling.gpu.jobs import GATHERED_WIDTH, Job
 from tiling.gpu.maps import COPY, Segments
@@ -29,6 +29,7 @@ _TALL = 16  # steps of a forward's channels. If they drift, they leave no room f
 _PLANES = _WIDTHS = 1, 2, 4, 8
 _LONG_PART, _LONG_FORWARD_PART = 20, 28  # segments. A forward's are cheaper, so more must pay for its weights
 _RECUT = 4  # of the cheapest rows, which are tried in shorter parts too
+_WORTH_HOLDING, _MOST_COST = 1.1, 5.8  # times the least cost; and one that is counted at about the limit of issue
 _SPARE_OUTPUTS = 1 / 4  # that the unrolled rows of an average segment may have
 _SMALL_RESULT = 6 * 2**20  # bytes, with channels last. It leaves the usual rows too few threads to share many steps
 _MOST_SLICES = 2**11  # of a forward; with more, one may have too few threads for a program
@@ -49,23 +50,50 @@ class _Room(NamedTuple):
     loads: int  # in registers, of a trip
 
 
+class _Way(NamedTuple):
+    row: Row
+    stream: Stream
+    cost: float  # for each byte
+
+    def tile(self, job: Job) -> Tile:
+        return self.row.tile(job, self.stream)
+
+
+_COST = attrgetter("cost")
+
+
 def find(job: Job, segments: Segments) -> Tile | None:
     way = _cheapest(job, segments)
-    return way[0].tile(job, way[1]) if way else None
+    return way.tile(job) if way else None
 
 
 def is_easy(job: Job) -> bool:
     """Whether a gradient is forecast to be well within the limit of issue."""
     segments = job.summed[0].map.segments()
     way = segments and _cheapest(job, segments)
-    return way is not None and _cost(job, *way) <= _EASY_COST * job.moved_bytes
+    return way is not None and way.cost <= _EASY_COST
 
 
-def _cheapest(job: Job, segments: Segments) -> tuple[Row, Stream] | None:
-    ways = ((row, _stream(job, row, segments)) for row in _rows(job, segments)) if _pays(job, segments) else ()
-    best = nsmallest(_RECUT, ways, key=lambda way: _cost(job, *way))
-    shorter = [(row, cut) for row, stream in best for cut in voxels.shorter_parts(job, row, stream)]
-    return min(best + shorter, key=lambda way: _cost(job, *way), default=None)
+def _cheapest(job: Job, segments: Segments) -> _Way | None:
+    rows = _rows(job, segments) if _pays(job, segments) else ()
+    ways = sorted((_way(job, row, _stream(job, row, segments)) for row in rows), key=_COST)
+    ways += [_way(job, row, cut) for row, stream, _ in ways[:_RECUT] for cut in voxels.shorter_parts(job, row, stream)]
+    if not (best := min(ways, key=_COST, default=None)):
+        return None
+    return _held_instead(job, best, ways) or best
+
+
+def _held_instead(job: Job, best: _Way, ways: list[_Way]) -> _Way | None:
+    """One that is nearly as cheap, if ptxas would issue the 16-bit loads of the `best` in batches."""
+    if job.size > 2 or not holding.would_spill(job, best.tile(job)):
+        return None
+    most = min(_WORTH_HOLDING * best.cost, _MOST_COST if best.cost <= _MOST_COST else math.inf)
+    close = sorted((way for way in ways if way.cost <= most and way is not best), key=_COST)
+    return next((way for way in close if holding.held(job, way.tile(job)).held), None)
+
+
+def _way(job: Job, row: Row, stream: Stream) -> _Way:
+    return _Way(row, stream, _cost(job, row, stream) / job.moved_bytes)
 
 
 def _pays(job: Job, segments: Segments) -> bool:
