@@ -19,7 +19,7 @@ from triton_kernels.operators.base import layout_of
 from triton_kernels.operators.padding import PAD, PAD_GRAD
 
 CHANNELS_LAST = "channels_last"
-_DTYPES = "float32", "float16", "bfloat16"
+DTYPES = "float32", "float16", "bfloat16"
 GROUPS = ("large", "tiny", "cliff", "family", "neighbour", "weighted", "weighted_neighbour", "variation", "sweep")
 
 
@@ -247,7 +247,7 @@ _UNFOLDS = [  # name, input shape, dim, size, step
 ]
 
 
-def neighbours(dtypes: tuple[str, ...] = _DTYPES) -> Iterator[Workload]:
+def neighbours(dtypes: tuple[str, ...] = DTYPES) -> Iterator[Workload]:
     """Sizes that are not round: odd widths, unequal pads, 3 channels, other factors, planes that do not divide."""
     for dtype in dtypes:
         for name, shape, lengths, mode, keywords in _WEIGHTED_NEIGHBOURS:
@@ -272,30 +272,37 @@ _OTHER_PADS: dict[int, list[tuple[int, ...]]] = {
 }
 
 
-def variations() -> Iterator[Workload]:
-    """Calls that differ in one respect from a linear or replicating workload, in each dtype. A name says how."""
+def varied_calls() -> list[tuple[str, str, dict[str, Any]]]:
+    """The name, operator and keywords of each linear or replicating workload."""
     calls = [
         (name, "resize", {"dtype": dtype, "shape": shape, "output_size": size, "mode": mode, **keywords})
         for name, dtype, shape, size, mode, keywords in _WEIGHTED
         if mode != "bicubic"
     ]
-    calls += [
+    return calls + [
         (name, "pad", {"dtype": dtype, "shape": shape, "pad": pad, "mode": "replicate", "layout": layout})
         for name, dtype, shape, pad, layout in _REPLICATED
     ]
+
+
+def variations() -> Iterator[Workload]:
+    """Calls that differ from those in one respect, in each dtype. A name says how."""
     found: dict[Any, Workload] = {}
-    for name, op, call in calls:
-        changes = list(_changes(call))
-        for change in changes + [{"dtype": dtype} | change for dtype in _DTYPES for change in changes]:
-            label = ",".join(f"{key}={value}" for key, value in change.items()).replace(" ", "")
-            for workload in _both_ways(f"{name}/{label}", "variation", op, **call | change):
+    for name, op, call in varied_calls():
+        each = list(changes(call))
+        for change in each + [{"dtype": dtype} | change for dtype in DTYPES for change in each]:
+            for workload in _both_ways(f"{name}/{label(change)}", "variation", op, **call | change):
                 found.setdefault(workload.case, workload)
     return iter(found.values())
 
 
-def _changes(call: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def label(keywords: dict[str, Any]) -> str:
+    return ",".join(f"{key}={value}" for key, value in keywords.items()).replace(" ", "")
+
+
+def changes(call: dict[str, Any]) -> Iterator[dict[str, Any]]:
     batch, channels, *sides = call["shape"]
-    yield from ({"dtype": dtype} for dtype in _DTYPES)
+    yield from ({"dtype": dtype} for dtype in DTYPES)
     yield from [{"layout": None if call.get("layout") else CHANNELS_LAST}] * (len(sides) > 1)
     yield from ({"shape": (batch, n, *sides)} for n in (channels - 1, channels + 1, channels // 2, channels * 3 // 4))
     yield from ({"shape": (max(n, 1), channels, *sides)} for n in (batch + 1, batch - 1, batch // 2, batch // 4))

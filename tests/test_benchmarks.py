@@ -1,14 +1,16 @@
 import json
+from collections import Counter
 from functools import partial
 from types import SimpleNamespace
 
 import pytest
 import torch
 
-from benchmarks import host, measuring, reporting, workloads
+from benchmarks import drawn, host, measuring, reporting, workloads
 from benchmarks.checking import Checker
 from benchmarks.timing import Meter, Synchronises
 from tests.support import DEVICE, python, recorded_launches
+from tests.test_compiles import planned
 
 
 def test_without_a_gpu_it_says_so():
@@ -44,6 +46,13 @@ def test_the_checker_refuses_a_slightly_wrong_result(name):
     assert checker.is_right(result)
     result.view(-1)[0] *= 1 + 2 * torch.finfo(result.dtype).eps
     assert not checker.is_right(result)
+
+
+def test_the_random_calls_are_the_same_every_time_and_each_has_a_plan():
+    calls = list(drawn.calls())
+    assert calls == list(drawn.calls())
+    assert set(Counter(call.name.split("/")[0] for call in calls).values()) == {drawn.CALLS}
+    assert all(planned(call.case, call.strides).grid[0] > 0 for call in calls)
 
 
 def test_the_summary_counts_losses():
