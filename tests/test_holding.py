@@ -7,7 +7,15 @@ import pytest
 from benchmarks import traffic, workloads
 from tests.emulating import emulated
 from tests.memory_watch import watched
-from tests.support import assert_same, here_and_compiled, operand_of, recorded_launches, run, without_a_gpu
+from tests.support import (
+    assert_right,
+    assert_same,
+    here_and_compiled,
+    operand_of,
+    recorded_launches,
+    run,
+    without_a_gpu,
+)
 from tests.test_compiles import planned
 from tilebridge.cases.case import Case
 from tiling.gpu import holding, short_parts, volumes
@@ -54,6 +62,20 @@ def test_it_changes_no_result(dtype, shape, size, keywords, style):
 )
 def test_nor_do_other_rows_in_turns(dtype, shape, size, keywords, rows):
     here_and_compiled(check_held, dtype, shape, size, keywords, "large stepping stream", rows)
+
+
+def check_lockstep():
+    case = Case.of("unfold_grad", dtype="bfloat16", input_shape=(2, 201), dim=1, size=90, step=1)
+    operand = operand_of(case)
+    with watched(), recorded_launches() as launches:
+        result = run(case, operand, "large")
+    assert launches[0].variant == "lockstep" and launches[0].tile.HELD
+    assert_right(case, operand, result)
+    return result
+
+
+def test_nor_does_it_in_lockstep():
+    here_and_compiled(check_lockstep)
 
 
 def batches_if_never_held(workload):

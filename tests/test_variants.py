@@ -179,7 +179,6 @@ def check_guarded(case, borders):
         ("upsample_nearest2d_grad", (1, 7, 15, 131), {"output_size": (61, 541)}, 1),
         ("upsample_nearest2d_grad", (1, 3, 9, 33), {"output_size": (7, 85)}, 0),
         ("pad_grad", (1, 5, 18, 22), {"pad": (3, 2, -1, 3), "mode": "reflect"}, 0),
-        ("unfold_grad", (2, 201), {"dim": 1, "size": 90, "step": 1}, 0),
         ("unfold_grad", (1, 150, 9), {"dim": 1, "size": 65, "step": 1}, 0),
     ],
     ids=[
@@ -188,7 +187,6 @@ def check_guarded(case, borders):
         "five in bands",
         "gaps",
         "pairs",
-        "lockstep",
         "transposed channels",
     ],
 )

@@ -144,7 +144,7 @@ SWEPT += "window128_1", "x16_rgb", "x1.3_grad", "x4.5_grad", "x7_rgb_grad", "pad
 @each([w for w in workloads.sweep() if w.name.removesuffix("/bfloat16") in (*SWEPT, "x7_rgb_grad/float32")])
 def test_some_of_the_sweep(workload):
     assert emulated(sampling.measure, workload)["faults"] == []
-    checked_counts(workload)
+    check_the_schedule(workload, checked_counts(workload))
 
 
 @each([w for w in workloads.neighbours(("float16",)) if w.name.startswith("reflect_grad_3d_odd_33")])

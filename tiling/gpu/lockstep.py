@@ -64,4 +64,5 @@ def lockstep_tile(job: Job, share: Share | None = None) -> Tile:
     walk = cheapest_walk(job.axes[1:], job.boxes, planes, 1, LINE_BYTES, periods=False)
     room = loads // math.prod(next_power_of_2(walked.steps) for walked in walk)
     share = replace(share, trip=trip_of(terms, room, exact=True))
-    return Tile("lockstep", [share, *walk], share, job.threads // share.steps, guarded=narrow and share.trip > 0)
+    loops = share.trip > 0  # unless its trips are held, ptxas issues their loads a few at a time
+    return Tile("lockstep", [share, *walk], share, job.threads // share.steps, may_spill=not loops, held=loops)
