@@ -8,7 +8,7 @@ from tests.memory_watch import watched
 from tests.support import assert_same, here_and_compiled, operand_of, recorded_launches, run
 from tests.test_compiles import planned
 from tilebridge.cases.case import Case
-from tiling.gpu import gradient_turns, short_parts, turns
+from tiling.gpu import short_parts, turns
 
 SLOW = pytest.mark.slow
 
@@ -105,7 +105,7 @@ def test_a_part_of_a_gradient_with_few_results_may_be_one_segment(dtype, shape, 
 
 
 def check_several_segments(dtype, shape, size, keywords):
-    with mock.patch.object(gradient_turns, "_FULL", 0):
+    with mock.patch.object(turns, "_FULL_PART", 0):
         result, launch = check_turns("resize_grad", dtype, shape, size, keywords)
     assert size[0] / shape[2] < launch.tile.stream.ROWS
     return result

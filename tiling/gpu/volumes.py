@@ -88,8 +88,9 @@ def _held_instead(job: Job, best: _Way, ways: list[_Way]) -> _Way | None:
     if job.size > 2 or not holding.would_spill(job, best.tile(job)):
         return None
     most = min(_WORTH_HOLDING * best.cost, _MOST_COST if best.cost <= _MOST_COST else math.inf)
-    close = sorted((way for way in ways if way.cost <= most and way is not best), key=_COST)
-    return next((way for way in close if holding.held(job, way.tile(job)).held), None)
+    close = ((way, way.tile(job)) for way in sorted(ways, key=_COST) if way.cost <= most)
+    fitting = ((way, tile) for way, tile in close if not holding.would_spill(job, tile))  # with the rows of its cost
+    return next((way for way, tile in fitting if holding.held(job, tile).held), None)
 
 
 def _way(job: Job, row: Row, stream: Stream) -> _Way:
