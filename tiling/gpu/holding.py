@@ -14,7 +14,7 @@ from tiling.gpu.shares import Stream, Tile
 from tiling.gpu.strain import IN_FLIGHT_BYTES, LEAST_BYTES, SMS
 from tiling.gpu.streamed_rows import MOST_ROWS
 
-_ROOM, _LIGHT = 204, 108  # registers, as forecast. With more ptxas may spill, and an SM holds only two programs
+_ROOM, _LIGHT = 204, 108  # registers. With more ptxas may spill, and with more an SM holds only two programs
 _FEW_LOADS = 96  # their registers, times the rows. ptxas issues fewer at once anyway
 _MANY_ROWS = 3  # of a trip, which then has instructions to spare for fewer planes or shorter parts
 _FEW_ROWS = 2, 3  # of a trip. Its batches may then cost no more than an SM's third program gains
